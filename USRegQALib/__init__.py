@@ -1,0 +1,33 @@
+"""Register ultrasound to a planning scan, and judge whether the result can be trusted.
+
+The public names load on first use, so that importing the package costs Slicer's start-up nothing.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Box": "imaging.target",
+    "Fan": "imaging.geometry",
+    "Grid": "imaging.geometry",
+    "Image": "imaging.image",
+    "InputError": "errors",
+    "Result": "result",
+    "Settings": "settings",
+    "Verdict": "result",
+    "assess": "engine",
+    "register": "engine",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]

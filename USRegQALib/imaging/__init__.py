@@ -1,0 +1,1 @@
+"""Images, where their voxels lie, what they show, and rigid motion. Millimetres and LPS throughout."""

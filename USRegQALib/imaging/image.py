@@ -1,0 +1,87 @@
+"""A grey image and its place in space."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.geometry import Geometry, Grid
+
+MAX_VOXELS = 1024**3
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """Voxels are always three-dimensional, `voxels[k, j, i]`; a 2D image is one voxel thick along any one axis.
+
+    Nothing in the engine writes to them. NaN marks a voxel as unseen.
+    """
+
+    voxels: Array
+    geometry: Geometry
+    tissue: Array | None = None
+    """Where the file says the scan is (DICOM's ultrasound regions): booleans that broadcast to the voxels' shape."""
+    patient_axes: bool = True
+    """False for an untracked image, whose axes are the picture's own and say nothing about the patient."""
+
+    def __post_init__(self) -> None:
+        if self.voxels.ndim != 3 or self.voxels.dtype.kind not in "buif" or not self.voxels.size:
+            raise InputError(f"An image needs real numbers on three axes, not {self.voxels.dtype} {self.voxels.shape}.")
+        if self.voxels.size > MAX_VOXELS:
+            raise InputError(f"The image has {self.voxels.size:,} voxels; the limit is {MAX_VOXELS:,}.")
+
+    @classmethod
+    def from_array(
+        cls,
+        voxels: ArrayLike,
+        spacing_mm: ArrayLike,
+        origin_lps: ArrayLike = (0, 0, 0),
+        direction: ArrayLike | None = None,
+    ) -> "Image":
+        """Wrap a grey `[k, j, i]` volume or `[j, i]` picture; spacing and origin are in (i, j, k) order.
+
+        A picture given no direction has no patient axes.
+        """
+        array = np.asarray(voxels)
+        spacing = np.atleast_1d(np.asarray(spacing_mm, float))
+        if spacing.shape not in ((1,), (array.ndim,), (3,)) or not (spacing > 0).all():
+            raise InputError(f"The spacing must be one positive number or one for each axis, not {spacing_mm}.")
+        origin = np.asarray(origin_lps, float)
+        grid = Grid.of(np.resize(spacing, 3), np.pad(origin, (0, 3 - origin.size)), direction)
+        flat = array.ndim == 2
+        return cls(array[None] if flat else array, grid, patient_axes=not flat or direction is not None)
+
+    @property
+    def size(self) -> Array:
+        """Voxels along i, j and k."""
+        return np.array(self.voxels.shape[::-1])
+
+    @property
+    def dimensions(self) -> int:
+        return int((self.size > 1).sum())
+
+    @property
+    def voxel_axes_mm(self) -> Array:
+        """Columns: the LPS step to the next voxel along i, j and k, at the image's middle."""
+        middle = (self.size - 1) / 2
+        return (self.geometry.to_lps(middle + np.eye(3) / 2) - self.geometry.to_lps(middle - np.eye(3) / 2)).T
+
+    @property
+    def spacing_mm(self) -> Array:
+        """Along i, j and k; a fan's is that at its middle."""
+        return np.linalg.norm(self.voxel_axes_mm, axis=0)
+
+    def moved(self, matrix: Array) -> "Image":
+        """The same voxels, with each point p now at `matrix` p."""
+        return replace(self, geometry=self.geometry.moved(matrix))
+
+
+def to_grey(colour: Array) -> Array:
+    """BT.601 luma of RGB or RGBA (or grey and alpha) along the last axis. Equal channels keep their exact value."""
+    if colour.shape[-1] < 3:
+        return np.ascontiguousarray(colour[..., 0])
+    luma = np.einsum("...c,c->...", colour[..., :3], _LUMA)
+    return np.rint(luma).astype(colour.dtype) if colour.dtype.kind in "ui" else luma

@@ -1,0 +1,1 @@
+"""Judging a transform: bootstraps, features, classifiers, error bounds and the verdict."""

@@ -1,0 +1,1 @@
+"""What a physicist does with results: tracking, couch corrections, studies and reports."""

@@ -1,0 +1,55 @@
+"""The options of a registration, checked in one place. Light enough for the panel and `--help` to import."""
+
+import math
+import os
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from USRegQALib.errors import InputError
+
+METHODS = ("auto", "ncc", "cnn")
+MOTIONS = ("rigid", "translation")
+
+_RANGES = {
+    "tolerance_mm": (Real, 0.01, 100),
+    "tolerance_deg": (Real, 0.01, 90),
+    "margin_mm": (Real, 0, 50),
+    "search_mm": (Real, 5, 100),
+    "bootstraps": (Integral, 5, 1000),
+    "seed": (Integral, 0, 2**32 - 1),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every keyword that `register` and `assess` take besides images and transforms."""
+
+    method: str = "auto"
+    motion: str = "rigid"
+    tolerance_mm: float = 3.0
+    tolerance_deg: float = 5.0
+    quality: bool = True
+    seed: int = 0
+    margin_mm: float = 4.0
+    """How much of the target's surroundings takes part."""
+    search_mm: float = 20.0
+    """How far the search reaches from the initial transform, each way along each axis."""
+    bootstraps: int = 20
+    site_model: str | None = None
+    """Path of a model from `usregqa train`, used in place of the shipped classifiers and calibration."""
+    patch_network: str | None = None
+    """Path of the user's own ONNX patch network for method="cnn"."""
+
+    def __post_init__(self) -> None:
+        for name, choices in (("method", METHODS), ("motion", MOTIONS)):
+            if getattr(self, name) not in choices:
+                raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
+        for name, (kind, low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if not (isinstance(value, kind) and math.isfinite(value) and low <= float(value) <= high):
+                noun = "a whole number" if kind is Integral else "a number"
+                raise InputError(f"{name} must be {noun} from {low} to {high}, not {value!r}.")
+            object.__setattr__(self, name, int(float(value)) if kind is Integral else float(value))
+        for name in ("site_model", "patch_network"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, os.fspath(getattr(self, name)))

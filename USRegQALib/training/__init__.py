@@ -1,0 +1,1 @@
+"""Labelled sets, and the training of classifiers and networks."""

@@ -1,0 +1,50 @@
+"""A result in words, the same for the command, the panel and the reports."""
+
+from USRegQALib.result import Result
+
+_PATIENT = (("right", "left"), ("anterior", "posterior"), ("inferior", "superior"))
+_PATIENT_AXES = ("left-right", "anterior-posterior", "superior-inferior")
+_PICTURE = (("left in the image", "right in the image"), ("up in the image", "down in the image"))
+_PICTURE_SLICES = ("toward the first slice", "toward the last slice")
+_PICTURE_AXES = ("across the image", "down the image", "out of plane")
+
+
+def shift_in_words(result: Result) -> tuple[str, ...]:
+    """Where the target lies today relative to plan, a phrase for each axis, such as "3.0 mm left"."""
+    if not result.patient_axes:
+        along = result.axes_lps @ result.shift_lps_mm
+        phrases = [_phrase(mm, words) for mm, words in zip(along, (*_PICTURE, _PICTURE_SLICES), strict=False)]
+        return (*phrases, *([f"{_PICTURE_AXES[2]} not measured"] if result.dimensions == 2 else []))
+    # An oblique slice sees only part of each patient axis that it is tilted against.
+    in_plane = (result.axes_lps**2).sum(axis=0)
+    return tuple(
+        f"{name} not measured" if share < 0.01 else _phrase(mm, words) + ("" if share > 0.99 else " (in-plane part only)")
+        for mm, words, name, share in zip(result.shift_lps_mm, _PATIENT, _PATIENT_AXES, in_plane, strict=True)
+    )
+
+
+def rotation_in_words(result: Result) -> str:
+    """The size of the rotation, or why there is none to give."""
+    if result.settings.motion == "translation":
+        return "not measured"
+    angle_deg = float((result.rotation_lps_deg**2).sum() ** 0.5)
+    if result.rotation_bound_deg is None:
+        return f"{angle_deg:.1f} degrees"
+    if not result.rotation_determined:
+        return f"not determined (best guess {angle_deg:.1f} degrees)"
+    return f"{angle_deg:.1f} degrees (95 % bound {result.rotation_bound_deg:.1f})"
+
+
+def summary(result: Result) -> str:
+    """The lines that the command prints."""
+    lines = [f"Target today: {', '.join(shift_in_words(result))}", f"Rotation: {rotation_in_words(result)}"]
+    if result.verdict is None:
+        return "\n".join([*lines, "Verdict: none, the quality check was off"])
+    lines += [f"Verdict: {result.verdict.upper()}", *(f"  {reason}" for reason in result.reasons)]
+    lines.append(f"Error bound (95 %): {result.error_bound_mm:.1f} mm, calibrated on {result.calibration}")
+    lines.append(f"Dispersion (repeatability): {result.dispersion_mm:.2f} mm")
+    return "\n".join(lines)
+
+
+def _phrase(mm: float, words: tuple[str, str]) -> str:
+    return f"{abs(mm):.1f} mm {words[int(round(mm, 1) >= 0)]}"
