@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Box": "imaging.target",
+    "Couch": "radiotherapy.couch",
     "Fan": "imaging.geometry",
     "Grid": "imaging.geometry",
     "Image": "imaging.image",

@@ -1,0 +1,214 @@
+"""Couch corrections in IEC 61217 room axes. No other code knows those axes.
+
+Seen from the foot of the couch, at couch angle 0: +X is right, +Y toward the gantry and +Z up. Rotations are
+right-handed and compose as Rz(yaw) Rx(pitch) Ry(roll).
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
+from USRegQALib.imaging import rigid
+from USRegQALib.result import Result, Verdict
+
+_LPS_TO_ROOM = {
+    "HFS": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
+    "HFP": ((-1, 0, 0), (0, 0, 1), (0, 1, 0)),
+    "FFS": ((-1, 0, 0), (0, 0, -1), (0, -1, 0)),
+    "FFP": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
+}
+POSITIONS = tuple(_LPS_TO_ROOM)
+DEGREES_OF_FREEDOM = (3, 4, 6)
+CONVENTION = "IEC 61217"
+FRAME_NOTICE = (
+    "Stating the patient's position declares that both images are in the treatment room's frame. "
+    "Where their frames differ, give each image's isocentre."
+)
+
+# For each field of a correction: its name, its unit, and the words for a negative and a positive value.
+_AXES = {
+    "lateral_mm": ("Lateral (X)", "mm", "left", "right"),
+    "longitudinal_mm": ("Longitudinal (Y)", "mm", "out, away from the gantry", "in, toward the gantry"),
+    "vertical_mm": ("Vertical (Z)", "mm", "down", "up"),
+    "yaw_deg": ("Yaw", "degrees", "clockwise seen from above", "anticlockwise seen from above"),
+    "pitch_deg": ("Pitch", "degrees", "gantry end down", "gantry end up"),
+    "roll_deg": ("Roll", "degrees", "right edge up", "right edge down"),
+}
+
+
+class NoCorrection(InputError):
+    """The result gives no ground for moving the couch. The message says why."""
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The move that puts the target back on plan: rotate about the isocentre, then shift along the room's axes."""
+
+    lateral_mm: float
+    longitudinal_mm: float
+    vertical_mm: float
+    pitch_deg: float
+    roll_deg: float
+    yaw_deg: float
+    position: str
+    degrees_of_freedom: int
+    """How many axes this correction uses, which may be fewer than the couch has. The others are 0."""
+    residual_rotation_deg: float | None
+    """The rotation that is left after the move; None where the images do not determine it."""
+    verdict: Verdict
+    notes: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        caution = ", REVIEW BEFORE USE" if self.verdict == Verdict.REVIEW else ""
+        return f"Couch correction ({CONVENTION}, {self.position}{caution})"
+
+    def in_words(self) -> tuple[tuple[str, str, str], ...]:
+        """A row for each axis in use, such as ("Vertical (Z)", "+4.0 mm", "up")."""
+        rows = []
+        for field, (name, unit, negative, positive) in list(_AXES.items())[: self.degrees_of_freedom]:
+            value = round(getattr(self, field), 1)
+            if value:
+                rows.append((name, f"{value:+.1f} {unit}", positive if value > 0 else negative))
+            else:
+                rows.append((name, f"0.0 {unit}", "no move"))
+        return tuple(rows)
+
+    def summary(self) -> str:
+        """The lines that the command prints."""
+        rows = [f"  {name:<17}{value:>13}  {words}" for name, value, words in self.in_words()]
+        return "\n".join([f"{self.title}:", *rows, *(f"  {note}" for note in self.notes)])
+
+
+@dataclass(frozen=True)
+class Couch:
+    """How the patient lies, what the couch can do, and where the isocentre is. See `FRAME_NOTICE`."""
+
+    position: str
+    degrees_of_freedom: int = 3
+    isocentre_lps: Sequence[float] | None = None
+    """In the planning image, and in today's too unless `moving_isocentre_lps` is given."""
+    moving_isocentre_lps: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        position = str(self.position).strip().upper()
+        if position not in POSITIONS:
+            raise InputError(f"The patient's position must be one of {', '.join(POSITIONS)}, not {self.position!r}.")
+        object.__setattr__(self, "position", position)
+        if self.degrees_of_freedom not in DEGREES_OF_FREEDOM:
+            raise InputError(f"A couch has 3, 4 or 6 degrees of freedom, not {self.degrees_of_freedom!r}.")
+        object.__setattr__(self, "degrees_of_freedom", int(self.degrees_of_freedom))
+        for name in ("isocentre_lps", "moving_isocentre_lps"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, _point(getattr(self, name)))
+        if self.isocentre_lps is None and self.moving_isocentre_lps is not None:
+            raise InputError("Today's isocentre ties two frames together only with the planning image's: give both.")
+
+    @property
+    def initial(self) -> Array | None:
+        """Where the frames differ, the `initial` to register from: it takes one isocentre to the other."""
+        if self.isocentre_lps is None or self.moving_isocentre_lps is None:
+            return None
+        return rigid.compose(np.subtract(self.moving_isocentre_lps, self.isocentre_lps))
+
+    def in_one_frame(self, result: Result) -> Result:
+        """The result without the offset between the two frames, so that its shift is the target's own motion."""
+        if self.initial is None:
+            return result
+        return replace(result, fixed_to_moving=np.linalg.inv(self.initial) @ result.fixed_to_moving)
+
+    def correction(self, result: Result) -> Correction:
+        """The move that undoes the result's displacement. Raises `NoCorrection` where none may be offered."""
+        verdict = _usable_verdict(result)
+        result = self.in_one_frame(result)
+        to_room = np.array(_LPS_TO_ROOM[self.position], float)
+        undo = Rotation.from_matrix(to_room @ result.fixed_to_moving[:3, :3].T @ to_room.T)
+        obstacle = self._obstacle_to_rotation(result)
+        used = 3 if obstacle else self.degrees_of_freedom
+        angles_deg = np.zeros(3)
+        angles_deg[: used - 3] = undo.as_euler("ZXY", degrees=True)[: used - 3]
+        turn = Rotation.from_euler("ZXY", angles_deg, degrees=True)
+
+        # Whatever the couch turns by, the shift then brings the target's centre exactly back to plan.
+        planned = to_room @ (result.centre_lps - np.asarray(self.isocentre_lps or (0.0, 0.0, 0.0)))
+        lateral, longitudinal, vertical = (planned - turn.apply(planned + to_room @ result.shift_lps_mm)).tolist()
+        yaw, pitch, roll = angles_deg.tolist()
+        residual_deg = float(np.degrees((turn * undo.inv()).magnitude())) if _has_rotation(result) else None
+        notes = _notes(used, obstacle, residual_deg)
+        return Correction(
+            lateral, longitudinal, vertical, pitch, roll, yaw, self.position, used, residual_deg, verdict, notes
+        )
+
+    def summary(self, result: Result) -> str:
+        """The correction in words, or why there is none."""
+        try:
+            return self.correction(result).summary()
+        except NoCorrection as refusal:
+            return str(refusal)
+
+    def stored(self, result: Result) -> dict[str, Any]:
+        """The keys that a stored result gains: `couch_setup`, and either `couch` or `couch_withheld`."""
+        try:
+            outcome: dict[str, Any] = {"couch": {**asdict(self.correction(result)), "convention": CONVENTION}}
+        except NoCorrection as refusal:
+            outcome = {"couch_withheld": str(refusal)}
+        return {"couch_setup": asdict(self), **outcome}
+
+    @classmethod
+    def from_stored(cls, record: Mapping[str, Any]) -> "Couch | None":
+        """The set-up that `stored` put into a record, if any."""
+        return cls(**record["couch_setup"]) if "couch_setup" in record else None
+
+    def _obstacle_to_rotation(self, result: Result) -> str | None:
+        if self.degrees_of_freedom == 3:
+            return None
+        if result.settings.motion == "translation":
+            return "the registration measured no rotation"
+        if not result.rotation_determined:
+            return f"the images do not determine the rotation to {result.settings.tolerance_deg:g} degrees"
+        return "rotations need an isocentre" if self.isocentre_lps is None else None
+
+
+def _point(coordinates: Any) -> tuple[float, ...]:
+    try:
+        point = np.array(coordinates, float)
+    except (TypeError, ValueError):
+        point = np.empty(0)
+    if point.shape != (3,) or not np.isfinite(point).all():
+        raise InputError(f"An isocentre is three finite numbers, in LPS millimetres, not {coordinates!r}.")
+    return tuple(point.tolist())
+
+
+def _usable_verdict(result: Result) -> Verdict:
+    if result.dimensions != 3:
+        raise NoCorrection("No couch correction: it needs 3D images, and these are 2D.")
+    if not result.patient_axes:
+        raise NoCorrection("No couch correction: the images are untracked, so their axes are not the patient's.")
+    if result.verdict is None:
+        raise NoCorrection("No couch correction: it needs a verdict, and the quality check was off.")
+    if result.verdict == Verdict.REJECT:
+        raise NoCorrection("No couch correction: the registration was rejected.")
+    return result.verdict
+
+
+def _has_rotation(result: Result) -> bool:
+    return result.settings.motion == "rigid" and result.rotation_determined
+
+
+def _notes(used: int, obstacle: str | None, residual_deg: float | None) -> tuple[str, ...]:
+    notes = [f"Only the shift is offered: {obstacle}."] if obstacle else []
+    order = "Shift" if used == 3 else "Rotate about the isocentre first, then shift"
+    notes.append(f"{order} along the room's axes. Left and right are seen from the foot of the couch.")
+    if used < 6 and residual_deg is not None:
+        at_50_mm = 100 * np.sin(np.radians(residual_deg) / 2)
+        notes.append(
+            f"A rotation of {residual_deg:.1f} degrees remains: up to {at_50_mm:.1f} mm at 50 mm from the target."
+        )
+    elif used < 6:
+        notes.append("Any rotation remains, and its size is not known.")
+    return tuple(notes)
