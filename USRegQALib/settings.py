@@ -1,9 +1,9 @@
 """The options of a registration, checked in one place. Light enough for the panel and `--help` to import."""
 
-import math
 import os
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 from USRegQALib.errors import InputError
 
@@ -44,12 +44,16 @@ class Settings:
         for name, choices in (("method", METHODS), ("motion", MOTIONS)):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
-        for name, (kind, low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if not (isinstance(value, kind) and math.isfinite(value) and low <= float(value) <= high):
-                noun = "a whole number" if kind is Integral else "a number"
-                raise InputError(f"{name} must be {noun} from {low} to {high}, not {value!r}.")
-            object.__setattr__(self, name, int(float(value)) if kind is Integral else float(value))
+        for name, limits in _RANGES.items():
+            object.__setattr__(self, name, checked_number(name, getattr(self, name), *limits))
         for name in ("site_model", "patch_network"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, os.fspath(getattr(self, name)))
+
+
+def checked_number(name: str, value: Any, kind: type, low: float, high: float) -> float:
+    """An option's value as a plain int or float, refused unless it is of that kind and in that range."""
+    if not (isinstance(value, Real) and isinstance(value, kind) and low <= float(value) <= high):
+        noun = "a whole number" if kind is Integral else "a number"
+        raise InputError(f"{name} must be {noun} from {low} to {high}, not {value!r}.")
+    return int(float(value)) if kind is Integral else float(value)

@@ -1,5 +1,6 @@
 """A result in words, the same for the command, the panel and the reports."""
 
+from USRegQALib.arrays import Array
 from USRegQALib.result import Result
 
 _PATIENT = (("right", "left"), ("anterior", "posterior"), ("inferior", "superior"))
@@ -13,12 +14,12 @@ def shift_in_words(result: Result) -> tuple[str, ...]:
     """Where the target lies today relative to plan, a phrase for each axis, such as "3.0 mm left"."""
     if not result.patient_axes:
         along = result.axes_lps @ result.shift_lps_mm
-        phrases = [_phrase(mm, words) for mm, words in zip(along, (*_PICTURE, _PICTURE_SLICES), strict=False)]
+        phrases = [phrase(mm, words) for mm, words in zip(along, (*_PICTURE, _PICTURE_SLICES), strict=False)]
         return (*phrases, *([f"{_PICTURE_AXES[2]} not measured"] if result.dimensions == 2 else []))
     # An oblique slice sees only part of each patient axis that it is tilted against.
     in_plane = (result.axes_lps**2).sum(axis=0)
     return tuple(
-        f"{name} not measured" if share < 0.01 else _phrase(mm, words) + ("" if share > 0.99 else " (in-plane part only)")
+        f"{name} not measured" if share < 0.01 else phrase(mm, words) + ("" if share > 0.99 else " (in-plane part only)")
         for mm, words, name, share in zip(result.shift_lps_mm, _PATIENT, _PATIENT_AXES, in_plane, strict=True)
     )
 
@@ -46,5 +47,14 @@ def summary(result: Result) -> str:
     return "\n".join(lines)
 
 
-def _phrase(mm: float, words: tuple[str, str]) -> str:
+def directions(axes_lps: Array, patient_axes: bool) -> tuple[tuple[str, str], ...]:
+    """The words for a negative and a positive shift along each axis: the patient's where the axes are those."""
+    if not patient_axes or (abs(axes_lps).max(axis=1) < 0.99).any():
+        return (*_PICTURE, _PICTURE_SLICES)[: len(axes_lps)]
+    nearest = [(_PATIENT[abs(axis).argmax()], axis[abs(axis).argmax()] > 0) for axis in axes_lps]
+    return tuple((low, high) if forward else (high, low) for (low, high), forward in nearest)
+
+
+def phrase(mm: float, words: tuple[str, str]) -> str:
+    """A shift with its direction, given the words for a negative and a positive one."""
     return f"{abs(mm):.1f} mm {words[int(round(mm, 1) >= 0)]}"

@@ -1,0 +1,57 @@
+"""A trace as columns, for the CSV file and Slicer's table alike."""
+
+import csv
+import io
+
+import numpy as np
+
+from USRegQALib.imaging import rigid
+from USRegQALib.radiotherapy.tracking.trace import Trace
+
+Cell = float | int | str | None
+
+
+def columns(trace: Trace) -> dict[str, list[Cell]]:
+    """One row a frame. A column such as `left_mm` is positive that way, and None where the frame gives no position."""
+    points, frames = trace.points, range(len(trace.points))
+    names = [positive.replace(" in the image", "_in_image").replace(" ", "_") for _, positive in trace.directions]
+    first_frames = [reset.first_frame for reset in trace.resets]
+    table: dict[str, list[Cell]] = {
+        "frame": list(frames),
+        **({"time_s": [point.time_s for point in points]} if trace.timed else {}),
+        "state": [status.value for status in trace.statuses],
+        "verdict": [point.verdict.value for point in points],
+    }
+    for axis, name in enumerate(names):
+        table[f"{name}_mm"] = [point.shift_mm and point.shift_mm[axis] for point in points]
+    table["distance_mm"] = [point.shift_mm and float(np.linalg.norm(point.shift_mm)) for point in points]
+    table["rotation_deg"] = _rotations_deg(trace)
+    for name in ("error_bound_mm", "rotation_bound_deg", "dispersion_mm", "metric", "skipped"):
+        table[name] = [getattr(point, name) for point in points]
+    table["reference"] = np.searchsorted(first_frames, frames, side="right").tolist()
+    if any(point.partial_shift_mm for point in points):
+        for axis, name in enumerate(names):
+            table[f"partial_{name}_mm"] = [point.partial_shift_mm and point.partial_shift_mm[axis] for point in points]
+    table["reasons"] = [" ".join(point.reasons) for point in points]
+    return table
+
+
+def to_csv(trace: Trace) -> str:
+    table, text = columns(trace), io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(table)
+    for row in zip(*table.values(), strict=True):
+        writer.writerow([f"{cell:.4f}" if isinstance(cell, float) else cell for cell in row])
+    return text.getvalue()
+
+
+def _rotations_deg(trace: Trace) -> list[Cell]:
+    """The size of each rotation that was measured and determined."""
+    return [
+        rigid.difference(point.fixed_to_moving, np.eye(4), trace.centre_lps)[1]
+        if point.fixed_to_moving is not None
+        and point.rotation_bound_deg is not None
+        and point.rotation_bound_deg <= trace.settings.tolerance_deg
+        else None
+        for point in trace.points
+    ]
