@@ -1,0 +1,85 @@
+"""The manifest of a study: a table with one image pair a row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from USRegQALib.errors import InputError
+from USRegQALib.io.table import Row, read_table
+
+REFERENCE_COLUMNS = ("reference_left_mm", "reference_posterior_mm", "reference_superior_mm")
+_ISOCENTRE = ("isocentre_x_mm", "isocentre_y_mm", "isocentre_z_mm")
+_MOVING_ISOCENTRE = tuple(f"moving_{column}" for column in _ISOCENTRE)
+_ALWAYS = ("case", "fixed", "moving")
+_OPTIONAL = ("patient", "target", "transform", "spacing_mm", "position")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A usable row. Its paths are absolute; whether the files exist is found out on reading them."""
+
+    case: str
+    patient: str
+    """Empty where the manifest does not say."""
+    fixed: Path
+    moving: Path
+    target: Path | None
+    transform: Path | None
+    """A trusted registration of the pair, for training."""
+    spacing_mm: float | None
+    """For files that state none."""
+    reference_lps_mm: tuple[float, ...] | None
+    """The target's displacement from plan by another method, such as markers or CBCT."""
+    position: str | None
+    isocentre_lps: tuple[float, ...] | None
+    moving_isocentre_lps: tuple[float, ...] | None
+
+
+@dataclass(frozen=True)
+class BadRow:
+    case: str
+    patient: str
+    error: str
+
+
+def read_manifest(path: str | PathLike[str], required: Sequence[str] = ()) -> list[Entry | BadRow]:
+    """Every row, in order. `required` names columns that each row must fill besides case, fixed and moving."""
+    needed = (*_ALWAYS, *required)
+    rows = read_table(path, needed, (*_OPTIONAL, *REFERENCE_COLUMNS, *_ISOCENTRE, *_MOVING_ISOCENTRE))
+    folder = Path(path).absolute().parent
+    entries: list[Entry | BadRow] = []
+    seen: set[str] = set()
+    for row in rows:
+        try:
+            entry = _entry(row, needed, folder)
+            # Each case gets a folder, and on Windows and macOS folders do not differ by letter case.
+            if entry.case.casefold() in seen:
+                raise InputError(f"{row.where} repeats the name of an earlier case.")
+            seen.add(entry.case.casefold())
+            entries.append(entry)
+        except InputError as error:
+            entries.append(BadRow(row.label("case"), row.label("patient"), str(error)))
+    return entries
+
+
+def _entry(row: Row, needed: Sequence[str], folder: Path) -> Entry:
+    def file(column: str) -> Path:
+        return folder / row.text(column).replace("\\", "/")
+
+    row.check()
+    if missing := [column for column in needed if not row.label(column)]:
+        raise InputError(f"{row.where} has nothing under {' or '.join(missing)}.")
+    return Entry(
+        case=row.label("case"),
+        patient=row.label("patient"),
+        fixed=file("fixed"),
+        moving=file("moving"),
+        target=file("target") if row.text("target") else None,
+        transform=file("transform") if row.text("transform") else None,
+        spacing_mm=row.millimetres("spacing_mm"),
+        reference_lps_mm=row.vector_mm(REFERENCE_COLUMNS),
+        position=row.label("position") or None,
+        isocentre_lps=row.vector_mm(_ISOCENTRE),
+        moving_isocentre_lps=row.vector_mm(_MOVING_ISOCENTRE),
+    )
