@@ -19,7 +19,13 @@ _HOMES = {
     "Settings": "settings",
     "Verdict": "result",
     "assess": "engine",
+    "read_image": "io.images",
+    "read_result": "io.result_file",
+    "read_target": "io.targets",
+    "read_transform": "io.transforms",
     "register": "engine",
+    "write_image": "io.images",
+    "write_transform": "io.transforms",
 }
 __all__ = list(_HOMES)
 

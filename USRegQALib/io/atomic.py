@@ -1,0 +1,73 @@
+"""Output that appears whole or not at all, and never in the place of an input."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from USRegQALib.errors import InputError
+from USRegQALib.io.reading import PathLike
+
+
+@contextmanager
+def whole_files(folder: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
+    """Yield an empty folder to fill. Its files move into `folder` together if the block ends well; else none does."""
+    folder = Path(folder)
+    # Beside the destination, since a rename is atomic only within one file system.
+    work = folder / f".unfinished-{uuid.uuid4().hex[:12]}"
+    try:
+        (work / "new").mkdir(parents=True)
+        yield work / "new"
+        files = sorted((work / "new").iterdir())
+        check_replaceable([folder / file.name for file in files], inputs)
+        for file in files:
+            with file.open("r+b") as stream:
+                os.fsync(stream.fileno())
+        _swap_in(files, folder, work)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
+
+
+@contextmanager
+def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
+    """Yield a path of the same name to write to. It becomes `path` if the block ends well."""
+    path = Path(path)
+    with whole_files(path.parent, inputs) as staging:
+        yield staging / path.name
+
+
+def write_text(path: PathLike, text: str, inputs: Iterable[PathLike] = ()) -> None:
+    """Write UTF-8, with the line ends as given."""
+    with whole_file(path, inputs) as temporary:
+        temporary.write_bytes(text.encode())
+
+
+def check_replaceable(outputs: Iterable[Path], inputs: Iterable[PathLike]) -> None:
+    """Refuse outputs that would take the place of an input or of a folder."""
+    existing = [output for output in outputs if output.exists()]
+    for output in existing:
+        if output.is_dir():
+            raise InputError(f"Cannot write {output}: a folder has that name.")
+    for source in map(Path, inputs):
+        for output in existing:
+            if source.exists() and output.samefile(source):
+                raise InputError(f"Writing {output} would replace an input: choose another place for the output.")
+
+
+def _swap_in(files: list[Path], folder: Path, aside: Path) -> None:
+    """Every earlier file leaves before a new one arrives, so that not even a kill mixes the files of two runs."""
+    earlier = [folder / file.name for file in files if (folder / file.name).exists()] if len(files) > 1 else []
+    moves = [(file, aside / f"old-{file.name}") for file in earlier] + [(file, folder / file.name) for file in files]
+    done = []
+    try:
+        for source, destination in moves:
+            source.replace(destination)
+            done.append((source, destination))
+    except BaseException:
+        for source, destination in reversed(done):
+            destination.replace(source)
+        raise

@@ -1,0 +1,89 @@
+"""Still images in and out. Each format's library loads only when a file needs it."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.geometry import Fan, Grid
+from USRegQALib.imaging.image import Image
+from USRegQALib.io.atomic import whole_file
+from USRegQALib.io.reading import PathLike
+from USRegQALib.io.stored import Stored, checked_spacing
+
+_VOLUMES = {"NRRD": (".nrrd", ".nhdr"), "MetaImage": (".mha", ".mhd"), "NIfTI": (".nii", ".nii.gz")}
+_PICTURES = {"PNG": (".png",), "JPEG": (".jpg", ".jpeg"), "BMP": (".bmp",), "TIFF": (".tif", ".tiff")}
+_WRITTEN = (".nrrd", ".mha", ".nii", ".nii.gz")
+
+
+class SpacingWarning(UserWarning):
+    """The spacing was used as it stands, but may not be the real one."""
+
+
+def read_image(path: PathLike, spacing_mm: ArrayLike | None = None, fan: Fan | None = None) -> Image:
+    """Read NRRD, MetaImage, NIfTI, a picture, a DICOM file or a folder of DICOM slices, in grey.
+
+    `spacing_mm`, one value or one for each axis in (i, j, k) order, takes the place of the file's, and is needed
+    where the file has none. With `fan`, the file holds a swept probe's samples before scan conversion.
+    """
+    if fan is not None and spacing_mm is not None:
+        raise InputError("Give a spacing or a fan geometry, not both.")
+    stored = read_stored(Path(path), slice_spacing_given=fan is not None or np.shape(spacing_mm) == (3,))
+    if fan is not None:
+        return Image(stored.voxels, fan)
+    grid = _own_grid(path, stored) if spacing_mm is None else _respaced(path, stored, spacing_mm)
+    return Image(stored.voxels, grid, stored.tissue, stored.patient_axes)
+
+
+def write_image(path: PathLike, image: Image) -> None:
+    """Write the voxels and their grid as compressed .nrrd, .mha, .nii or .nii.gz."""
+    from USRegQALib.io.itk_image import write_itk
+
+    if not str(path).endswith(_WRITTEN):
+        raise InputError(f"Cannot write {path}: its name must end in {', '.join(_WRITTEN)}.")
+    if not isinstance(image.geometry, Grid):
+        raise InputError(f"Cannot write {path}: fan data must be scan-converted first.")
+    with whole_file(path) as temporary:
+        write_itk(temporary, format_of(temporary), image, image.geometry)
+
+
+def format_of(path: Path) -> str:
+    """By the name's ending. DICOM files go by any name."""
+    formats = {} if path.is_dir() else _VOLUMES | _PICTURES
+    return next((kind for kind, endings in formats.items() if path.name.lower().endswith(endings)), "DICOM")
+
+
+def read_stored(path: Path, slice_spacing_given: bool = False, as_mask: bool = False) -> Stored:
+    kind = format_of(path)
+    if kind in _VOLUMES:
+        from USRegQALib.io.itk_image import read_itk
+
+        return read_itk(path, kind)
+    if kind in _PICTURES:
+        from USRegQALib.io.picture import read_picture
+
+        return read_picture(path, kind, as_mask)
+    from USRegQALib.io.dicom_volume import read_dicom
+
+    return read_dicom(path, slice_spacing_given)
+
+
+def _own_grid(path: PathLike, stored: Stored) -> Grid:
+    """No scanner makes 1 mm pixels, but volumes are often resampled to 1 mm: those work, if need be with a warning."""
+    flat = stored.axes.sum() < 3
+    if doubt := stored.doubt or ("has a placeholder spacing of 1" if flat and stored.unplaced else ""):
+        raise InputError(f"{path} {doubt}: give the spacing in mm (--spacing, or spacing_mm in Python).")
+    if stored.unplaced or (flat and stored.unit_spacing):
+        message = f"{path} is taken to have 1 mm voxels, as it says. If that is a placeholder, give the real spacing."
+        warnings.warn(message, SpacingWarning, stacklevel=3)
+    return stored.grid
+
+
+def _respaced(path: PathLike, stored: Stored, spacing_mm: ArrayLike) -> Grid:
+    if not stored.square_pixels and np.size(spacing_mm) == 1:
+        message = f"{path} says that its pixels are not square, but one spacing was given for both axes."
+        warnings.warn(message, SpacingWarning, stacklevel=3)
+    scale = checked_spacing(spacing_mm, stored.axes) / stored.grid.spacing_mm
+    return Grid(stored.grid.index_to_lps @ np.diag([*scale, 1]))

@@ -1,0 +1,165 @@
+"""NRRD, MetaImage and NIfTI through SimpleITK, with the checks that it leaves out."""
+
+import gzip
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.image import Image, to_grey
+from USRegQALib.io.reading import quiet_libraries, reading
+from USRegQALib.io.stored import Stored, check_size, not_a_volume
+from USRegQALib.io.text_header import NRRD_SUFFIXES, TextHeader, read_text_header
+
+_IMAGE_IO = {"NRRD": "NrrdImageIO", "MetaImage": "MetaImageIO", "NIfTI": "NiftiImageIO"}
+_MM_PER_UNIT = {"mm": 1.0, "": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "micron": 0.001, "microns": 0.001}
+_MAX_DEFLATE_RATIO = 1032
+# The one free-text entry that ITK keeps in all three formats.
+_NOTES, _NO_PATIENT_AXES = "ITK_FileNotes", "USRegQA: no patient axes"
+
+
+@dataclass(frozen=True)
+class _Claims:
+    """What a header says, in terms common to the three formats."""
+
+    frames: int
+    has_spacing: bool
+    patient_axes: bool
+    mm_per_unit: float = 1.0
+
+
+def read_itk(path: Path, kind: str) -> Stored:
+    stored, _ = read_itk_components(path, kind)
+    voxels = stored.voxels
+    return replace(stored, voxels=voxels[..., 0] if voxels.shape[-1] == 1 else to_grey(voxels))
+
+
+def read_itk_components(path: Path, kind: str) -> tuple[Stored, Mapping[str, str]]:
+    """The voxels as `[k, j, i, component]` (colours, or a segmentation's layers), and the header's entries."""
+    header = None if kind == "NIfTI" else read_text_header(path)
+    with reading(path, kind):
+        reader = sitk.ImageFileReader()
+        reader.SetImageIO(_IMAGE_IO[kind])
+        reader.SetFileName(str(path))
+        if header:
+            header.data_path.stat()
+        with quiet_libraries():
+            reader.ReadImageInformation()
+        fields = header.fields if header else {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+        size, components = reader.GetSize(), reader.GetNumberOfComponents()
+        claims = _CLAIMS[kind](fields, size)
+        if (frames := max(claims.frames, math.prod(size[3:]))) > 1:
+            raise not_a_volume(path, frames)
+        if components > 4 and "Segment0_ID" not in fields:
+            raise InputError(f"{path} has {components} values a voxel, so it is neither grey nor colour.")
+        check_size(path, size, components)
+        _check_whole(path, header, fields, math.prod(size) * components * _value_bytes(reader))
+        with quiet_libraries():
+            image = reader.Execute()
+        voxels = sitk.GetArrayFromImage(image).reshape(*(*size, 1, 1)[2::-1], components)
+        if voxels.dtype.kind == "c":
+            raise InputError(f"{path} holds complex numbers, not brightness.")
+        # PLUS writes a spacing of 1 whatever the probe's calibration, which it keeps in another file.
+        plus = any(key.replace(" ", "").lower() == "ultrasoundimageorientation" for key in fields)
+        grid = _grid(image, claims.mm_per_unit)
+        placeholder = plus and (grid.spacing_mm[:2] == 1).all()
+        doubt = "has a placeholder spacing of 1" if placeholder else "" if claims.has_spacing else "states no spacing"
+        placed = claims.patient_axes and len(size) > 2 and not placeholder and fields.get(_NOTES) != _NO_PATIENT_AXES
+        return Stored(voxels, grid, placed, doubt), fields
+
+
+def write_itk(path: Path, kind: str, image: Image, grid: Grid) -> None:
+    voxels = image.voxels
+    converted = sitk.GetImageFromArray(voxels.astype(_STORED_AS.get(voxels.dtype.name, voxels.dtype.name), copy=False))
+    direction = grid.index_to_lps[:3, :3] / grid.spacing_mm
+    if kind == "NIfTI" and not np.allclose(direction.T @ direction, np.eye(3), atol=1e-4):
+        raise InputError(f"{path.name} cannot hold a sheared grid: write NRRD or MHA.")
+    converted.SetSpacing(grid.spacing_mm.tolist())
+    converted.SetOrigin(grid.index_to_lps[:3, 3].tolist())
+    converted.SetDirection(direction.ravel().tolist())
+    if not image.patient_axes:
+        converted.SetMetaData(_NOTES, _NO_PATIENT_AXES)
+    try:
+        with quiet_libraries():
+            sitk.WriteImage(converted, str(path), True, 1, imageIO=_IMAGE_IO[kind])
+        # ITK's writers can return normally from a full disk.
+        read_itk_components(path, kind)
+    except (RuntimeError, InputError) as error:
+        raise OSError(f"{path.name} could not be written whole; the disk may be full") from error
+
+
+_STORED_AS = {"bool": "uint8", "float16": "float32"}
+
+
+def _nrrd(fields: Mapping[str, str], _: tuple[int, ...]) -> _Claims:
+    # A segmentation's list axis holds its layers.
+    frames = 1 if "Segment0_ID" in fields else _frames(fields.get("kinds", ""), fields["sizes"])
+    (unit,) = {unit.strip('"') for unit in fields.get("space units", "mm").split()}
+    if unit not in _MM_PER_UNIT:
+        raise InputError(f"The unit of length {unit!r} is not known: save the image in mm.")
+    spacings = [value for value in fields.get("spacings", "").lower().split() if value != "nan"]
+    stated = "space directions" in fields or len(spacings) >= min(3, int(fields["dimension"]) - 1) > 0
+    anatomical = fields.get("space", "").lower().startswith(("left", "right", "lps", "ras", "las"))
+    return _Claims(frames, stated, anatomical, _MM_PER_UNIT[unit])
+
+
+def _metaimage(fields: Mapping[str, str], size: tuple[int, ...]) -> _Claims:
+    frames = _frames(fields.get("Kinds", ""), fields["DimSize"])
+    if "Seq_Frame0001_Timestamp" in fields:  # Early PLUS files have no Kinds.
+        frames = size[-1]
+    return _Claims(frames, "ElementSpacing" in fields or "ElementSize" in fields, True)
+
+
+def _nifti(fields: Mapping[str, str], size: tuple[int, ...]) -> _Claims:
+    stated = all(float(fields[f"pixdim[{axis}]"]) for axis, length in enumerate(size[:3], 1) if length > 1)
+    return _Claims(1, stated, fields["qform_code"] != "0" or fields["sform_code"] != "0")
+
+
+_CLAIMS = {"NRRD": _nrrd, "MetaImage": _metaimage, "NIfTI": _nifti}
+
+
+def _frames(kinds: str, sizes: str) -> int:
+    pairs = zip(kinds.lower().split(), sizes.split(), strict=False)
+    return math.prod(int(size) for kind, size in pairs if kind in ("list", "time"))
+
+
+def _value_bytes(reader: sitk.ImageFileReader) -> int:
+    return sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+
+
+def _check_whole(path: Path, header: TextHeader | None, fields: Mapping[str, str], voxel_bytes: int) -> None:
+    """ITK allocates whatever a header asks for, and reads a NIfTI or compressed MetaImage that was cut short."""
+    if header is None:
+        needed = (
+            int(float(fields["vox_offset"]))
+            + math.prod(int(fields[f"dim[{axis}]"]) for axis in range(1, int(fields["dim[0]"]) + 1))
+            * int(fields["bitpix"])
+            // 8
+        )
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+            present = stream.seek(0, os.SEEK_END)
+    else:
+        present = header.data_path.stat().st_size - header.data_offset
+        encoding = fields.get("encoding", "raw") if path.suffix.lower() in NRRD_SUFFIXES else ""
+        packed = encoding not in ("raw", "") or fields.get("CompressedData", "").lower() == "true"
+        needed = (
+            max(voxel_bytes // _MAX_DEFLATE_RATIO, int(fields.get("CompressedDataSize", 0))) if packed else voxel_bytes
+        )
+    if present < needed:
+        raise InputError(f"{path} is cut short: it holds fewer voxels than its header says.")
+
+
+def _grid(image: sitk.Image, mm_per_unit: float) -> Grid:
+    stored = image.GetDimension()
+    n = min(stored, 3)
+    matrix: Array = np.eye(4)
+    matrix[:n, :n] = (np.reshape(image.GetDirection(), (stored, stored)) * image.GetSpacing())[:n, :n] * mm_per_unit
+    matrix[:n, 3] = np.multiply(image.GetOrigin()[:n], mm_per_unit)
+    return Grid(matrix)

@@ -1,0 +1,32 @@
+"""PNG, JPEG, BMP and TIFF through Pillow. Their dots per inch describe a screen or a print, never the patient."""
+
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.image import to_grey
+from USRegQALib.io.reading import reading
+from USRegQALib.io.stored import MAX_SLICE_PIXELS, Stored, check_size, not_a_volume
+
+
+def read_picture(path: Path, kind: str, as_mask: bool = False) -> Stored:
+    """With `as_mask`, a pixel is 1 where it is neither black nor transparent."""
+    with reading(path, kind):
+        try:
+            picture = PIL.Image.open(path, formats=["PNG", "JPEG", "BMP", "TIFF"])
+        except PIL.Image.DecompressionBombError as error:
+            raise InputError(f"{path} has too many pixels; the limit for one slice is {MAX_SLICE_PIXELS:,}.") from error
+        with picture:
+            check_size(path, picture.size)
+            if (frames := getattr(picture, "n_frames", 1)) > 1:
+                raise not_a_volume(path, frames)
+            if picture.mode != "P" and len(picture.getbands()) == 1:
+                pixels = np.asarray(picture)
+            else:
+                rgba = np.asarray(picture.convert("RGBA"))
+                pixels = rgba[..., :3].any(axis=-1) & (rgba[..., 3] > 0) if as_mask else to_grey(rgba)
+    native = np.uint8 if pixels.dtype == bool else pixels.dtype.newbyteorder("=")
+    return Stored(pixels[None].astype(native), Grid.of(1), False, "is a picture with no spacing")

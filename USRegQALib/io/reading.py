@@ -1,0 +1,71 @@
+"""What every reader shares: one clear line for a file that cannot be read, and no noise from the libraries."""
+
+import json
+import os
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from USRegQALib.errors import InputError
+
+PathLike = str | os.PathLike[str]
+MAX_TEXT_BYTES = 64 * 1024**2
+"""For headers, JSON and transforms in text."""
+
+_STDERR = 2
+_stderr_lock = threading.RLock()
+
+
+@contextmanager
+def reading(path: PathLike, kind: str) -> Iterator[None]:
+    """Turn whatever goes wrong while `path` is parsed as a `kind` file into an InputError."""
+    try:
+        status = Path(path).stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(f"{path} is not a file.")
+        if not status.st_size:
+            raise InputError(f"{path} is empty.")
+        # ITK reports a file that it may not open as one that it cannot parse.
+        Path(path).open("rb").close()
+        yield
+    except InputError:
+        raise
+    except MemoryError as error:
+        raise InputError(f"There is not enough memory to read {path}.") from error
+    except Exception as error:  # Parsers raise nearly every type on damaged input.
+        if isinstance(error, OSError) and error.filename:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        raise InputError(
+            f"{path} is not a readable {kind} file: it is damaged, cut short or of another kind."
+        ) from error
+
+
+@contextmanager
+def quiet_libraries() -> Iterator[None]:
+    """Mute the process's stderr, to which ITK's C libraries print directly. Threads take turns, so keep it short."""
+    with _stderr_lock, Path(os.devnull).open("wb") as nowhere:
+        saved = os.dup(_STDERR)
+        try:
+            os.dup2(nowhere.fileno(), _STDERR)
+            yield
+        finally:
+            os.dup2(saved, _STDERR)
+            os.close(saved)
+
+
+def small_file(path: PathLike) -> bytes:
+    """The bytes of a text file. Call it within `reading`."""
+    if Path(path).stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES // 1024**2} MB for a file of this kind.")
+    return Path(path).read_bytes()
+
+
+def read_json(path: PathLike) -> Any:
+    with reading(path, "JSON"):
+        try:
+            return json.loads(small_file(path))
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path} is not valid JSON, at line {error.lineno}: {error.msg}.") from error

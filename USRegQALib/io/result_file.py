@@ -1,0 +1,36 @@
+"""result.json: a result, with what it came from. It names no file, since file names often name the patient."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from USRegQALib.errors import InputError
+from USRegQALib.io.atomic import write_text
+from USRegQALib.io.provenance import versions
+from USRegQALib.io.reading import PathLike, read_json
+from USRegQALib.result import Result
+
+
+def result_record(result: Result, input_hashes: Mapping[str, str]) -> dict[str, Any]:
+    """What result.json holds. `input_hashes` goes by role: "fixed", "moving", "target" and so on."""
+    return result.to_dict() | {
+        "shift_lps_mm": result.shift_lps_mm.tolist(),
+        "rotation_lps_deg": result.rotation_lps_deg.tolist(),
+        "seed": result.settings.seed,
+        "versions": versions(),
+        "input_hashes": dict(input_hashes),
+    }
+
+
+def write_record(path: PathLike, record: Mapping[str, Any]) -> None:
+    # One entry a line keeps the matrices and profiles from burying the verdict.
+    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
+    write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def read_result(path: PathLike) -> Result:
+    stored = read_json(path)
+    try:
+        return Result.from_dict(stored)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
