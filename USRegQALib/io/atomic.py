@@ -47,15 +47,22 @@ def write_text(path: PathLike, text: str, inputs: Iterable[PathLike] = ()) -> No
 
 
 def check_replaceable(outputs: Iterable[Path], inputs: Iterable[PathLike]) -> None:
-    """Refuse outputs that would take the place of an input or of a folder."""
-    existing = [output for output in outputs if output.exists()]
-    for output in existing:
-        if output.is_dir():
+    """Refuse outputs that would replace an input or a folder, or land in a folder that is an input."""
+    sources = {_identity(source) for source in inputs} - {None}
+    for output in outputs:
+        if os.path.isdir(output):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
             raise InputError(f"Cannot write {output}: a folder has that name.")
-    for source in map(Path, inputs):
-        for output in existing:
-            if source.exists() and output.samefile(source):
-                raise InputError(f"Writing {output} would replace an input: choose another place for the output.")
+        if _identity(output) in sources or _identity(output.parent) in sources:
+            raise InputError(f"Writing {output} would change an input: choose another place for the output.")
+
+
+def _identity(path: PathLike) -> tuple[int, int] | None:
+    """The same for every spelling of a path and every link to it."""
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def _swap_in(files: list[Path], folder: Path, aside: Path) -> None:

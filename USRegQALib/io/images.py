@@ -10,7 +10,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging.geometry import Fan, Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.atomic import whole_file
-from USRegQALib.io.reading import PathLike
+from USRegQALib.io.reading import InputWarning, PathLike
 from USRegQALib.io.stored import Stored, checked_spacing
 
 _VOLUMES = {"NRRD": (".nrrd", ".nhdr"), "MetaImage": (".mha", ".mhd"), "NIfTI": (".nii", ".nii.gz")}
@@ -18,21 +18,20 @@ _PICTURES = {"PNG": (".png",), "JPEG": (".jpg", ".jpeg"), "BMP": (".bmp",), "TIF
 _WRITTEN = (".nrrd", ".mha", ".nii", ".nii.gz")
 
 
-class SpacingWarning(UserWarning):
-    """The spacing was used as it stands, but may not be the real one."""
-
-
-def read_image(path: PathLike, spacing_mm: ArrayLike | None = None, fan: Fan | None = None) -> Image:
+def read_image(path: PathLike, spacing_mm: ArrayLike | None = None, fan: Fan | PathLike | None = None) -> Image:
     """Read NRRD, MetaImage, NIfTI, a picture, a DICOM file or a folder of DICOM slices, in grey.
 
     `spacing_mm`, one value or one for each axis in (i, j, k) order, takes the place of the file's, and is needed
-    where the file has none. With `fan`, the file holds a swept probe's samples before scan conversion.
+    where the file has none. With `fan` (a geometry, or the file that describes it), the voxels are a swept probe's
+    samples before scan conversion.
     """
     if fan is not None and spacing_mm is not None:
         raise InputError("Give a spacing or a fan geometry, not both.")
     stored = read_stored(Path(path), slice_spacing_given=fan is not None or np.shape(spacing_mm) == (3,))
     if fan is not None:
-        return Image(stored.voxels, fan)
+        from USRegQALib.io.fan import read_fan
+
+        return Image(stored.voxels, fan if isinstance(fan, Fan) else read_fan(fan))
     grid = _own_grid(path, stored) if spacing_mm is None else _respaced(path, stored, spacing_mm)
     return Image(stored.voxels, grid, stored.tissue, stored.patient_axes)
 
@@ -77,13 +76,13 @@ def _own_grid(path: PathLike, stored: Stored) -> Grid:
         raise InputError(f"{path} {doubt}: give the spacing in mm (--spacing, or spacing_mm in Python).")
     if stored.unplaced or (flat and stored.unit_spacing):
         message = f"{path} is taken to have 1 mm voxels, as it says. If that is a placeholder, give the real spacing."
-        warnings.warn(message, SpacingWarning, stacklevel=3)
+        warnings.warn(message, InputWarning, stacklevel=3)
     return stored.grid
 
 
 def _respaced(path: PathLike, stored: Stored, spacing_mm: ArrayLike) -> Grid:
     if not stored.square_pixels and np.size(spacing_mm) == 1:
         message = f"{path} says that its pixels are not square, but one spacing was given for both axes."
-        warnings.warn(message, SpacingWarning, stacklevel=3)
+        warnings.warn(message, InputWarning, stacklevel=3)
     scale = checked_spacing(spacing_mm, stored.axes) / stored.grid.spacing_mm
     return Grid(stored.grid.index_to_lps @ np.diag([*scale, 1]))

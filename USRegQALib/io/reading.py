@@ -19,6 +19,10 @@ _STDERR = 2
 _stderr_lock = threading.RLock()
 
 
+class InputWarning(UserWarning):
+    """A file was used as it stands, but may not mean what it says."""
+
+
 @contextmanager
 def reading(path: PathLike, kind: str) -> Iterator[None]:
     """Turn whatever goes wrong while `path` is parsed as a `kind` file into an InputError."""

@@ -1,0 +1,6 @@
+"""`python -m USRegQALib` is the `usregqa` command."""
+
+from USRegQALib.cli import process
+
+if __name__ == "__main__":
+    process()

@@ -1,0 +1,74 @@
+"""Options that several subcommands share."""
+
+import argparse
+from collections.abc import Collection
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from USRegQALib.errors import InputError
+from USRegQALib.radiotherapy.couch import DEGREES_OF_FREEDOM, FRAME_NOTICE, POSITIONS
+from USRegQALib.settings import METHODS, MOTIONS, Settings
+
+if TYPE_CHECKING:
+    from USRegQALib.radiotherapy.couch import Couch
+
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "method": {"choices": METHODS, "help": "auto needs no initial guess; ncc refines one; cnn uses a patch network"},
+    "motion": {"choices": MOTIONS, "help": "whether rotation is measured"},
+    "tolerance_mm": {"type": float, "metavar": "MM", "help": "the largest error bound that is accepted"},
+    "tolerance_deg": {"type": float, "metavar": "DEG", "help": "the largest bound at which a rotation is determined"},
+    "margin_mm": {"type": float, "metavar": "MM", "help": "how much around the target takes part"},
+    "search_mm": {"type": float, "metavar": "MM", "help": "how far the search reaches each way"},
+    "bootstraps": {"type": int, "metavar": "N", "help": "how many bootstrap replicates"},
+    "seed": {"type": int, "metavar": "N", "help": "the same seed gives the same result"},
+    "site_model": {"metavar": "FILE", "help": "judge with a model from `usregqa train`"},
+    "patch_network": {"metavar": "FILE", "help": "your own ONNX patch network, for --method cnn"},
+}
+
+
+def add_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
+
+
+def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+    """An option for each field of `Settings`, but for those named."""
+    group = parser.add_argument_group("settings")
+    for name, option in _SETTINGS.items():
+        if name not in without:
+            default = getattr(Settings, name)
+            text = option["help"] if default is None else f"{option['help']} (default: {default})"
+            group.add_argument(f"--{name.replace('_', '-')}", **{**option, "default": default, "help": text})
+    if "quality" not in without:
+        group.add_argument("--no-quality", dest="quality", action="store_false", help="give no verdict")
+
+
+def settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The engine's keywords, checked before any file is read."""
+    given = {each.name: getattr(arguments, each.name) for each in fields(Settings) if each.name in arguments}
+    Settings(**given)
+    return given
+
+
+def add_spacing(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
+    text = "voxel size, in place of the files' own: one value, or one for each axis (across, down, between slices)"
+    parser.add_argument("--spacing", type=float, nargs="+", metavar="MM", help=text)
+
+
+def add_couch(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("couch correction", FRAME_NOTICE)
+    point: dict[str, Any] = {"type": float, "nargs": 3, "metavar": ("X", "Y", "Z")}
+    group.add_argument("--position", type=str.upper, choices=POSITIONS, help="how the patient lies")
+    group.add_argument("--couch-dof", type=int, choices=DEGREES_OF_FREEDOM, help="degrees of freedom (default: 3)")
+    group.add_argument("--isocentre", **point, help="in the planning image, LPS mm; rotations need it")
+    group.add_argument("--moving-isocentre", **point, help="in today's image, if its frame is another")
+
+
+def couch(arguments: argparse.Namespace) -> "Couch | None":
+    if arguments.position is None:
+        if arguments.couch_dof or arguments.isocentre or arguments.moving_isocentre:
+            raise InputError("A couch correction needs the patient's position, which is never assumed: add --position.")
+        return None
+    from USRegQALib.radiotherapy.couch import Couch
+
+    return Couch(arguments.position, arguments.couch_dof or 3, arguments.isocentre, arguments.moving_isocentre)

@@ -1,0 +1,53 @@
+"""The arguments that name two images and a target, and reading them."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from USRegQALib.cli import options
+from USRegQALib.errors import InputError
+
+if TYPE_CHECKING:
+    from USRegQALib.imaging.image import Image
+    from USRegQALib.imaging.target import Target
+
+_FILE_ARGUMENTS = ("fixed", "moving", "target", "fan", "initial", "transform", "site_model", "patch_network")
+
+
+@dataclass(frozen=True)
+class Pair:
+    fixed: "Image"
+    moving: "Image"
+    target: "Target | None"
+
+
+def add_pair(parser: argparse.ArgumentParser) -> None:
+    formats = "NRRD, MHA, NIfTI, PNG, DICOM or a folder of DICOM slices"
+    parser.add_argument("fixed", type=Path, metavar="FIXED", help=f"the planning image: {formats}")
+    parser.add_argument("moving", type=Path, metavar="MOVING", help="today's image")
+    group = parser.add_argument_group("images and target")
+    text = "a mask, .seg.nrrd or Slicer ROI (.mrk.json) in the planning image (default: all that the scan shows)"
+    group.add_argument("--target", type=Path, metavar="FILE", help=text)
+    group.add_argument("--segment", metavar="NAME", help="which segment, or which label's number, is the target")
+    options.add_spacing(group)
+    group.add_argument(
+        "--moving-spacing", type=float, nargs="+", metavar="MM", help="the same, for today's image alone"
+    )
+    group.add_argument("--fan", type=Path, metavar="FILE", help="the probe's geometry, for images not scan-converted")
+
+
+def read_pair(arguments: argparse.Namespace) -> Pair:
+    from USRegQALib.io.images import read_image
+    from USRegQALib.io.targets import read_target
+
+    if arguments.segment is not None and arguments.target is None:
+        raise InputError("--segment picks from the file given with --target: add that.")
+    fixed = read_image(arguments.fixed, arguments.spacing, arguments.fan)
+    moving = read_image(arguments.moving, arguments.moving_spacing or arguments.spacing, arguments.fan)
+    return Pair(fixed, moving, arguments.target and read_target(arguments.target, fixed, arguments.segment))
+
+
+def input_files(arguments: argparse.Namespace) -> dict[str, Path]:
+    """Every file that the command line names as an input, by its role."""
+    return {role: Path(path) for role in _FILE_ARGUMENTS if (path := getattr(arguments, role, None))}
