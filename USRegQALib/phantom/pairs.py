@@ -1,0 +1,80 @@
+"""Simulated planning and daily scans with the motion between them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from USRegQALib.arrays import Array
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.image import Image
+from USRegQALib.imaging.resample import outline_lps, resample, target_mask
+from USRegQALib.phantom import pelvis
+
+TIERS = {"ordinary": (0.0, 0.55), "hard": (0.7, 1.0)}
+"""The range of difficulty from which each tier's patients are drawn."""
+
+_SAGITTAL_TO_PICTURE = np.array([[0.0, 1, 0, 0], [0, 0, 1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    fixed: Image
+    moving: Image
+    target: Image
+    fixed_to_moving: Array
+    centre_lps: Array
+
+    def error(self, fixed_to_moving: Array) -> tuple[float, float]:
+        """How wrong a transform is at the target's centre, in mm and in degrees."""
+        return rigid.difference(fixed_to_moving, self.fixed_to_moving, self.centre_lps)
+
+
+def pelvis_patient(number: int, tier: str = "ordinary", dimensions: int = 3) -> pelvis.Patient:
+    return pelvis.patient(number, np.random.default_rng([4, number]).uniform(*TIERS[tier]), dimensions == 3)
+
+
+def pelvis_case(
+    patient: int, day: int, tier: str = "ordinary", dimensions: int = 3, spacing_mm: float | None = 1.0
+) -> Case:
+    """A patient's planning scan and that of a later day (from 1), on grids, or on their fans if the spacing is None.
+
+    The room's origin lies away from the target. A 2D case is the sagittal plane, laid in LPS's x-y plane.
+    """
+    who = pelvis_patient(patient, tier, dimensions)
+    today = pelvis.day(who, day, dimensions == 3)
+    to_room, fixed, target = _planning(who, dimensions, spacing_mm)
+    motion = today.motion.copy()
+    if dimensions == 2:
+        motion[0, 3] = 0
+    moving = on_grid(pelvis.scan(who, today).moved(to_room), spacing_mm)
+    return Case(fixed, moving, target, to_room @ motion @ np.linalg.inv(to_room), centre_of(target))
+
+
+def on_grid(image: Image, spacing_mm: float | None) -> Image:
+    """A fan as a scanner exports it: bytes on a grid along LPS, zero outside."""
+    if spacing_mm is None:
+        return image
+    grid, size = grid_around(image, spacing_mm)
+    voxels = resample(image, grid, size)
+    return Image((np.fmax(voxels, 0, out=voxels) + 0.5).astype(np.uint8), grid)
+
+
+def grid_around(image: Image, spacing_mm: float) -> tuple[Grid, Array]:
+    outline = outline_lps(image)
+    return Grid.of(spacing_mm, outline.min(axis=0)), (np.ptp(outline, axis=0) / spacing_mm).astype(int) + 1
+
+
+def centre_of(mask: Image) -> Array:
+    return mask.geometry.to_lps(np.argwhere(mask.voxels).mean(axis=0)[::-1])
+
+
+@lru_cache(maxsize=1)
+def _planning(who: pelvis.Patient, dimensions: int, spacing_mm: float | None) -> tuple[Array, Image, Image]:
+    origin = np.random.default_rng([5, who.number]).uniform(-60, 60, 3) * (np.arange(3) < dimensions)
+    to_room = rigid.compose(origin) @ (np.eye(4) if dimensions == 3 else _SAGITTAL_TO_PICTURE)
+    fixed = pelvis.scan(who, pelvis.day(who, 0, dimensions == 3)).moved(to_room)
+    grid, size = grid_around(fixed, spacing_mm or 1.0)
+    target = Image(target_mask(who.gland.moved(to_room), grid, size).view(np.uint8), grid)
+    return to_room, on_grid(fixed, spacing_mm), target

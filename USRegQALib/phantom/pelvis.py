@@ -1,0 +1,179 @@
+"""A simulated pelvis seen through the perineum. The gland's centre is the origin on the planning day."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from USRegQALib.arrays import Array
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.image import Image
+from USRegQALib.imaging.volume import Volume
+from USRegQALib.phantom.probe import Probe, noise
+
+_HALF_MM = 60
+_SAGITTAL = np.array([[0.0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+"""Turns the probe so that its middle plane is sagittal."""
+
+
+@dataclass(frozen=True, eq=False)
+class Patient:
+    number: int
+    difficulty: float
+    """From 0, a crisp gland with calcifications, to 1, one that is barely there."""
+    radii_mm: Array
+    tissue: Volume
+    """Two channels: echo strength in dB, and the interfaces that shine when the beam meets them squarely."""
+    gland: Image
+
+
+@dataclass(frozen=True, eq=False)
+class Day:
+    probe: Probe
+    motion: Array
+    """Takes the gland from plan to where it lies today. The bones stay where they are."""
+    seed: int
+    deformation_mm: float
+    bladder_mm: float
+    gas_mm: float
+    """The radius of the gas in the rectum; 0 for none."""
+
+
+@lru_cache(maxsize=2)
+def patient(number: int, difficulty: float, swept: bool = True) -> Patient:
+    """Patients differ in the gland's shape, contrast and texture, and in calcifications and markers."""
+    rng = np.random.default_rng([1, number])
+    radii = np.array([22.0, 17, 19]) * rng.uniform(0.8, 1.2) * rng.uniform(0.88, 1.12, 3)
+    half = np.array([_HALF_MM if swept else 8, _HALF_MM, _HALF_MM])
+    z, y, x = (np.arange(-h, h + 1, dtype=np.float32).reshape(-1, *[1] * n) for h, n in zip(half[::-1], (2, 1, 0), strict=True))
+    shape, grid = tuple(2 * half[::-1] + 1), Grid.of(1.0, -half)
+
+    def broad(sigma_mm: float) -> Array:
+        sparse = noise(rng, tuple(n // 3 + 2 for n in shape), sigma_mm / 3)
+        return Volume.of(sparse, Grid.of(3.0, -half)).on_grid(grid.index_to_lps, np.array(shape[::-1]))[0]
+
+    a, b, c = radii.astype(np.float32)
+    taper = np.clip(1 + np.float32(rng.uniform(0, 0.25)) * z / c, 0.5, 1.5)
+    wobble = broad(9)
+    outside_mm = (np.sqrt(((x / a) ** 2 + (y / b) ** 2) / taper**2 + (z / c) ** 2) - 1) * b
+    outside_mm += np.float32(rng.uniform(0.4, 1.6)) * wobble
+    inside = _step(-outside_mm / np.float32(rng.uniform(0.8, 2) + 2 * difficulty))
+
+    # A slice holds far less evidence than a volume, so its anatomy fades less.
+    vivid = np.float32((1 - (0.86 if swept else 0.6) * difficulty) * rng.uniform(0.85, 1.15))
+    fine, medium = noise(rng, shape, rng.uniform(0.9, 1.8)), broad(rng.uniform(2.2, 4.5))
+    texture = np.float32(rng.uniform(1.2, 2.6)) * fine + np.float32(rng.uniform(1.2, 2.8)) * medium
+    echo = texture * (1 + np.float32(rng.uniform(0, 0.5)) * (1 - inside)) - np.float32(rng.uniform(2, 9)) * inside
+    echo += np.float32(rng.uniform(0, 4)) * np.exp(-((outside_mm / np.float32(rng.uniform(1, 2))) ** 2))
+    echo -= np.float32(rng.uniform(-1, 3.5)) * _step(-(outside_mm + np.float32(rng.uniform(5, 9)) + y / 4) / 2)
+    urethra = x**2 + (y + np.float32(rng.uniform(1, 5)) - z**2 / np.float32(rng.uniform(80, 300))) ** 2
+    echo -= np.float32(rng.uniform(1, 8)) * np.exp(-urethra / np.float32(rng.uniform(4, 12)))
+    echo *= vivid
+    echo += (1 - inside) * _step((outside_mm - 8) / 6) * (1.5 * medium + 2 * wobble)
+
+    calcifications = rng.poisson(rng.choice([0, 2, 6]) * (1 - 0.7 * difficulty))
+    markers = 3 * (rng.random() < 0.35 * (1 - difficulty))
+    for n in range(calcifications + markers):
+        spot = np.clip(rng.normal(0, 0.35, 3), -0.6, 0.6) * radii + half
+        near = tuple(slice(max(int(each) - 5, 0), max(int(each) + 6, 0)) for each in spot[::-1])
+        dz, dy, dx = (np.arange(size)[part] - at for size, part, at in zip(shape, near, spot[::-1], strict=True))
+        blob = np.exp(-(dz[:, None, None] ** 2 + dy[:, None] ** 2 + dx**2) / rng.uniform(1.5, 5))
+        echo[near] += blob * (rng.uniform(5, 16) * vivid**0.5 if n < calcifications else rng.uniform(14, 22))
+
+    fascia = _step(wobble * 9 + medium) * _step((outside_mm - 3) / 4)
+    interfaces = vivid * np.float32(rng.uniform(0.5, 3.5)) * _step(-outside_mm) + np.float32(rng.uniform(0, 2)) * fascia
+    tissue = Volume.of(np.array([echo, interfaces]), grid)
+    return Patient(number, difficulty, radii, tissue, Image((outside_mm < 0).view(np.uint8), grid))
+
+
+def day(who: Patient, number: int, swept: bool = True) -> Day:
+    """Day 0 is the planning day. Days differ in the gland's place, the bladder, gas, the probe and its settings."""
+    rng = np.random.default_rng([2, who.number, number])
+    in_plane = np.array([1, 1, 1] if swept else [1, 0, 0])
+    tilt = rigid.compose(rotation_deg=rng.normal(0, (6, 4, 3)) * in_plane)
+    face = rigid.compose((rng.normal(0, 3) * swept, rng.normal(0, 4), -rng.uniform(50, 62)))
+    probe = Probe.draw(rng, tilt @ face @ _SAGITTAL, rng.uniform(100, 112), swept, who.difficulty)
+    motion = np.eye(4)
+    if number:
+        probe = probe.like(day(who, 0, swept).probe)
+        shift = np.clip(rng.normal(0, (2.5, 4, 4)) * rng.choice([1, 1, 1, 1.8]), -15, 15)
+        shift[0] *= 1 if swept else 0.25
+        motion = rigid.compose(shift, np.clip(rng.normal(0, (3.5, 1.8, 1.8)), -9, 9) * in_plane)
+    deformation = rng.uniform(0.15, 0.6 + 0.3 * who.difficulty)
+    gas = rng.uniform(4, 12) * (rng.random() < 0.3 + 0.4 * who.difficulty)
+    return Day(probe, motion, int(rng.integers(2**32)), deformation, rng.uniform(20, 42), gas)
+
+
+def scan(
+    who: Patient,
+    when: Day,
+    drift: Array | None = None,
+    *,
+    frame: int = 0,
+    contact: float = 1.0,
+    gas_at: tuple[ArrayLike, float] | None = None,
+) -> Image:
+    """The day's image on its fan.
+
+    Within a fraction, `drift` moves the gland on from `when.motion`, and `frame` numbers the image (see
+    `Probe.picture`). `gas_at` puts a passing bubble, as centre and radius, in the beam's way.
+    """
+    probe, rng = when.probe, np.random.default_rng(when.seed)
+    room = probe.knots_lps
+    began = room if drift is None else _undone(drift, room, rigid.apply(when.motion, (0, 0, 0)), who.radii_mm)
+    plan = _undone(when.motion, began, np.zeros(3), who.radii_mm)
+    plan = plan + deformation(rng, plan, _depth_mm(plan, 0, who.radii_mm) < 0, when.deformation_mm)
+    echo, interfaces = probe.read(who.tissue, plan)
+
+    fixed = np.random.default_rng([3, who.number])
+    _, b, c = who.radii_mm
+    radii = when.bladder_mm * rng.uniform(0.85, 1.15, 3)
+    bladder = _depth_mm(plan, (rng.normal(0, 2), rng.normal(-9, 4), c + 0.9 * radii[2] + rng.uniform(-1, 4)), radii)
+    width = rng.uniform(9, 15) + when.gas_mm / 3
+    rectum = _depth_mm(plan, (rng.normal(0, 2), b + width + rng.uniform(2, 5), 0), (1.3 * width, width, 90))
+    bubble = (rng.normal(0, 4), b + width + rng.uniform(-2, 3), rng.uniform(-35, 10))
+    blockers = [_depth_mm(room, (0, -b - fixed.uniform(13, 24), -fixed.uniform(8, 24)), (24, 10, 17))]
+    for side in (-1, 1):
+        blockers.append(_depth_mm(room, (side * fixed.uniform(27, 38), -8, -fixed.uniform(22, 34)), (8, 30, 8)))
+    if when.gas_mm:
+        blockers.append(_depth_mm(plan, bubble, when.gas_mm * np.array([1.2, 0.9, 1.4])))
+    if gas_at is not None:
+        blockers.append(_depth_mm(room, gas_at[0], np.full(3, gas_at[1])))
+    blocker = np.minimum.reduce(blockers)
+
+    urine, solid = _step(-probe.spread(bladder) / 1.5), _step(-probe.spread(blocker) / 1.5)
+    wall = -4 * np.exp(-((rectum / 2.5) ** 2)) + _step(-rectum / 4 - 1) * 4 * noise(rng, rectum.shape, 1.0)
+    echo += probe.spread(wall) - 28 * urine
+    interfaces = interfaces * (1 - urine) + rng.uniform(2, 6) * urine + rng.uniform(6, 16) * solid
+    per_mm = rng.uniform(2, 5) * _step(-blocker / 3 - 0.5) - 0.12 * _step(-bladder / 3)
+    loss = np.minimum(np.cumsum(per_mm, axis=-1) * np.linalg.norm(room[0, 0, 1] - room[0, 0, 0]), 45)
+    moved = None if drift is None else began
+    return probe.picture(echo, interfaces, loss, speckle_from=moved, frame=frame, contact=contact)
+
+
+def deformation(rng: np.random.Generator, points: Array, target: Array, size_mm: float, wave_mm: float = 70) -> Array:
+    """A smooth displacement of the points, about `size_mm` along each axis, that leaves the `target` ones in place."""
+    phases = (points @ rng.normal(0, 2 * np.pi / wave_mm / 3**0.5, (3, 6))).astype(np.float32)
+    field = np.sin(phases + rng.uniform(0, 7, 6).astype(np.float32)) @ rng.normal(0, size_mm / 3**0.5, (6, 3))
+    return field - (field[target].mean(axis=0) if target.any() else 0)
+
+
+def _undone(motion: Array, points: Array, centre: Array, radii_mm: Array) -> Array:
+    """Where the points were before the gland, then at `centre`, moved. Tissue follows it less the further away it is."""
+    back = rigid.apply(np.linalg.inv(motion), points)
+    follows = _step(1 - (_depth_mm(back, centre, radii_mm) - 4) / 14)
+    return points + follows[..., None] * (back - points)
+
+
+def _depth_mm(points: Array, centre: ArrayLike, radii_mm: ArrayLike) -> Array:
+    """Roughly the signed distance from an ellipsoid, negative inside."""
+    scaled = (points - np.asarray(centre)) / np.asarray(radii_mm)
+    return (np.sqrt(np.einsum("...a,...a->...", scaled, scaled)) - 1) * np.min(radii_mm)
+
+
+def _step(x: Array) -> Array:
+    """Rises smoothly from 0 at x = -1 to 1 at x = 1."""
+    t = np.clip(x, -1, 1)
+    return 0.5 + t * (0.75 - 0.25 * t * t)
