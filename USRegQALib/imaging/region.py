@@ -168,7 +168,12 @@ def _centroid(mask: Array) -> Array:
             for i in range(mask.shape[2]):
                 in_row += mask[k, j, i]
                 moment += i * mask[k, j, i]
-            sums[0], sums[1], sums[2], count = sums[0] + moment, sums[1] + j * in_row, sums[2] + k * in_row, count + in_row
+            sums[0], sums[1], sums[2], count = (
+                sums[0] + moment,
+                sums[1] + j * in_row,
+                sums[2] + k * in_row,
+                count + in_row,
+            )
     return sums / count
 
 

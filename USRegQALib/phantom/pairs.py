@@ -9,12 +9,13 @@ from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
-from USRegQALib.imaging.resample import outline_lps, resample, target_mask
+from USRegQALib.imaging.resample import resample, target_mask
 from USRegQALib.phantom import pelvis
 
 TIERS = {"ordinary": (0.0, 0.55), "hard": (0.7, 1.0)}
 """The range of difficulty from which each tier's patients are drawn."""
 
+_WIDTH_MM = 104.0
 _SAGITTAL_TO_PICTURE = np.array([[0.0, 1, 0, 0], [0, 0, 1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
 
 
@@ -48,22 +49,22 @@ def pelvis_case(
     motion = today.motion.copy()
     if dimensions == 2:
         motion[0, 3] = 0
-    moving = on_grid(pelvis.scan(who, today).moved(to_room), spacing_mm)
+    moving = on_grid(pelvis.scan(who, today).moved(to_room), spacing_mm, to_room[:3, 3])
     return Case(fixed, moving, target, to_room @ motion @ np.linalg.inv(to_room), centre_of(target))
 
 
-def on_grid(image: Image, spacing_mm: float | None) -> Image:
-    """A fan as a scanner exports it: bytes on a grid along LPS, zero outside."""
+def on_grid(image: Image, spacing_mm: float | None, centre_lps: Array, width_mm: float = _WIDTH_MM) -> Image:
+    """A fan as a scanner exports it: bytes on a grid along LPS around a centre, zero outside the fan."""
     if spacing_mm is None:
         return image
-    grid, size = grid_around(image, spacing_mm)
+    grid, size = grid_around(centre_lps, width_mm, spacing_mm, image.dimensions)
     voxels = resample(image, grid, size)
     return Image((np.fmax(voxels, 0, out=voxels) + 0.5).astype(np.uint8), grid)
 
 
-def grid_around(image: Image, spacing_mm: float) -> tuple[Grid, Array]:
-    outline = outline_lps(image)
-    return Grid.of(spacing_mm, outline.min(axis=0)), (np.ptp(outline, axis=0) / spacing_mm).astype(int) + 1
+def grid_around(centre_lps: Array, width_mm: float, spacing_mm: float, dimensions: int) -> tuple[Grid, Array]:
+    size = np.where(np.arange(3) < dimensions, int(width_mm / spacing_mm), 1)
+    return Grid.of(spacing_mm, centre_lps - (size - 1) / 2 * spacing_mm), size
 
 
 def centre_of(mask: Image) -> Array:
@@ -75,6 +76,6 @@ def _planning(who: pelvis.Patient, dimensions: int, spacing_mm: float | None) ->
     origin = np.random.default_rng([5, who.number]).uniform(-60, 60, 3) * (np.arange(3) < dimensions)
     to_room = rigid.compose(origin) @ (np.eye(4) if dimensions == 3 else _SAGITTAL_TO_PICTURE)
     fixed = pelvis.scan(who, pelvis.day(who, 0, dimensions == 3)).moved(to_room)
-    grid, size = grid_around(fixed, spacing_mm or 1.0)
+    grid, size = grid_around(origin, _WIDTH_MM, spacing_mm or 1.0, dimensions)
     target = Image(target_mask(who.gland.moved(to_room), grid, size).view(np.uint8), grid)
-    return to_room, on_grid(fixed, spacing_mm), target
+    return to_room, on_grid(fixed, spacing_mm, origin), target

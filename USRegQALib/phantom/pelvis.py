@@ -47,7 +47,9 @@ def patient(number: int, difficulty: float, swept: bool = True) -> Patient:
     rng = np.random.default_rng([1, number])
     radii = np.array([22.0, 17, 19]) * rng.uniform(0.8, 1.2) * rng.uniform(0.88, 1.12, 3)
     half = np.array([_HALF_MM if swept else 8, _HALF_MM, _HALF_MM])
-    z, y, x = (np.arange(-h, h + 1, dtype=np.float32).reshape(-1, *[1] * n) for h, n in zip(half[::-1], (2, 1, 0), strict=True))
+    z, y, x = (
+        np.arange(-h, h + 1, dtype=np.float32).reshape(-1, *[1] * n) for h, n in zip(half[::-1], (2, 1, 0), strict=True)
+    )
     shape, grid = tuple(2 * half[::-1] + 1), Grid.of(1.0, -half)
 
     def broad(sigma_mm: float) -> Array:

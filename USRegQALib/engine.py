@@ -1,0 +1,130 @@
+"""`register` and `assess`: the one engine behind the panel, the console and the command."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.image import Image
+from USRegQALib.imaging.target import Target
+from USRegQALib.quality.bootstrap import voxel_bootstrap
+from USRegQALib.quality.judge import judge
+from USRegQALib.registration.match import Match, match, strength
+from USRegQALib.registration.ncc import ncc_at
+from USRegQALib.registration.optimiser import Optimum, optimise
+from USRegQALib.registration.pair import Pair
+from USRegQALib.result import Result
+from USRegQALib.settings import Settings
+
+Progress = Callable[[str, float], None]
+
+
+def register(
+    fixed: Image,
+    moving: Image,
+    target: Target | None = None,
+    *,
+    initial: ArrayLike | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Result:
+    """Find where the fixed image's target lies in the moving image, and judge the answer.
+
+    `target` is a mask or a box; without one, the whole field of view is aligned. `initial` is a 4x4 fixed-to-moving
+    matrix in LPS. `progress` is called with a stage and the share done. The other options are those of `Settings`.
+    """
+    settings, report = _settings(options), progress or _silent
+    report("Preparing the images", 0.0)
+    pair = Pair.of(fixed, moving, target, initial, settings)
+    reference, replicates, found = pair.reference, None, None
+    report("Registering", 0.2)
+    if settings.method == "ncc":
+        optimum = optimise(pair.moving.volume, reference.samples, pair.start, reference.voxel_mm / 50)
+        if settings.quality:
+            replicates = voxel_bootstrap(reference, pair.moving.volume, pair.start, settings.bootstraps)
+    else:
+        found = match(reference, pair.moving, pair.start, settings.search_mm)
+        optimum = found.best.optimum
+    pose = optimum.pose.copy()
+    if settings.motion == "translation":
+        pose[:3, :3] = pair.start[:3, :3]
+    result = _result(pair, settings, reference.region.transform(pose), optimum, assessed=False)
+    if not settings.quality:
+        return result
+    report("Judging the result", 0.7)
+    return judge(result, pair, found or match(reference, pair.moving, pair.start, settings.search_mm), replicates)
+
+
+def assess(
+    fixed: Image,
+    moving: Image,
+    fixed_to_moving: ArrayLike,
+    target: Target | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Result:
+    """Judge someone else's 4x4 fixed-to-moving matrix in LPS, which the result holds unchanged."""
+    settings, report = _settings({**options, "quality": True}), progress or _silent
+    report("Preparing the images", 0.0)
+    matrix = rigid.checked(fixed_to_moving, "The transform")
+    pair = Pair.of(fixed, moving, target, matrix, settings)
+    report("Searching for other alignments", 0.2)
+    found = _second_opinion(pair, settings)
+    ncc = float(ncc_at(found.landscape.moving, pair.reference.descriptor_samples, pair.start[None])[0][0])
+    result = _result(pair, settings, matrix, Optimum(pair.start, ncc, 0, "assessed, not optimised"), assessed=True)
+    report("Judging the transform", 0.7)
+    return judge(result, pair, found)
+
+
+def warm_up() -> None:
+    """Compile or load every kernel and model, so that the first real registration is as quick as the rest."""
+    voxels = np.random.default_rng(0).integers(256, size=(24, 24, 24))
+    for each in (voxels.astype(np.uint8), voxels[0].astype(np.float32)):
+        image = Image.from_array(each, 1.5)
+        register(image, image, method="ncc", search_mm=5, bootstraps=5)
+
+
+def _second_opinion(pair: Pair, settings: Settings) -> Match:
+    """The best match around a given transform, sought also without its rotation, in case that is what is wrong."""
+    unturned = pair.start.copy()
+    unturned[:3, :3] = pair.reference.region.frame_to_lps[:3, :3]
+    turned = rigid.difference(unturned, pair.start, np.zeros(3))[1] > 3
+    starts = [unturned, pair.start] if turned else [pair.start]
+    found = [match(pair.reference, pair.moving, start, settings.search_mm) for start in starts]
+    noise = max(each.noise for each in found)
+    # The given rotation must earn its place: within a factor of e^2 in likelihood, the unturned start wins.
+    scores = [strength(each.best.optimum.ncc, each.best.overlap, noise) - 2 * n for n, each in enumerate(found)]
+    return found[int(np.argmax(scores))]
+
+
+def _settings(options: dict[str, Any]) -> Settings:
+    known = [each.name for each in fields(Settings)]
+    for name in options.keys() - known:
+        raise InputError(f"There is no option {name!r}; the options are {', '.join(known)}.")
+    return Settings(**options)
+
+
+def _result(pair: Pair, settings: Settings, fixed_to_moving: Array, optimum: Optimum, *, assessed: bool) -> Result:
+    region = pair.reference.region
+    patient_axes = pair.reference.scan.image.patient_axes and pair.moving.image.patient_axes
+    return Result(
+        fixed_to_moving,
+        region.centre_lps,
+        region.axes_lps,
+        patient_axes,
+        settings,
+        assessed,
+        float(optimum.ncc),
+        int(optimum.iterations),
+        optimum.stop_reason,
+    )
+
+
+def _silent(stage: str, fraction: float) -> None:
+    pass

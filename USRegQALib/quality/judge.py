@@ -1,0 +1,78 @@
+"""Joining the evidence, the models and the verdict into the judged part of a result."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from USRegQALib.arrays import Array
+from USRegQALib.imaging import rigid
+from USRegQALib.quality.bootstrap import dispersion_mm
+from USRegQALib.quality.evidence import weigh
+from USRegQALib.quality.features import paper_features
+from USRegQALib.quality.verdict import Findings, decide
+from USRegQALib.registration.match import Match
+from USRegQALib.registration.ncc import N, correlations, part_sums
+from USRegQALib.registration.pair import Pair
+from USRegQALib.registration.samples import part_mm
+from USRegQALib.result import Opinion, Result
+
+_PROFILE_MM = np.arange(-10.0, 10.5, 1.0)
+
+
+def judge(result: Result, pair: Pair, match: Match, replicates: Array | None = None) -> Result:
+    """The result with its verdict. `replicates` are the poses of the method's own bootstrap, where it has one.
+
+    Every method is judged alike: the search's best match gets calibrated bounds, and the result's distance from that
+    match widens them.
+    """
+    reference, settings = pair.reference, result.settings
+    region, best = reference.region, match.best.optimum.pose
+    pose = region.pose(result.fixed_to_moving)
+    evidence = weigh(reference, match, settings.bootstraps)
+    features = paper_features(pair.moving.volume, reference.samples, pose, region.dimensions)
+    v = evidence.values
+    bounds = (
+        0.5 + 3 * v["shift_spread_mm"] + 20 * v["switches"] + 5 * (v["peak_height"] < 5),
+        3 * v["turn_spread_deg"],
+    )
+    found = Findings(evidence.values, *bounds, *rigid.difference(pose, best, np.zeros(3)), match.on_edge, ())
+    verdict, reasons = decide(found, settings)
+    replicates = evidence.replicates if replicates is None else replicates
+    dispersion = dispersion_mm(replicates, region.dimensions)
+    judged = replace(
+        result,
+        verdict=verdict,
+        reasons=reasons,
+        dispersion_mm=dispersion,
+        error_bound_mm=found.error_bound_mm,
+        rotation_bound_deg=found.rotation_bound_deg,
+        calibration="nothing yet",
+        opinions={"bootstrap": Opinion(dispersion > reference.voxel_mm, dispersion, reference.voxel_mm)},
+        features={**features, **evidence.values},
+        better_fixed_to_moving=region.transform(best) if found.clearly_better(settings) else None,
+        bootstrap_lps=replicates[:, :3, 3].copy(),
+    )
+    return _with_views(judged, pair, match, pose)
+
+
+def _with_views(result: Result, pair: Pair, match: Match, pose: Array) -> Result:
+    """Add what the panel and the reports draw: the similarity along each axis, and the agreement of each part."""
+    region, samples, moving = pair.reference.region, pair.reference.descriptor_samples, match.landscape.moving
+    sums = part_sums(moving, samples, pose)
+    shown = sums[:, N] > 0.2 * sums[:, N].max()
+
+    points, fixed = samples.points[:, ::8], samples.values[:, ::8]
+    shifts = (result.axes_lps @ pose[:3, :3]).T[:, :, None] * _PROFILE_MM
+    moved = (shifts.reshape(3, -1, 1).astype(np.float32) + points[:, None]).reshape(3, -1)
+    values = moving.at(moved, pose).reshape(len(fixed), -1, fixed.shape[1])
+    values[np.isnan(values)] = 0
+    energy = np.einsum("csn,csn->s", values, values) * (fixed**2).sum()
+    profiles = np.einsum("csn,cn->s", values, fixed) / np.sqrt(energy + 1e-12)
+    return replace(
+        result,
+        profile_offsets_mm=_PROFILE_MM.copy(),
+        profiles=profiles.reshape(result.dimensions, -1).astype(float),
+        parts_lps=rigid.apply(region.frame_to_lps, samples.part_centres[shown]),
+        part_mm=part_mm(region),
+        part_agreement=correlations(sums)[0][shown],
+    )

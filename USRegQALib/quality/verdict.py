@@ -1,0 +1,116 @@
+"""From bounds and evidence to accept, review or reject, with reasons in plain sentences."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from USRegQALib.result import Verdict
+from USRegQALib.settings import Settings
+
+_LEAST_OVERLAP = 0.5
+_REJECT_FACTOR = 2.5
+"""A bound this many times the tolerance leaves nothing to review."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What is known about the search's best match, and how far the judged transform lies from it."""
+
+    evidence: Mapping[str, float]
+    match_bound_mm: float
+    match_bound_deg: float
+    apart_mm: float
+    apart_deg: float
+    on_edge: bool
+    unfamiliar: Sequence[str]
+    """Evidence that is worse than any that calibration saw among right results."""
+
+    @property
+    def error_bound_mm(self) -> float:
+        return _joined(self.match_bound_mm, self.apart_mm)
+
+    @property
+    def rotation_bound_deg(self) -> float:
+        return min(_joined(self.match_bound_deg, self.apart_deg), 180.0)
+
+    def clearly_better(self, settings: Settings) -> bool:
+        """Whether the best match can itself be trusted, and differs from the judged transform beyond doubt."""
+        trusted = self.match_bound_mm <= settings.tolerance_mm and not self.on_edge and not self.unfamiliar
+        shifted = self.apart_mm > max(self.match_bound_mm, settings.tolerance_mm / 2)
+        turned = settings.motion == "rigid" and self.apart_deg > max(self.match_bound_deg, settings.tolerance_deg)
+        return trusted and (shifted or turned)
+
+
+def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...]]:
+    """The worst that any finding calls for. The gravest reasons come first."""
+    evidence, bound, tolerance = found.evidence, found.error_bound_mm, settings.tolerance_mm
+    reject, review, notes = [], [], []
+
+    if evidence["overlap"] < _LEAST_OVERLAP:
+        reject.append(f"Today's image shows only {evidence['overlap']:.0%} of the target at the best match.")
+    if evidence["target_seen"] < _LEAST_OVERLAP:
+        review.append(f"The planning image shows only {evidence['target_seen']:.0%} of the target.")
+    if found.on_edge:
+        review.append(
+            f"The best match lies at the edge of the search ({settings.search_mm:g} mm), so a better one may lie "
+            "beyond it. Widen the search or give an initial transform."
+        )
+    if found.clearly_better(settings):
+        wrong = found.apart_mm - found.match_bound_mm > tolerance
+        wrong |= settings.motion == "rigid" and found.apart_deg - found.match_bound_deg > settings.tolerance_deg
+        (reject if wrong else notes).append(
+            f"A clearly better alignment exists, {found.apart_mm:.1f} mm and {found.apart_deg:.1f} degrees away."
+        )
+    if bound > tolerance:
+        hopeless = bound > _REJECT_FACTOR * max(tolerance, Settings.tolerance_mm)
+        (reject if hopeless else review).append(
+            f"The error may be as large as {bound:.1f} mm, over the tolerance of {tolerance:g} mm."
+        )
+        notes += _causes(found, settings)
+    elif found.unfamiliar:
+        names = ", ".join(name.replace("_", " ") for name in found.unfamiliar)
+        review.append(f"The evidence is unlike what the bound was calibrated on ({names}), so the bound may not hold.")
+
+    if found.apart_deg > np.clip(found.match_bound_deg, settings.tolerance_deg, 1.5 * settings.tolerance_deg):
+        review.append(
+            f"The images suggest a further rotation of {found.apart_deg:.1f} degrees, over the tolerance of "
+            f"{settings.tolerance_deg:g} degrees."
+        )
+    elif settings.motion == "rigid" and found.rotation_bound_deg > settings.tolerance_deg and not reject:
+        notes.append(f"The rotation is not determined: it may be off by {found.rotation_bound_deg:.0f} degrees.")
+
+    if reject or review:
+        return Verdict.REJECT if reject else Verdict.REVIEW, (*reject, *review, *notes)
+    return Verdict.ACCEPT, (f"The error is within {bound:.1f} mm, inside the tolerance of {tolerance:g} mm.", *notes)
+
+
+def _causes(found: Findings, settings: Settings) -> list[str]:
+    """Why the bound is wide. These explain it; they do not decide anything."""
+    evidence = found.evidence
+    causes = [
+        (
+            found.apart_mm > settings.tolerance_mm / 3 and not found.clearly_better(settings),
+            f"The search's best match lies {found.apart_mm:.1f} mm from this result.",
+        ),
+        (evidence["peak_height"] < 5, "The match is weak: it stands little above what chance gives."),
+        (evidence["rival_share"] > 0.8, "Another alignment fits almost as well."),
+        (evidence["switches"] > 0.1, f"{evidence['switches']:.0%} of bootstrap replicates chose another alignment."),
+        (
+            evidence["shift_spread_mm"] > settings.tolerance_mm / 3,
+            "The images pin the position down poorly in at least one direction.",
+        ),
+        (evidence["backward_mm"] > 1, "Registering the other way round gives a different answer."),
+        (evidence["agreeing_parts"] < 0.5, "Much of the target looks different today: shadow, gas or deformation."),
+        (_LEAST_OVERLAP <= evidence["overlap"] < 0.8, f"Today's image shows {evidence['overlap']:.0%} of the target."),
+    ]
+    return [sentence for applies, sentence in causes if applies]
+
+
+def _joined(bound: float, apart: float) -> float:
+    """The 95 % bound for a transform that lies `apart` from one with `bound`.
+
+    The match errs in any direction, so little of its error adds to a large gap. This form follows the 95th percentile
+    of the noncentral chi distribution closely, from above.
+    """
+    return float(np.sqrt(bound**2 + apart**2 + 1.4 * bound * apart))

@@ -1,0 +1,62 @@
+"""Two images and a target, checked against each other and made ready."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.image import Image
+from USRegQALib.imaging.region import Region
+from USRegQALib.imaging.resample import outline_lps
+from USRegQALib.imaging.scan import Scan
+from USRegQALib.imaging.target import Target
+from USRegQALib.registration.reference import Reference
+from USRegQALib.settings import Settings
+
+_MOST_TILT_DEG = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    reference: Reference
+    moving: Scan
+    start: Array
+    """The pose of the initial or assessed transform."""
+
+    @classmethod
+    def of(
+        cls, fixed: Image, moving: Image, target: Target | None, initial: ArrayLike | None, settings: Settings
+    ) -> "Pair":
+        scan, other = Scan.of(fixed, "fixed image", moving), Scan.of(moving, "moving image", fixed)
+        if fixed.dimensions != moving.dimensions:
+            raise InputError(
+                f"The fixed image is {fixed.dimensions}D and the moving image is {moving.dimensions}D: "
+                "both must be slices or both volumes."
+            )
+        region = Region.of(scan, target, settings.margin_mm)
+        start = region.pose(np.eye(4) if initial is None else rigid.checked(initial, "The transform"))
+        _check_placing(region, moving, start, settings.search_mm)
+        return cls(Reference(scan, region, settings.motion, settings.seed), other, start)
+
+
+def _check_placing(region: Region, moving: Image, start: Array, reach_mm: float) -> None:
+    n = region.dimensions
+    if n == 2:
+        normal = np.cross(*moving.voxel_axes_mm.T[moving.size > 1])
+        tilt_deg = np.degrees(np.arccos(min(abs(normal @ start[:3, 2]) / np.linalg.norm(normal), 1)))
+        if tilt_deg > _MOST_TILT_DEG:
+            raise InputError(
+                f"The two slices are tilted by {tilt_deg:.0f} degrees against each other, with any transform given: "
+                "slices can be registered only within one plane."
+            )
+    outline = rigid.apply(np.linalg.inv(start), outline_lps(moving))[:, :n]
+    low, high = region.low_mm[:n], (region.low_mm + (region.size - 1) * region.spacing_mm)[:n]
+    gap_mm = np.maximum(outline.min(axis=0) - high, low - outline.max(axis=0)).max()
+    if gap_mm > reach_mm / 2:
+        raise InputError(
+            f"The images do not overlap: the moving image lies {gap_mm:.0f} mm or more from the target. "
+            "Check that they share a frame, or give an initial transform."
+        )

@@ -1,0 +1,77 @@
+"""The fixed image and its target, prepared once for any number of moving images."""
+
+from functools import cached_property
+
+import numpy as np
+
+from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.region import Region
+from USRegQALib.imaging.scan import Scan
+from USRegQALib.imaging.volume import Volume
+from USRegQALib.registration.descriptor import describe, lattice_values
+from USRegQALib.registration.samples import Samples, draw_points, read_samples
+
+VOXELS_3D = 20_000
+SHARE_2D = 0.35
+"""Shams's sample sizes: a number of voxels in 3D, and a share of the region's pixels in 2D."""
+
+CONTEXT = 4
+"""Lattice points of surroundings that the region's descriptors are given."""
+
+
+class Reference:
+    """Each part is made when it is first needed, from the seed alone, so the order of use changes nothing."""
+
+    def __init__(self, scan: Scan, region: Region, motion: str = "rigid", seed: int = 0) -> None:
+        self.scan, self.region, self.motion, self.seed = scan, region, motion, seed
+
+    def rng(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *purpose])
+
+    @cached_property
+    def voxel_mm(self) -> float:
+        """The fixed image's smallest spacing: Shams's tau."""
+        return float(self.scan.image.spacing_mm[self.scan.image.size > 1].min())
+
+    @cached_property
+    def samples(self) -> Samples:
+        """Intensities, for Shams's registration."""
+        region, image = self.region, self.scan.image
+        spacing_mm = image.spacing_mm[image.size > 1]
+        count = VOXELS_3D
+        if region.dimensions == 2:
+            count = max(int(SHARE_2D * np.count_nonzero(region.mask) * region.spacing_mm**2 / spacing_mm.prod()), 500)
+        points = draw_points(region, count, self.rng(0))
+        step_mm = float(np.median(spacing_mm))
+        return _enough(read_samples(self.scan.volume, region.frame_to_lps, points, region, self.motion, step_mm))
+
+    @cached_property
+    def descriptors(self) -> Volume:
+        """Around the region, in its frame."""
+        index_to_frame, size = self.region.lattice(CONTEXT)
+        values = lattice_values(self.scan, self.region.frame_to_lps @ index_to_frame, size)
+        described = describe(values, self.region.dimensions)
+        return Volume.of(described, Grid(index_to_frame)).seen_in(np.isfinite(values))
+
+    @cached_property
+    def template(self) -> Array:
+        """[channel, k, j, i]: the descriptors on the region's own lattice, zero outside the region."""
+        inner = [slice(CONTEXT, -CONTEXT) if axis < self.region.dimensions else slice(None) for axis in (2, 1, 0)]
+        return self.descriptors.voxels[:, *inner] * self.region.mask
+
+    @cached_property
+    def descriptor_samples(self) -> Samples:
+        """Always with a free rotation: even a plain shift is best measured with the rotation found."""
+        region = self.region
+        points = draw_points(region, int(np.clip(np.count_nonzero(region.mask), 2000, 16_000)), self.rng(1))
+        return _enough(read_samples(self.descriptors, np.eye(4), points, region, "rigid", region.spacing_mm / 2))
+
+
+def _enough(samples: Samples) -> Samples:
+    if len(samples.weights) < 100:
+        raise InputError("The fixed image shows too little of the target: it is too thin, or at the edge of the scan.")
+    if not samples.hessian.any():
+        raise InputError("The fixed image is blank within the target: it has the same value everywhere.")
+    return samples

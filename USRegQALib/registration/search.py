@@ -1,0 +1,78 @@
+"""The exhaustive search: the similarity of the descriptors at every shift, by FFT."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from USRegQALib.arrays import Array
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.scan import Scan
+from USRegQALib.imaging.volume import Volume
+from USRegQALib.registration.descriptor import describe, lattice_values
+from USRegQALib.registration.reference import Reference
+
+_PEAK_RADIUS_MM = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Landscape:
+    start: Array
+    """The pose at the middle of the search."""
+    moving: Volume
+    """The moving image's descriptors, as far as the search reaches."""
+    scores: Array
+    """[k, j, i]: the correlation at each shift of the lattice. Unseen parts count as uncorrelated."""
+    spacing_mm: float
+
+    def distances_mm(self, shift_mm: Array) -> Array:
+        """How far each shift of `scores` is from a given one."""
+        z, y, x = np.ogrid[tuple(slice(-(n // 2), n // 2 + 1) for n in self.scores.shape)]
+        dx, dy, dz = (axis * self.spacing_mm - mm for axis, mm in zip((x, y, z), shift_mm, strict=True))
+        return np.sqrt(dx**2 + dy**2 + dz**2)
+
+    def shift_of(self, pose: Array) -> Array:
+        """A pose's shift from the start, along the frame's axes."""
+        return self.start[:3, :3].T @ (pose[:3, 3] - self.start[:3, 3])
+
+    def peaks(self, count: int, scores: Array | None = None) -> list[Array]:
+        """The poses of the highest points of `scores` (by default the correlation) that lie well apart, best first."""
+        left, poses = (self.scores if scores is None else scores).copy(), []
+        for _ in range(count):
+            index = np.array(np.unravel_index(left.argmax(), left.shape))
+            shift_mm = (index - np.array(left.shape) // 2)[::-1] * self.spacing_mm
+            poses.append(self.start @ rigid.compose(shift_mm))
+            left[self.distances_mm(shift_mm) <= max(_PEAK_RADIUS_MM, 2.5 * self.spacing_mm)] = -np.inf
+        return poses
+
+
+def search(reference: Reference, moving: Scan, start: Array, reach_mm: float) -> Landscape:
+    """Try every shift up to `reach_mm` each way from the pose `start`, along the axes of the region's frame."""
+    region = reference.region
+    reach = int(np.ceil(reach_mm / region.spacing_mm))
+    index_to_frame, size = region.lattice(reach)
+    values = lattice_values(moving, start @ index_to_frame, size)
+    described = describe(values, region.dimensions)
+    volume = Volume.of(described, Grid(start @ index_to_frame)).seen_in(np.isfinite(values))
+    return Landscape(start, volume, _correlate(reference.template, region.mask, described), region.spacing_mm)
+
+
+def _correlate(template: Array, mask: Array, described: Array) -> Array:
+    shifts = np.array(described.shape[1:]) - mask.shape + 1
+    lengths = [fft.next_fast_len(n, real=True) for n in described.shape[1:]]
+
+    def spectra(channels: Array, last: Array) -> Array:
+        # An axis at a time, so that no transform is spent on the rows that padding adds.
+        spectrum = fft.rfft(np.concatenate([channels, last[None]], dtype=np.float32), lengths[2], axis=3)
+        return fft.fft(fft.fft(spectrum, lengths[1], axis=2, overwrite_x=True), lengths[0], axis=1, overwrite_x=True)
+
+    products = spectra(described, np.einsum("c...,c...->...", described, described))
+    fixed = spectra(template, mask)
+    products *= np.conjugate(fixed, out=fixed)
+    both = np.array([products[:-1].sum(axis=0), products[-1]])
+    both = fft.ifft(both, axis=1, overwrite_x=True)[:, : shifts[0]]
+    both = fft.ifft(both, axis=2)[:, :, : shifts[1]]
+    matched, energy = fft.irfft(both, lengths[2], axis=3)[..., : shifts[2]]
+    own = float(np.einsum("ckji,ckji->", template, template))
+    return matched / np.sqrt(own * np.maximum(energy, 0.3 * own) + 1e-12)
