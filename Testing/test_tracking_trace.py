@@ -89,7 +89,7 @@ def test_a_session_without_a_position_is_not_summarised_as_still(entries):
 def test_the_csv_leaves_an_unreliable_frame_without_a_position(session):
     rows = list(csv.DictReader(to_csv(session).splitlines()))
     assert [rows[4][name] for name in ("left_mm", "posterior_mm", "superior_mm", "distance_mm", "state")] == (
-        ["2.0000", "-6.0000", "3.0000", "7.0000", "moved"]
+        ["2.0", "-6.0", "3.0", "7.0", "moved"]
     )
     assert [rows[3][name] for name in ("left_mm", "distance_mm", "reasons")] == ["", "", "No match."]
     assert [row["reference"] for row in rows] == list("0000001111")

@@ -19,6 +19,7 @@ _HOMES = {
     "Settings": "settings",
     "Verdict": "result",
     "assess": "engine",
+    "open_sequence": "io.sequence",
     "read_image": "io.images",
     "read_result": "io.result_file",
     "read_target": "io.targets",

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from USRegQALib.errors import InputError
-from USRegQALib.imaging.geometry import Fan, Grid
+from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.atomic import whole_file
+from USRegQALib.io.fan import FanLayout, read_fan
 from USRegQALib.io.reading import InputWarning, PathLike
 from USRegQALib.io.stored import Stored, checked_spacing
 
@@ -18,20 +19,22 @@ _PICTURES = {"PNG": (".png",), "JPEG": (".jpg", ".jpeg"), "BMP": (".bmp",), "TIF
 _WRITTEN = (".nrrd", ".mha", ".nii", ".nii.gz")
 
 
-def read_image(path: PathLike, spacing_mm: ArrayLike | None = None, fan: Fan | PathLike | None = None) -> Image:
+def read_image(path: PathLike, spacing_mm: ArrayLike | None = None, fan: PathLike | None = None) -> Image:
     """Read NRRD, MetaImage, NIfTI, a picture, a DICOM file or a folder of DICOM slices, in grey.
 
     `spacing_mm`, one value or one for each axis in (i, j, k) order, takes the place of the file's, and is needed
-    where the file has none. With `fan` (a geometry, or the file that describes it), the voxels are a swept probe's
-    samples before scan conversion.
+    where the file has none. With `fan`, a fan description's path, it holds a probe's samples before scan conversion.
     """
-    if fan is not None and spacing_mm is not None:
-        raise InputError("Give a spacing or a fan geometry, not both.")
     stored = read_stored(Path(path), slice_spacing_given=fan is not None or np.shape(spacing_mm) == (3,))
-    if fan is not None:
-        from USRegQALib.io.fan import read_fan
+    return placed(path, stored, spacing_mm, None if fan is None else read_fan(fan))
 
-        return Image(stored.voxels, fan if isinstance(fan, Fan) else read_fan(fan))
+
+def placed(path: PathLike, stored: Stored, spacing_mm: ArrayLike | None, fan: FanLayout | None) -> Image:
+    """What the file at `path` holds, where the file or the user says that it lies."""
+    if fan is not None:
+        if spacing_mm is not None:
+            raise InputError("Give a spacing or a fan geometry, not both.")
+        return fan.place(stored.voxels)
     grid = _own_grid(path, stored) if spacing_mm is None else _respaced(path, stored, spacing_mm)
     return Image(stored.voxels, grid, stored.tissue, stored.patient_axes)
 
@@ -76,13 +79,13 @@ def _own_grid(path: PathLike, stored: Stored) -> Grid:
         raise InputError(f"{path} {doubt}: give the spacing in mm (--spacing, or spacing_mm in Python).")
     if stored.unplaced or (flat and stored.unit_spacing):
         message = f"{path} is taken to have 1 mm voxels, as it says. If that is a placeholder, give the real spacing."
-        warnings.warn(message, InputWarning, stacklevel=3)
+        warnings.warn(message, InputWarning, stacklevel=4)
     return stored.grid
 
 
 def _respaced(path: PathLike, stored: Stored, spacing_mm: ArrayLike) -> Grid:
     if not stored.square_pixels and np.size(spacing_mm) == 1:
         message = f"{path} says that its pixels are not square, but one spacing was given for both axes."
-        warnings.warn(message, InputWarning, stacklevel=3)
+        warnings.warn(message, InputWarning, stacklevel=4)
     scale = checked_spacing(spacing_mm, stored.axes) / stored.grid.spacing_mm
     return Grid(stored.grid.index_to_lps @ np.diag([*scale, 1]))

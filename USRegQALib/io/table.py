@@ -47,6 +47,9 @@ class Row:
         return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", unicodedata.normalize("NFC", self.text(column))).split())
 
     def millimetres(self, column: str) -> float | None:
+        return self.number(column, "millimetres")
+
+    def number(self, column: str, unit: str) -> float | None:
         """The cell's number, or None where it has none. A decimal comma is read unless it could mark thousands."""
         text = unicodedata.normalize("NFKC", self.text(column)).replace("\N{MINUS SIGN}", "-").lower()
         if text in _NO_VALUE:
@@ -54,7 +57,7 @@ class Row:
         said = f"{self.where}: {column} is {self.text(column)[:40]!r}"
         match = _NUMBER.fullmatch(text)
         if not match or not math.isfinite(value := float(match["digits"].replace(",", "."))):
-            raise InputError(f"{said}, not a number of millimetres such as -2.5.")
+            raise InputError(f"{said}, not a number of {unit} such as -2.5.")
         if self.separator != ";" and _MAYBE_THOUSANDS.fullmatch(match["digits"]):
             raise InputError(f"{said}, whose comma may mark decimals or thousands: write it with a decimal point.")
         return value

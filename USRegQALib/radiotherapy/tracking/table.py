@@ -1,11 +1,9 @@
 """A trace as columns, for the CSV file and Slicer's table alike."""
 
-import csv
-import io
-
 import numpy as np
 
 from USRegQALib.imaging import rigid
+from USRegQALib.io.csv_out import csv_text
 from USRegQALib.radiotherapy.tracking.trace import Trace
 
 Cell = float | int | str | None
@@ -37,12 +35,8 @@ def columns(trace: Trace) -> dict[str, list[Cell]]:
 
 
 def to_csv(trace: Trace) -> str:
-    table, text = columns(trace), io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(table)
-    for row in zip(*table.values(), strict=True):
-        writer.writerow([f"{cell:.4f}" if isinstance(cell, float) else cell for cell in row])
-    return text.getvalue()
+    table = columns(trace)
+    return csv_text(list(table), zip(*table.values(), strict=True))
 
 
 def _rotations_deg(trace: Trace) -> list[Cell]:

@@ -1,0 +1,71 @@
+"""Frames over time from a file or a folder, read one at a time. Each format's code loads only when it is needed."""
+
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
+from USRegQALib.io.fan import read_fan
+from USRegQALib.io.images import format_of
+from USRegQALib.io.reading import PathLike
+from USRegQALib.io.sequence.frames import Placing, Recording
+from USRegQALib.io.sequence.header import not_a_sequence
+from USRegQALib.io.sequence.packed import READERS, open_packed
+from USRegQALib.settings import checked_number
+
+
+def open_sequence(
+    path: PathLike,
+    spacing_mm: ArrayLike | None = None,
+    *,
+    fan: PathLike | None = None,
+    calibration: PathLike | None = None,
+    image_frame: bool = False,
+    frame_rate_hz: float | None = None,
+) -> Recording:
+    """Open a .seq.nrrd, a 4D NIfTI or MetaImage, a PLUS sequence, a DICOM cine or a folder of frames.
+
+    `spacing_mm` and `fan` are `read_image`'s. Frames that carry the probe's poses need its `calibration`, a PLUS
+    configuration file, or else `image_frame`, which ignores the poses. `frame_rate_hz` replaces the time stamps.
+    """
+    path = Path(path)
+    placing = Placing(spacing_mm, None if fan is None else read_fan(fan))
+    kind = format_of(path)
+    if kind in READERS:
+        recording = open_packed(path, kind, placing, calibration, image_frame)
+    elif kind != "DICOM":
+        raise not_a_sequence(path)
+    elif calibration is not None:
+        raise InputError(f"A probe calibration applies to PLUS sequences, and {path} is not one.")
+    elif path.is_dir():
+        from USRegQALib.io.sequence.folder import open_folder
+
+        recording = open_folder(path, placing)
+    else:
+        from USRegQALib.io.sequence.cine import open_cine
+
+        recording = open_cine(path, placing)
+    if frame_rate_hz is not None:
+        rate_hz = checked_number("The frame rate", frame_rate_hz, Real, 0.001, 10_000)
+        return replace(recording, stamps_s=np.arange(recording.count) / rate_hz)
+    if recording.stamps_s is not None:
+        _check_stamps(path, recording.stamps_s, recording.count)
+    return recording
+
+
+def _check_stamps(path: Path, stamps_s: Array, count: int) -> None:
+    problem = ""
+    if len(stamps_s) != count:
+        problem = f"has {len(stamps_s)} time stamps for {count} frames"
+    elif not (usable := abs(stamps_s) < 1e12).all():
+        problem = f"has no usable time stamp for frame {usable.argmin()}"
+    elif (backwards := np.diff(stamps_s) < 0).any():
+        problem = f"has time stamps that run backwards at frame {backwards.argmax() + 1}"
+    elif count > 1 and stamps_s[-1] == stamps_s[0]:
+        problem = "gives every frame the same time"
+    if problem:
+        raise InputError(f"{path} {problem}: give the frame rate instead (--frame-rate, or frame_rate_hz in Python).")
