@@ -64,7 +64,7 @@ def patient(number: int, difficulty: float, swept: bool = True) -> Patient:
     inside = _step(-outside_mm / np.float32(rng.uniform(0.8, 2) + 2 * difficulty))
 
     # A slice holds far less evidence than a volume, so its anatomy fades less.
-    vivid = np.float32((1 - (0.86 if swept else 0.6) * difficulty) * rng.uniform(0.85, 1.15))
+    vivid = np.float32(((1.25 - 1.05 * difficulty) if swept else (1.7 - 1.1 * difficulty)) * rng.uniform(0.85, 1.15))
     fine, medium = noise(rng, shape, rng.uniform(0.9, 1.8)), broad(rng.uniform(2.2, 4.5))
     texture = np.float32(rng.uniform(1.2, 2.6)) * fine + np.float32(rng.uniform(1.2, 2.8)) * medium
     echo = texture * (1 + np.float32(rng.uniform(0, 0.5)) * (1 - inside)) - np.float32(rng.uniform(2, 9)) * inside

@@ -67,7 +67,7 @@ class Probe:
             int(rng.integers(2**32)),
             blur,
             clutter_db=rng.uniform(0.6, 1.2) * (0.8 + 2.4 * difficulty),
-            shadow_db=rng.uniform(0.5, 1.3) * (5 + 16 * difficulty),
+            shadow_db=rng.uniform(0.5, 1.3) * (5 + 22 * difficulty),
             speckle=min(1.0, rng.uniform(0.5, 1.4)),
             gain_db=rng.normal(0, 3),
             range_db=rng.uniform(42, 62),

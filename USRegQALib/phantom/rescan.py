@@ -75,7 +75,7 @@ def _anatomy(source: Image, number: int, tier: str) -> _Anatomy:
     inner = np.clip(2 * smooth(seen.view(np.uint8), 2.5 / spacing) - 1, 0, 1) * seen
     shape = tuple(size[::-1])
     echo = inner * np.nan_to_num(real) + (1 - inner) * 0.4 * noise(rng, shape, rng.uniform(1.2, 2.5) / spacing)
-    contrast_db = rng.uniform(6, 9) * (1 - (0.86 if n == 3 else 0.72) * difficulty)
+    contrast_db = rng.uniform(10, 14) * np.exp(-(1.8 if n == 3 else 1.55) * difficulty)
     return _Anatomy(number, n, difficulty, Volume.of(np.float32(contrast_db) * echo, grid), radii)
 
 
