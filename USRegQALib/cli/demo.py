@@ -21,7 +21,6 @@ def run(arguments: argparse.Namespace) -> None:
 
     from USRegQALib.cli import outcome
     from USRegQALib.engine import register
-    from USRegQALib.imaging import rigid
     from USRegQALib.io.atomic import whole_files
     from USRegQALib.io.images import write_image
     from USRegQALib.phantom.demo import demo_case
@@ -37,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
         for role, path in images.items():
             write_image(path, getattr(case, role))
         outcome.save(staging, Pair(case.fixed, case.moving, case.target), result, couch, images)
-    error_mm, error_deg = rigid.difference(result.fixed_to_moving, case.fixed_to_moving, result.centre_lps)
+    error_mm, error_deg = case.error(result.fixed_to_moving)
     print(
         f"A simulated prostate with known motion. The result is {error_mm:.2f} mm and {error_deg:.1f} degrees from it."
     )

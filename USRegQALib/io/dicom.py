@@ -34,7 +34,7 @@ def grey_frames(path: PathLike, header: Dataset, indices: Iterable[int] | None =
         syntax = header.file_meta.TransferSyntaxUID
         if not _decodable(syntax):
             raise InputError(
-                f"{path} is compressed as {syntax.name}, which cannot be decoded here: export it uncompressed."
+                f"{path} is compressed as {syntax.name}, which no installed package decodes: export it uncompressed."
             )
         source = pydicom.dcmread(path) if syntax.is_deflated else path
         colours = header.PhotometricInterpretation

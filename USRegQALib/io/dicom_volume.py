@@ -124,6 +124,9 @@ def _stack(path: Path, slices: list[tuple[Dataset, int]]) -> _Stack:
     locations = each("", "SliceLocation")
     if locations is not None and np.ptp(locations):
         return _sorted_stack(path, np.outer(locations, (0, 0, 1)), axes, False)
+    numbers = each("", "InstanceNumber")
+    if numbers is not None and np.diff(numbers).max(initial=0) > 1:
+        raise InputError(f"The slices of {path} have no positions, and their numbers have a gap: one may be missing.")
     return _Stack(np.arange(len(slices)), axes, np.zeros(3), _stated_step(slices[0][0], axes), False)
 
 

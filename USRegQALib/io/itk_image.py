@@ -3,7 +3,9 @@
 import gzip
 import math
 import os
+import zlib
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,11 +18,13 @@ from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image, to_grey
 from USRegQALib.io.reading import quiet_libraries, reading
 from USRegQALib.io.stored import Stored, check_size, not_a_volume
-from USRegQALib.io.text_header import NRRD_SUFFIXES, TextHeader, read_text_header
+from USRegQALib.io.text_header import TextHeader, read_text_header
 
 _IMAGE_IO = {"NRRD": "NrrdImageIO", "MetaImage": "MetaImageIO", "NIfTI": "NiftiImageIO"}
 _MM_PER_UNIT = {"mm": 1.0, "": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "micron": 0.001, "microns": 0.001}
+_STORED_AS = {"bool": "uint8", "float16": "float32"}
 _MAX_DEFLATE_RATIO = 1032
+_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 # The one free-text entry that ITK keeps in all three formats.
 _NOTES, _NO_PATIENT_AXES = "ITK_FileNotes", "USRegQA: no patient axes"
 
@@ -60,8 +64,10 @@ def read_itk_components(path: Path, kind: str) -> tuple[Stored, Mapping[str, str
         if components > 4 and "Segment0_ID" not in fields:
             raise InputError(f"{path} has {components} values a voxel, so it is neither grey nor colour.")
         check_size(path, size, components)
-        _check_whole(path, header, fields, math.prod(size) * components * _value_bytes(reader))
-        with quiet_libraries():
+        if not _is_whole(path, header, fields, math.prod(size) * components * _value_bytes(reader)):
+            raise InputError(f"{path} is cut short or damaged: it does not hold the voxels that its header promises.")
+        # Only the NIfTI library has more to say, and muting makes threads take turns.
+        with quiet_libraries() if kind == "NIfTI" else nullcontext():
             image = reader.Execute()
         voxels = sitk.GetArrayFromImage(image).reshape(*(*size, 1, 1)[2::-1], components)
         if voxels.dtype.kind == "c":
@@ -93,9 +99,6 @@ def write_itk(path: Path, kind: str, image: Image, grid: Grid) -> None:
         read_itk_components(path, kind)
     except (RuntimeError, InputError) as error:
         raise OSError(f"{path.name} could not be written whole; the disk may be full") from error
-
-
-_STORED_AS = {"bool": "uint8", "float16": "float32"}
 
 
 def _nrrd(fields: Mapping[str, str], _: tuple[int, ...]) -> _Claims:
@@ -134,26 +137,27 @@ def _value_bytes(reader: sitk.ImageFileReader) -> int:
     return sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
 
 
-def _check_whole(path: Path, header: TextHeader | None, fields: Mapping[str, str], voxel_bytes: int) -> None:
-    """ITK allocates whatever a header asks for, and reads a NIfTI or compressed MetaImage that was cut short."""
+def _is_whole(path: Path, header: TextHeader | None, fields: Mapping[str, str], voxel_bytes: int) -> bool:
+    """ITK allocates whatever a header asks for, and reads a damaged NIfTI or compressed MetaImage without an error."""
     if header is None:
-        needed = (
-            int(float(fields["vox_offset"]))
-            + math.prod(int(fields[f"dim[{axis}]"]) for axis in range(1, int(fields["dim[0]"]) + 1))
-            * int(fields["bitpix"])
-            // 8
-        )
+        values = math.prod(int(fields[f"dim[{axis + 1}]"]) for axis in range(int(fields["dim[0]"])))
+        needed = float(fields["vox_offset"]) + values * int(fields["bitpix"]) // 8
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
-            present = stream.seek(0, os.SEEK_END)
-    else:
-        present = header.data_path.stat().st_size - header.data_offset
-        encoding = fields.get("encoding", "raw") if path.suffix.lower() in NRRD_SUFFIXES else ""
-        packed = encoding not in ("raw", "") or fields.get("CompressedData", "").lower() == "true"
-        needed = (
-            max(voxel_bytes // _MAX_DEFLATE_RATIO, int(fields.get("CompressedDataSize", 0))) if packed else voxel_bytes
-        )
-    if present < needed:
-        raise InputError(f"{path} is cut short: it holds fewer voxels than its header says.")
+            return stream.seek(0, os.SEEK_END) >= needed
+    if fields.get("CompressedData", "").lower() == "true":
+        return _inflates_to(header, voxel_bytes)
+    # The NRRD library does check what it inflates.
+    most_per_byte = 1 if fields.get("encoding", "raw") == "raw" else _MAX_DEFLATE_RATIO
+    return (header.data_path.stat().st_size - header.data_offset) * most_per_byte >= voxel_bytes
+
+
+def _inflates_to(header: TextHeader, voxel_bytes: int) -> bool:
+    inflater, total = zlib.decompressobj(_ZLIB_OR_GZIP), 0
+    with header.data_path.open("rb") as stream:
+        stream.seek(header.data_offset)
+        while total <= voxel_bytes and not inflater.eof and (packed := stream.read(2**15)):
+            total += len(inflater.decompress(packed))
+    return inflater.eof and total == voxel_bytes
 
 
 def _grid(image: sitk.Image, mm_per_unit: float) -> Grid:

@@ -7,6 +7,7 @@ from io import BytesIO
 import numpy as np
 import PIL.Image
 from PIL import ImageDraw, ImageFont
+from scipy.ndimage import uniform_filter
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.geometry import Grid
@@ -15,9 +16,10 @@ from USRegQALib.imaging.resample import outline_lps, resample, target_mask
 from USRegQALib.imaging.target import Box, Target
 from USRegQALib.result import Result
 
-LEGEND = "Magenta: plan. Green: today. Grey: they agree. Yellow: the planned target."
+LEGEND = "Magenta: plan. Green: today. Grey: they agree. Yellow: planned target. Shading evened out."
 _PIXELS = 320
 _SURROUND_MM = 15.0
+_SHADING_MM = 25.0
 _OUTLINE = (255, 221, 0)
 _LETTERS = ("RL", "AP", "IS")
 # The directions across and down each view, as radiologists and Slicer show them.
@@ -46,10 +48,10 @@ def overlay_views(
     for name, (across, down) in _planes(result).items():
         corner = result.centre_lps - (across + down) * pixel_mm * (_PIXELS - 1) / 2
         grid = Grid.of(pixel_mm, corner, np.column_stack([across, down, np.cross(across, down)]))
-        (plan,) = _windowed(resample(fixed, grid, size))
-        today = _windowed(
-            np.concatenate([resample(moving, grid, size, each) for each in (before, result.fixed_to_moving)])
-        )
+        plan = _levelled(resample(fixed, grid, size)[0], pixel_mm)
+        today = [
+            _levelled(resample(moving, grid, size, each)[0], pixel_mm) for each in (before, result.fixed_to_moving)
+        ]
         blends = np.stack(np.broadcast_arrays(plan, today, plan), axis=-1)
         if target is not None:
             blends[:, _edge(target_mask(target, grid, size)[0])] = _OUTLINE
@@ -106,14 +108,18 @@ def _half_width_mm(fixed: Image, target: Target | None, centre_lps: Array) -> fl
     return min(whole_mm, (lengths * target.spacing_mm).max() / 2 + _SURROUND_MM)
 
 
-def _windowed(values: Array) -> Array:
-    """Stretch what was seen over 0 to 255, so that a change of gain does not tint the blend."""
-    finite = values[np.isfinite(values)]
-    seen = finite[finite > finite.min(initial=np.inf)]
-    if not seen.size:
+def _levelled(values: Array, pixel_mm: float) -> Array:
+    """Brightness against its surroundings, 0 to 255, so that colour shows misalignment rather than gain or shading."""
+    seen = np.isfinite(values)
+    bright = np.where(seen, values - values.min(where=seen, initial=np.inf), 0)
+    if not bright.any():
         return np.zeros(values.shape, np.uint8)
-    low, high = np.percentile(seen, (1, 99.5))
-    return np.nan_to_num(np.clip((values - low) * (255 / ((high - low) or 1)), 0, 255)).astype(np.uint8)
+    total, weight = bright, (bright > 0).astype(np.float32)
+    for _ in range(2):
+        total, weight = (uniform_filter(each, max(3, round(_SHADING_MM / pixel_mm))) for each in (total, weight))
+    # A share of the overall mean keeps a dark bladder or shadow dark.
+    level = 0.7 * total / np.maximum(weight, 1e-3) + 0.3 * bright[bright > 0].mean()
+    return np.clip(160 * bright / level - 45, 0, 255).astype(np.uint8)
 
 
 def _edge(mask: Array) -> Array:

@@ -5,7 +5,7 @@ import os
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,14 +50,14 @@ def reading(path: PathLike, kind: str) -> Iterator[None]:
 @contextmanager
 def quiet_libraries() -> Iterator[None]:
     """Mute the process's stderr, to which ITK's C libraries print directly. Threads take turns, so keep it short."""
-    with _stderr_lock, Path(os.devnull).open("wb") as nowhere:
-        saved = os.dup(_STDERR)
-        try:
+    with _stderr_lock, ExitStack() as undo:
+        # A windowed program on Windows has no stderr to mute.
+        with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+            saved = os.dup(_STDERR)
+            undo.callback(os.close, saved)
+            undo.callback(os.dup2, saved, _STDERR)
             os.dup2(nowhere.fileno(), _STDERR)
-            yield
-        finally:
-            os.dup2(saved, _STDERR)
-            os.close(saved)
+        yield
 
 
 def small_file(path: PathLike) -> bytes:

@@ -37,14 +37,14 @@ def read_target(path: PathLike, fixed: Image, segment: str | None = None) -> Tar
 
 def _label(path: Path, voxels: Array, label: str | None) -> Array:
     if label is None:
-        return (voxels != 0) & (voxels == voxels) if voxels.dtype.kind == "f" else voxels != 0
+        return (voxels > 0) | (voxels < 0)  # NaN is neither.
     if not str(label).isdecimal():
         raise InputError(f"{path} has no named segments: give a label's number, not {label!r}.")
     return voxels == int(label)
 
 
 def _geometry(path: Path, mask: Stored, fixed: Image) -> Geometry:
-    if mask.voxels.shape == fixed.voxels.shape and (mask.doubt or mask.unplaced):
+    if mask.voxels.shape == fixed.voxels.shape and (mask.doubt or mask.unplaced or _respaced(mask.grid, fixed)):
         return fixed.geometry
     if mask.doubt:
         sizes = [" x ".join(map(str, each.voxels.shape[::-1])) for each in (mask, fixed)]
@@ -55,6 +55,12 @@ def _geometry(path: Path, mask: Stored, fixed: Image) -> Geometry:
         # Drawn on the picture before it had a spacing, and cropped: its coordinates count the picture's pixels.
         return mask.grid.moved(fixed.geometry.index_to_lps)
     return mask.grid
+
+
+def _respaced(grid: Grid, fixed: Image) -> bool:
+    """Whether `fixed` lies on this grid but for its spacing, as it does once the user has corrected that."""
+    scaled = grid.index_to_lps @ np.diag([*(fixed.spacing_mm / grid.spacing_mm), 1])
+    return isinstance(fixed.geometry, Grid) and np.allclose(scaled, fixed.geometry.index_to_lps, atol=1e-4)
 
 
 def _read_segment(path: Path, wanted: str | None) -> Stored:

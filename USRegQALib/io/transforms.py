@@ -55,13 +55,18 @@ def write_transform(path: PathLike, fixed_to_moving: ArrayLike, dimensions: int 
 
 
 def _itk(path: Path, text: str) -> sitk.Transform:
-    # ITK takes a text file that was cut short for the identity, and reads only the first of a bare list of transforms.
+    # ITK fills in what is missing from a file that was cut short, and reads only the first of a list of transforms.
     kinds = re.findall(r"^\s*Transform\s*:\s*(\w+)", text, re.MULTILINE)
     parts = [kind for kind in kinds if not kind.startswith("CompositeTransform")]
     if text and (not parts or len(re.findall(r"^\s*(?:Fixed)?Parameters\s*:", text, re.MULTILINE)) != 2 * len(parts)):
         raise ValueError("parameters are missing")
     if len(parts) == len(kinds) > 1:
         raise InputError(f"{path} lists {len(parts)} separate transforms: save one, or a composite.")
+    if path.suffix.lower() == ".mat":
+        from scipy.io import loadmat
+
+        if "fixed" not in loadmat(path):
+            raise ValueError("the rotation centre is missing")
     with quiet_libraries():
         return sitk.ReadTransform(str(path))
 
