@@ -71,11 +71,16 @@ def centre_of(mask: Image) -> Array:
     return mask.geometry.to_lps(np.argwhere(mask.voxels).mean(axis=0)[::-1])
 
 
-@lru_cache(maxsize=1)
-def _planning(who: pelvis.Patient, dimensions: int, spacing_mm: float | None) -> tuple[Array, Image, Image]:
+def in_room(who: pelvis.Patient, dimensions: int, spacing_mm: float | None) -> tuple[Array, Image]:
+    """The transform from the phantom's frame to the room's, and the mask of the planned gland there."""
     origin = np.random.default_rng([5, who.number]).uniform(-60, 60, 3) * (np.arange(3) < dimensions)
     to_room = rigid.compose(origin) @ (np.eye(4) if dimensions == 3 else _SAGITTAL_TO_PICTURE)
-    fixed = pelvis.scan(who, pelvis.day(who, 0, dimensions == 3)).moved(to_room)
     grid, size = grid_around(origin, _WIDTH_MM, spacing_mm or 1.0, dimensions)
-    target = Image(target_mask(who.gland.moved(to_room), grid, size).view(np.uint8), grid)
-    return to_room, on_grid(fixed, spacing_mm, origin), target
+    return to_room, Image(target_mask(who.gland.moved(to_room), grid, size).view(np.uint8), grid)
+
+
+@lru_cache(maxsize=1)
+def _planning(who: pelvis.Patient, dimensions: int, spacing_mm: float | None) -> tuple[Array, Image, Image]:
+    to_room, target = in_room(who, dimensions, spacing_mm)
+    fixed = pelvis.scan(who, pelvis.day(who, 0, dimensions == 3)).moved(to_room)
+    return to_room, on_grid(fixed, spacing_mm, to_room[:3, 3]), target

@@ -47,6 +47,8 @@ class Probe:
     gain_db: float
     range_db: float
     gamma: float
+    persistence: float = 0.94
+    """Within a fraction: how much of the speckle's amplitude a frame keeps."""
 
     @classmethod
     def draw(
@@ -122,16 +124,19 @@ class Probe:
         power = np.exp(_PER_DB * (echo_db + self.spread(self.clutter_db * self._clutter(rng, knots))))
         power[..., 1:] += (np.diff(interfaces) / np.float32(self.fan.range_step_mm)) ** 2
         power *= self.spread(contact**2 * np.exp(_PER_DB * (self._shading(rng, knots) - loss_db)))
-        power += self.spread(np.exp(_PER_DB * self._haze(rng, knots)))
-        power = smooth(power, self.blur)
+        haze = self.spread(np.exp(_PER_DB * self._haze(rng, knots)))
+        power = smooth(power + haze, self.blur)
 
         field = np.array([noise(rng, self.shape, self.blur) for _ in range(2)])
         if speckle_from is not None:
             moved = self.read(Volume.of(field, self.fan), speckle_from)
-            field = np.where(moved == 0, field, moved)
+            # Where haze drowns the tissue, in a shadow or without contact, the speckle stays with the probe.
+            hazy = np.minimum(haze / power, 1)
+            field = np.sqrt(1 - hazy) * np.where(moved == 0, field, moved) + np.sqrt(hazy) * field[:, ::-1, ::-1, ::-1]
         if frame:
             fresh = np.random.default_rng([self.seed, frame])
-            field = 0.94 * field + 0.34 * np.array([noise(fresh, self.shape, self.blur) for _ in range(2)])
+            renewed = np.array([noise(fresh, self.shape, self.blur) for _ in range(2)])
+            field = np.float32(self.persistence) * field + np.float32((1 - self.persistence**2) ** 0.5) * renewed
         level_db = (np.log(power) + np.float32(self.speckle) * np.log(0.5 * (field**2).sum(axis=0) + 1e-3)) / _PER_DB
         grey = np.clip((level_db + np.float32(self.gain_db)) / np.float32(self.range_db) + np.float32(0.55), 0, 1)
         return Image((255 * grey ** np.float32(self.gamma) + 0.5).astype(np.uint8), self.fan)
