@@ -9,7 +9,8 @@ from made_results import made_result
 
 from USRegQALib import Couch, InputError, Settings, Verdict
 from USRegQALib.imaging import rigid
-from USRegQALib.radiotherapy.couch import POSITIONS, NoCorrection
+from USRegQALib.radiotherapy.couch import NoCorrection
+from USRegQALib.radiotherapy.room import POSITIONS
 
 SHIFT = rigid.compose((3, 4, 5))
 # Where the room's X, Y and Z point in the patient, from picturing each position.
@@ -47,6 +48,7 @@ def test_a_target_left_posterior_and_superior_gives_the_shift_worked_on_paper(po
     correction = Couch(position).correction(made_result(SHIFT, (40, -70, 15)))
     assert shifts(correction) == pytest.approx(expected)
     assert angles(correction) == (0, 0, 0)
+    assert correction.in_words()[0][2].endswith("(patient's right)")
 
 
 @pytest.mark.parametrize(
@@ -95,7 +97,7 @@ def test_every_number_has_its_direction_and_the_convention_is_named():
     result = made_result(rigid.compose((3, 4, 5), (1, 3, -2)), verdict=Verdict.REVIEW)
     correction = Couch("hfs", 6, (0, 0, 0)).correction(result)
     assert [words for _, _, words in correction.in_words()] == [
-        "left",
+        "left (patient's right)",
         "out, away from the gantry",
         "up",
         "anticlockwise seen from above",

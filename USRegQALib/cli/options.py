@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from USRegQALib.errors import InputError
-from USRegQALib.radiotherapy.couch import DEGREES_OF_FREEDOM, FRAME_NOTICE, POSITIONS
+from USRegQALib.radiotherapy.room import DEGREES_OF_FREEDOM, FRAME_NOTICE, POSITIONS
 from USRegQALib.settings import METHODS, MOTIONS, Settings
 
 if TYPE_CHECKING:

@@ -1,8 +1,4 @@
-"""Couch corrections in IEC 61217 room axes. No other code knows those axes.
-
-Seen from the foot of the couch, at couch angle 0: +X is right, +Y toward the gantry and +Z up. Rotations are
-right-handed and compose as Rz(yaw) Rx(pitch) Ry(roll).
-"""
+"""Couch corrections. No other code works in the room's axes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -14,24 +10,11 @@ from scipy.spatial.transform import Rotation
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
+from USRegQALib.radiotherapy.room import CONVENTION, DEGREES_OF_FREEDOM, LPS_TO_ROOM, POSITIONS
 from USRegQALib.result import Result, Verdict
 
-_LPS_TO_ROOM = {
-    "HFS": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
-    "HFP": ((-1, 0, 0), (0, 0, 1), (0, 1, 0)),
-    "FFS": ((-1, 0, 0), (0, 0, -1), (0, -1, 0)),
-    "FFP": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
-}
-POSITIONS = tuple(_LPS_TO_ROOM)
-DEGREES_OF_FREEDOM = (3, 4, 6)
-CONVENTION = "IEC 61217"
-FRAME_NOTICE = (
-    "Stating the patient's position declares that both images are in the treatment room's frame. "
-    "Where their frames differ, give each image's isocentre."
-)
-
 # For each field of a correction: its name, its unit, and the words for a negative and a positive value.
-_AXES = {
+AXES = {
     "lateral_mm": ("Lateral (X)", "mm", "left", "right"),
     "longitudinal_mm": ("Longitudinal (Y)", "mm", "out, away from the gantry", "in, toward the gantry"),
     "vertical_mm": ("Vertical (Z)", "mm", "down", "up"),
@@ -71,8 +54,12 @@ class Correction:
     def in_words(self) -> tuple[tuple[str, str, str], ...]:
         """A row for each axis in use, such as ("Vertical (Z)", "+4.0 mm", "up")."""
         rows = []
-        for field, (name, unit, negative, positive) in list(_AXES.items())[: self.degrees_of_freedom]:
+        for field, (name, unit, negative, positive) in list(AXES.items())[: self.degrees_of_freedom]:
             value = round(getattr(self, field), 1)
+            if field == "lateral_mm" and value:
+                # The room's right is the patient's left as often as not.
+                side = "left" if value * LPS_TO_ROOM[self.position][0][0] > 0 else "right"
+                negative, positive = (f"{word} (patient's {side})" for word in (negative, positive))
             if value:
                 rows.append((name, f"{value:+.1f} {unit}", positive if value > 0 else negative))
             else:
@@ -87,7 +74,7 @@ class Correction:
 
 @dataclass(frozen=True)
 class Couch:
-    """How the patient lies, what the couch can do, and where the isocentre is. See `FRAME_NOTICE`."""
+    """How the patient lies, what the couch can do, and where the isocentre is. See `room.FRAME_NOTICE`."""
 
     position: str
     degrees_of_freedom: int = 3
@@ -126,7 +113,7 @@ class Couch:
         """The move that undoes the result's displacement. Raises `NoCorrection` where none may be offered."""
         verdict = _usable_verdict(result)
         result = self.in_one_frame(result)
-        to_room = np.array(_LPS_TO_ROOM[self.position], float)
+        to_room = np.array(LPS_TO_ROOM[self.position], float)
         undo = Rotation.from_matrix(to_room @ result.fixed_to_moving[:3, :3].T @ to_room.T)
         obstacle = self._obstacle_to_rotation(result)
         used = 3 if obstacle else self.degrees_of_freedom
