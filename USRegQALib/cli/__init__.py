@@ -19,6 +19,8 @@ COMMANDS = {
     "demo": "register a small simulated pair, to see what the results look like",
     "register": "register today's image to the planning image, and judge the result",
     "assess": "judge a transform from another program or from a person",
+    "batch": "register every pair of a manifest, and report on the study",
+    "commission": "test the registration on your own image pair, against tolerances",
 }
 _BAD_INPUT, _STOPPED = 2, 130
 

@@ -1,12 +1,12 @@
 """Pairs of corresponding points, picked in the planning image and in today's."""
 
 from dataclasses import dataclass
-from os import PathLike
 
 import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.io.reading import PathLike, read_json, reading
 from USRegQALib.io.table import read_table
 
 COLUMNS = ("fixed_x", "fixed_y", "fixed_z", "moving_x", "moving_y", "moving_z")
@@ -33,7 +33,7 @@ class Landmarks:
         object.__setattr__(self, "moving_lps", moving)
 
 
-def read_landmarks(path: str | PathLike[str]) -> Landmarks:
+def read_landmarks(path: PathLike) -> Landmarks:
     """A table with one pair a row, under `COLUMNS`."""
     pairs = []
     for row in read_table(path, COLUMNS, _NAMES):
@@ -45,3 +45,16 @@ def read_landmarks(path: str | PathLike[str]) -> Landmarks:
             raise InputError(f"{row.where} has no coordinates.")
         pairs.append(pair)
     return Landmarks(*np.hsplit(np.array(pairs), 2))
+
+
+def _point_list(path: PathLike) -> Array:
+    document = read_json(path)
+    with reading(path, "Slicer point list"):
+        (markup,) = document["markups"]
+        points = markup["controlPoints"]
+        if markup["type"] != "Fiducial" or markup.get("coordinateUnits", "mm") != "mm":
+            raise InputError(f"{path} is not a point list in mm.")
+        if any(point.get("positionStatus", "defined") != "defined" for point in points):
+            raise InputError(f"{path} has a point that was never placed: place it, or remove it from both lists.")
+        signs = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}[markup.get("coordinateSystem", "LPS")]
+        return np.array([point["position"] for point in points], float).reshape(len(points), 3) * signs

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
 from USRegQALib.errors import InputError
+from USRegQALib.io.reading import PathLike
 from USRegQALib.io.table import Row, read_table
 
 REFERENCE_COLUMNS = ("reference_left_mm", "reference_posterior_mm", "reference_superior_mm")
@@ -43,7 +43,7 @@ class BadRow:
     error: str
 
 
-def read_manifest(path: str | PathLike[str], required: Sequence[str] = ()) -> list[Entry | BadRow]:
+def read_manifest(path: PathLike, required: Sequence[str] = ()) -> list[Entry | BadRow]:
     """Every row, in order. `required` names columns that each row must fill besides case, fixed and moving."""
     needed = (*_ALWAYS, *required)
     rows = read_table(path, needed, (*_OPTIONAL, *REFERENCE_COLUMNS, *_ISOCENTRE, *_MOVING_ISOCENTRE))

@@ -8,10 +8,10 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from os import PathLike
 from pathlib import Path
 
 from USRegQALib.errors import InputError
+from USRegQALib.io.reading import PathLike
 
 MAX_ROWS = 100_000
 MAX_BYTES = 32 * 1024**2
@@ -71,7 +71,7 @@ class Row:
         return given or None
 
 
-def read_table(path: str | PathLike[str], required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
+def read_table(path: PathLike, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
     """The rows below the first line that names every required column. Empty rows and other columns are passed over.
 
     Commas, semicolons or tabs separate the cells. Column names match whatever their case and punctuation.

@@ -1,0 +1,1 @@
+"""Commissioning: tests of the registration on a site's own image pair, each against a tolerance."""

@@ -1,0 +1,1 @@
+"""Whole studies: many image pairs from a manifest, and their statistics."""

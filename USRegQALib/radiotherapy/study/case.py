@@ -1,0 +1,140 @@
+"""One case of a batch, from files to result.json. It runs in whichever thread or process the executor picks."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.image import Image
+from USRegQALib.imaging.target import Target
+from USRegQALib.io.images import read_image
+from USRegQALib.io.manifest import Entry
+from USRegQALib.io.provenance import file_hash, versions
+from USRegQALib.io.reading import read_json
+from USRegQALib.io.result_file import result_record, write_record
+from USRegQALib.io.targets import read_target
+from USRegQALib.radiotherapy.couch import Couch
+from USRegQALib.radiotherapy.study.rows import RESULT, CaseRow, folder_name
+from USRegQALib.result import Result
+from USRegQALib.settings import Settings
+
+SUPERSEDED = "superseded.json"
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the cases of one run share."""
+
+    run_id: str
+    """Keeps a long-lived worker from using the planning images that it read for an earlier run."""
+    folder: Path
+    settings: Settings
+    model_hashes: Mapping[str, str]
+    couch_options: Mapping[str, Any]
+    """`Couch`'s fields, for rows that do not give their own."""
+
+
+def run_case(job: Job, entry: Entry) -> CaseRow:
+    """Register the case, unless its stored result came from the same inputs, settings and software."""
+    path = job.folder / folder_name(entry.case) / RESULT
+    try:
+        couch = _couch(job, entry)
+        with _plans_lock:
+            plan = _plan(job.run_id, entry.fixed, entry.target, entry.spacing_mm)
+        hashes = {**plan.hashes(), "moving": file_hash(entry.moving), **job.model_hashes}
+        initial = couch.initial if couch else None
+        setup = {"spacing_mm": entry.spacing_mm, "initial_lps": None if initial is None else initial.tolist()}
+        origin = {"input_hashes": hashes, "settings": asdict(job.settings), "versions": versions(), "batch": setup}
+        if record := _stored(path, origin, couch):
+            return CaseRow.of(entry, record, reused=True)
+        _set_aside(path)
+
+        from USRegQALib.engine import register
+
+        fixed, target = plan.images()
+        moving = read_image(entry.moving, entry.spacing_mm)
+        result = register(fixed, moving, target, initial=initial, **asdict(job.settings))
+        record = result_record(result, hashes) | origin | (couch.stored(result) if couch else {})
+        write_record(path, record)
+        return CaseRow.of(entry, record, reused=False)
+    except Exception as error:  # Whatever stops one case must not stop the others.
+        return failed(job, entry, error)
+
+
+def failed(job: Job, entry: Entry, error: BaseException) -> CaseRow:
+    with suppress(OSError):
+        _set_aside(job.folder / folder_name(entry.case) / RESULT)
+    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return CaseRow.failed(entry, " ".join(text.split()))
+
+
+def forget_plans() -> None:
+    _plan.cache_clear()
+
+
+class _Plan:
+    """A planning image and its target, hashed once and read at most once, by the first fraction that needs them."""
+
+    def __init__(self, fixed: Path, target: Path | None, spacing_mm: float | None) -> None:
+        self._fixed, self._target, self._spacing_mm = fixed, target, spacing_mm
+        self._hashes: dict[str, str] = {}
+        self._images: tuple[Image, Target | None] | None = None
+        self._lock = Lock()
+
+    def hashes(self) -> dict[str, str]:
+        with self._lock:
+            files = {"fixed": self._fixed, "target": self._target}
+            self._hashes = self._hashes or {role: file_hash(path) for role, path in files.items() if path}
+            return self._hashes
+
+    def images(self) -> tuple[Image, Target | None]:
+        with self._lock:
+            if self._images is None:
+                fixed = read_image(self._fixed, self._spacing_mm)
+                self._images = fixed, read_target(self._target, fixed) if self._target else None
+            return self._images
+
+
+_plans_lock = Lock()
+
+
+# Cases arrive grouped by plan, so two cover the change from one to the next.
+@lru_cache(maxsize=2)
+def _plan(_run_id: str, fixed: Path, target: Path | None, spacing_mm: float | None) -> _Plan:
+    return _Plan(fixed, target, spacing_mm)
+
+
+def _couch(job: Job, entry: Entry) -> Couch | None:
+    own = {name: getattr(entry, name) for name in ("position", "isocentre_lps", "moving_isocentre_lps")}
+    options = {**job.couch_options, **{name: value for name, value in own.items() if value}}
+    if options.get("position"):
+        return Couch(**options)
+    if entry.isocentre_lps or entry.moving_isocentre_lps:
+        raise InputError("The row has an isocentre but no position, which is never assumed.")
+    return None
+
+
+def _stored(path: Path, origin: Mapping[str, Any], couch: Couch | None) -> dict[str, Any] | None:
+    """The earlier result, if it is whole and still holds. A new couch set-up alone needs no new registration."""
+    try:
+        record = read_json(path)
+        result = Result.from_dict(record)
+    except InputError:
+        return None
+    if any(record.get(key) != value for key, value in origin.items()):
+        return None
+    if Couch.from_stored(record) != couch:
+        record = {key: value for key, value in record.items() if not key.startswith("couch")}
+        record |= couch.stored(result) if couch else {}
+        write_record(path, record)
+    return record
+
+
+def _set_aside(path: Path) -> None:
+    """An outdated result must not pass for the current one, but it may hold a sign-off, so it is not deleted."""
+    if path.is_file():
+        path.replace(path.with_name(SUPERSEDED))

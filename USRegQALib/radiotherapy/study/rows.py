@@ -1,0 +1,167 @@
+"""What a batch found, one row a case, and its stored forms. Importing this loads no engine."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from USRegQALib import words
+from USRegQALib.errors import InputError
+from USRegQALib.io.csv_out import csv_text
+from USRegQALib.io.manifest import REFERENCE_COLUMNS, BadRow, Entry
+from USRegQALib.io.reading import PathLike, read_json
+from USRegQALib.radiotherapy.couch import AXES, Couch
+from USRegQALib.result import Result
+from USRegQALib.settings import Settings
+
+FORMAT_VERSION = 1
+ERROR = "error"
+"""In place of a verdict, for a case that gave no result."""
+TABLE, STUDY, REPORT = FILES = ("results.csv", "study.json", "report.html")
+RESULT = "result.json"
+PATIENT_DIRECTIONS = tuple(positive for _, positive in words.directions(np.eye(3), True))
+
+_PLAIN_NAME = re.compile(r"\w([\w .+-]{0,58}[\w+-])?")
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\w|lpt\w) *(\..*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class CaseRow:
+    case: str
+    patient: str
+    verdict: str
+    """A `Verdict`'s value, or `ERROR`."""
+    reasons: tuple[str, ...]
+    """The verdict's reasons, or the one line of the error."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The paths of "fixed", "moving" and, if there is one, "target"."""
+    spacing_mm: float | None = None
+    shift_mm: Mapping[str, float] = field(default_factory=dict)
+    """The target's displacement in each measured direction, such as "left" or "down in the image"."""
+    reference_mm: Mapping[str, float] = field(default_factory=dict)
+    """The same by the reference method."""
+    rotation_deg: float | None = None
+    """Its size, where it is determined."""
+    error_bound_mm: float | None = None
+    rotation_bound_deg: float | None = None
+    dispersion_mm: float | None = None
+    calibration: str | None = None
+    couch: Mapping[str, float] = field(default_factory=dict)
+    reused: bool = False
+    """Whether an earlier run's result still held."""
+
+    @classmethod
+    def of(cls, entry: Entry, record: Mapping[str, Any], reused: bool) -> "CaseRow":
+        result, couch = Result.from_dict(record), Couch.from_stored(record)
+        result = couch.in_one_frame(result) if couch else result
+        turned = result.settings.motion == "rigid" and result.rotation_determined
+        return cls(
+            entry.case,
+            entry.patient,
+            str(result.verdict),
+            result.reasons,
+            _files(entry),
+            entry.spacing_mm,
+            _shift_mm(result),
+            dict(zip(PATIENT_DIRECTIONS, entry.reference_lps_mm or (), strict=False)),
+            float(np.linalg.norm(result.rotation_lps_deg)) if turned else None,
+            result.error_bound_mm,
+            result.rotation_bound_deg,
+            result.dispersion_mm,
+            result.calibration,
+            {axis: record["couch"][axis] for axis in AXES} if "couch" in record else {},
+            reused,
+        )
+
+    @classmethod
+    def failed(cls, entry: Entry | BadRow, error: str) -> "CaseRow":
+        return cls(entry.case, entry.patient, ERROR, (error,), _files(entry) if isinstance(entry, Entry) else {})
+
+    @property
+    def differences_mm(self) -> dict[str, float]:
+        """Ours less the reference, in each direction that both measure."""
+        return {name: mm - self.reference_mm[name] for name, mm in self.shift_mm.items() if name in self.reference_mm}
+
+    @property
+    def reference_error_mm(self) -> float | None:
+        differences = list(self.differences_mm.values())
+        return float(np.linalg.norm(differences)) if differences else None
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    settings: Settings
+    rows: tuple[CaseRow, ...]
+    """In the manifest's order."""
+
+    def result_path(self, row: CaseRow) -> Path | None:
+        """Where a row's result.json is; a row with an error has none."""
+        return None if row.verdict == ERROR else self.folder / folder_name(row.case) / RESULT
+
+    @property
+    def directions(self) -> list[str]:
+        """Every direction that some case measured, the patient's first."""
+        measured = dict.fromkeys(name for row in self.rows for name in row.shift_mm)
+        return [name for name in dict.fromkeys([*PATIENT_DIRECTIONS, *measured]) if name in measured]
+
+    def to_csv(self) -> str:
+        rows = self.rows
+        columns: dict[str, list[Any]] = {
+            name: [getattr(row, name) for row in rows] for name in ("case", "verdict", "patient")
+        }
+        for name in self.directions:
+            columns[f"{name.replace(' ', '_')}_mm"] = [row.shift_mm.get(name) for row in rows]
+        for name in ("rotation_deg", "error_bound_mm", "rotation_bound_deg", "dispersion_mm"):
+            columns[name] = [getattr(row, name) for row in rows]
+        if any(row.couch for row in rows):
+            columns |= {f"couch_{axis}": [row.couch.get(axis) for row in rows] for axis in AXES}
+        if any(row.reference_mm for row in rows):
+            for column, name in zip(REFERENCE_COLUMNS, PATIENT_DIRECTIONS, strict=True):
+                columns[column] = [row.reference_mm.get(name) for row in rows]
+            columns["reference_error_mm"] = [row.reference_error_mm for row in rows]
+        columns["folder"] = [None if row.verdict == ERROR else folder_name(row.case) for row in rows]
+        columns["reasons"] = [" ".join(row.reasons) for row in rows]
+        return csv_text(list(columns), zip(*columns.values(), strict=True))
+
+    def to_dict(self) -> dict[str, Any]:
+        cases = [asdict(row) for row in self.rows]
+        return {"format_version": FORMAT_VERSION, "settings": asdict(self.settings), "cases": cases}
+
+
+def read_study(folder: PathLike) -> Study:
+    """The finished batch in a folder."""
+    path = Path(folder) / STUDY
+    stored = read_json(path)
+    try:
+        if stored["format_version"] > FORMAT_VERSION:
+            raise InputError("This study was stored by a newer USRegQA: update the extension to open it.")
+        rows = tuple(CaseRow(**row | {"reasons": tuple(row["reasons"])}) for row in stored["cases"])
+        return Study(Path(folder), Settings(**stored["settings"]), rows)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a whole USRegQA study.") from error
+
+
+def folder_name(case: str) -> str:
+    """The case's own name, if every system allows that for a folder; otherwise its letters and a hash of it."""
+    if _PLAIN_NAME.fullmatch(case) and not _WINDOWS_DEVICE.fullmatch(case) and case.lower() not in FILES:
+        return case
+    # No plain name holds a tilde, so the two kinds never meet.
+    letters = re.sub(r"\W+", "_", case)[:40]
+    return f"{letters}~{hashlib.sha256(case.encode()).hexdigest()[:12]}"
+
+
+def _files(entry: Entry) -> dict[str, str]:
+    return {role: str(path) for role in ("fixed", "moving", "target") if (path := getattr(entry, role))}
+
+
+def _shift_mm(result: Result) -> dict[str, float]:
+    directions = words.directions(result.axes_lps, result.patient_axes)
+    along = zip(directions, (result.axes_lps @ result.shift_lps_mm).tolist(), strict=True)
+    return dict(
+        (negative, -mm) if negative in PATIENT_DIRECTIONS else (positive, mm) for (negative, positive), mm in along
+    )
