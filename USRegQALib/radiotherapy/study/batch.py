@@ -18,8 +18,8 @@ from USRegQALib.io.reading import PathLike
 from USRegQALib.io.result_file import write_record
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.report.study import study_report
-from USRegQALib.radiotherapy.study.case import Job, failed, forget_plans, run_case
-from USRegQALib.radiotherapy.study.rows import FILES, REPORT, STUDY, TABLE, CaseRow, Study
+from USRegQALib.radiotherapy.study.case import Job, forget_plans, run_case
+from USRegQALib.radiotherapy.study.rows import ERROR, FILES, REPORT, STUDY, TABLE, CaseRow, Study
 from USRegQALib.settings import Settings, checked_number
 
 
@@ -67,7 +67,10 @@ def run_batch(
             if progress:
                 progress(f"Case {len(done)} of {len(entries)}", len(done) / len(entries))
 
-    rows = (CaseRow.failed(each, each.error) if isinstance(each, BadRow) else done[each.case] for each in listed)
+    rows = (
+        CaseRow(each.case, each.patient, ERROR, (each.error,)) if isinstance(each, BadRow) else done[each.case]
+        for each in listed
+    )
     study = Study(job.folder, settings, tuple(rows))
     record = study.to_dict() | {
         "input_hashes": {"manifest": file_hash(manifest), **model_hashes},
@@ -101,7 +104,7 @@ def _finished(
                 pending[executor.submit(run_case, job, entry)] = entry
             for future in as_completed(pending):
                 entry, error = pending.pop(future), future.exception()
-                yield future.result() if error is None else failed(job, entry, error)
+                yield future.result() if error is None else CaseRow.failed(entry, error)
         finally:
             for future in pending:
                 future.cancel()

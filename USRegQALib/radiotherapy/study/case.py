@@ -42,6 +42,8 @@ def run_case(job: Job, entry: Entry) -> CaseRow:
     """Register the case, unless its stored result came from the same inputs, settings and software."""
     path = job.folder / folder_name(entry.case) / RESULT
     try:
+        if path.parent.resolve() in (entry.fixed.resolve(), entry.moving.resolve()):
+            raise InputError(f"The case's folder, {path.parent}, is one of its inputs: write the results elsewhere.")
         couch = _couch(job, entry)
         with _plans_lock:
             plan = _plan(job.run_id, entry.fixed, entry.target, entry.spacing_mm)
@@ -62,14 +64,9 @@ def run_case(job: Job, entry: Entry) -> CaseRow:
         write_record(path, record)
         return CaseRow.of(entry, record, reused=False)
     except Exception as error:  # Whatever stops one case must not stop the others.
-        return failed(job, entry, error)
-
-
-def failed(job: Job, entry: Entry, error: BaseException) -> CaseRow:
-    with suppress(OSError):
-        _set_aside(job.folder / folder_name(entry.case) / RESULT)
-    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return CaseRow.failed(entry, " ".join(text.split()))
+        with suppress(OSError):
+            _set_aside(path)
+        return CaseRow.failed(entry, error)
 
 
 def forget_plans() -> None:
@@ -120,13 +117,16 @@ def _couch(job: Job, entry: Entry) -> Couch | None:
 
 def _stored(path: Path, origin: Mapping[str, Any], couch: Couch | None) -> dict[str, Any] | None:
     """The earlier result, if it is whole and still holds. A new couch set-up alone needs no new registration."""
+    # A result that was set aside while a file was out of reach holds again once the file is back.
+    source = path if path.exists() else path.with_name(SUPERSEDED)
     try:
-        record = read_json(path)
+        record = read_json(source)
         result = Result.from_dict(record)
     except InputError:
         return None
     if any(record.get(key) != value for key, value in origin.items()):
         return None
+    source.replace(path)
     if Couch.from_stored(record) != couch:
         record = {key: value for key, value in record.items() if not key.startswith("couch")}
         record |= couch.stored(result) if couch else {}

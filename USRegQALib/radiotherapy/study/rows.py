@@ -12,7 +12,7 @@ import numpy as np
 from USRegQALib import words
 from USRegQALib.errors import InputError
 from USRegQALib.io.csv_out import csv_text
-from USRegQALib.io.manifest import REFERENCE_COLUMNS, BadRow, Entry
+from USRegQALib.io.manifest import REFERENCE_COLUMNS, Entry
 from USRegQALib.io.reading import PathLike, read_json
 from USRegQALib.radiotherapy.couch import AXES, Couch
 from USRegQALib.result import Result
@@ -78,8 +78,9 @@ class CaseRow:
         )
 
     @classmethod
-    def failed(cls, entry: Entry | BadRow, error: str) -> "CaseRow":
-        return cls(entry.case, entry.patient, ERROR, (error,), _files(entry) if isinstance(entry, Entry) else {})
+    def failed(cls, entry: Entry, error: BaseException) -> "CaseRow":
+        text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        return cls(entry.case, entry.patient, ERROR, (" ".join(text.splitlines()),), _files(entry))
 
     @property
     def differences_mm(self) -> dict[str, float]:
