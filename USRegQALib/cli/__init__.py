@@ -36,7 +36,7 @@ def main(argv: Sequence[str]) -> int:
         with console.notes_for_warnings():
             arguments = _parser(argv[0] if argv else "").parse_args(argv)
             arguments.run(arguments)
-    except InputError as error:
+    except (InputError, OSError) as error:
         console.say(f"usregqa: {error}")
         return _BAD_INPUT
     except MemoryError:

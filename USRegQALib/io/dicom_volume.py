@@ -66,10 +66,10 @@ def read_dicom(path: Path, slice_spacing_given: bool = False) -> Stored:
 def _series(folder: Path) -> dict[Path, Dataset]:
     """The folder's images in their instance order. Notes, DICOMDIR and structure sets are passed over."""
     try:
-        paths = sorted(path for path in folder.iterdir() if path.is_file())
+        paths = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
         _check_count(folder, len(paths))
-        # An emptied slice must be refused, not passed over.
-        paths = [path for path in paths if is_dicom(path) or (path.suffix.lower() == ".dcm" and path.name[0] != ".")]
+        # What may be a broken slice must be refused, not passed over.
+        paths = [path for path in paths if is_dicom(path) or path.suffix.lower() == ".dcm" or not path.stat().st_size]
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
     files, numbers, series = {}, {}, set()

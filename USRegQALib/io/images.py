@@ -25,7 +25,8 @@ def read_image(path: PathLike, spacing_mm: ArrayLike | None = None, fan: PathLik
     `spacing_mm`, one value or one for each axis in (i, j, k) order, takes the place of the file's, and is needed
     where the file has none. With `fan`, a fan description's path, it holds a probe's samples before scan conversion.
     """
-    stored = read_stored(Path(path), slice_spacing_given=fan is not None or np.shape(spacing_mm) == (3,))
+    three_spacings = np.array(spacing_mm, object).shape == (3,)
+    stored = read_stored(Path(path), slice_spacing_given=three_spacings or fan is not None)
     return placed(path, stored, spacing_mm, None if fan is None else read_fan(fan))
 
 

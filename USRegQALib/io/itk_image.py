@@ -1,9 +1,6 @@
-"""NRRD, MetaImage and NIfTI through SimpleITK, with the checks that it leaves out."""
+"""NRRD, MetaImage and NIfTI through SimpleITK."""
 
-import gzip
 import math
-import os
-import zlib
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -16,15 +13,14 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image, to_grey
+from USRegQALib.io.itk_checks import check_gzip_sum, holds_its_voxels, nifti_is_whole, nifti_states_spacing
 from USRegQALib.io.reading import quiet_libraries, reading
 from USRegQALib.io.stored import Stored, check_size, not_a_volume
-from USRegQALib.io.text_header import TextHeader, read_text_header
+from USRegQALib.io.text_header import read_text_header
 
 _IMAGE_IO = {"NRRD": "NrrdImageIO", "MetaImage": "MetaImageIO", "NIfTI": "NiftiImageIO"}
 _MM_PER_UNIT = {"mm": 1.0, "": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "micron": 0.001, "microns": 0.001}
 _STORED_AS = {"bool": "uint8", "float16": "float32"}
-_MAX_DEFLATE_RATIO = 1032
-_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 # The one free-text entry that ITK keeps in all three formats.
 _NOTES, _NO_PATIENT_AXES = "ITK_FileNotes", "USRegQA: no patient axes"
 
@@ -52,24 +48,28 @@ def read_itk_components(path: Path, kind: str) -> tuple[Stored, Mapping[str, str
         reader = sitk.ImageFileReader()
         reader.SetImageIO(_IMAGE_IO[kind])
         reader.SetFileName(str(path))
-        if header:
-            header.data_path.stat()
         with quiet_libraries():
             reader.ReadImageInformation()
         fields = header.fields if header else {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
         size, components = reader.GetSize(), reader.GetNumberOfComponents()
-        claims = _CLAIMS[kind](fields, size)
+        if header:
+            claims = _nrrd(fields, len(size)) if kind == "NRRD" else _metaimage(fields)
+        else:
+            claims = _nifti(path, fields, size)
         if (frames := max(claims.frames, math.prod(size[3:]))) > 1:
             raise not_a_volume(path, frames)
         if components > 4 and "Segment0_ID" not in fields:
             raise InputError(f"{path} has {components} values a voxel, so it is neither grey nor colour.")
         check_size(path, size, components)
-        if not _is_whole(path, header, fields, math.prod(size) * components * _value_bytes(reader)):
+        voxel_bytes = math.prod(size) * components * sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+        if not (holds_its_voxels(header, voxel_bytes) if header else nifti_is_whole(path, fields)):
             raise InputError(f"{path} is cut short or damaged: it does not hold the voxels that its header promises.")
-        # Only the NIfTI library has more to say, and muting makes threads take turns.
-        with quiet_libraries() if kind == "NIfTI" else nullcontext():
+        # Muting makes threads take turns, and the NRRD library prints nothing.
+        with nullcontext() if kind == "NRRD" else quiet_libraries():
             image = reader.Execute()
         voxels = sitk.GetArrayFromImage(image).reshape(*(*size, 1, 1)[2::-1], components)
+        if header:
+            check_gzip_sum(header, voxels)
         if voxels.dtype.kind == "c":
             raise InputError(f"{path} holds complex numbers, not brightness.")
         # PLUS writes a spacing of 1 whatever the probe's calibration, which it keeps in another file.
@@ -101,63 +101,32 @@ def write_itk(path: Path, kind: str, image: Image, grid: Grid) -> None:
         raise OSError(f"{path.name} could not be written whole; the disk may be full") from error
 
 
-def _nrrd(fields: Mapping[str, str], _: tuple[int, ...]) -> _Claims:
+def _nrrd(fields: Mapping[str, str], axes: int) -> _Claims:
     # A segmentation's list axis holds its layers.
     frames = 1 if "Segment0_ID" in fields else _frames(fields.get("kinds", ""), fields["sizes"])
     (unit,) = {unit.strip('"') for unit in fields.get("space units", "mm").split()}
     if unit not in _MM_PER_UNIT:
         raise InputError(f"The unit of length {unit!r} is not known: save the image in mm.")
     spacings = [value for value in fields.get("spacings", "").lower().split() if value != "nan"]
-    stated = "space directions" in fields or len(spacings) >= min(3, int(fields["dimension"]) - 1) > 0
+    stated = "space directions" in fields or len(spacings) >= min(3, axes)
     anatomical = fields.get("space", "").lower().startswith(("left", "right", "lps", "ras", "las"))
     return _Claims(frames, stated, anatomical, _MM_PER_UNIT[unit])
 
 
-def _metaimage(fields: Mapping[str, str], size: tuple[int, ...]) -> _Claims:
+def _metaimage(fields: Mapping[str, str]) -> _Claims:
     frames = _frames(fields.get("Kinds", ""), fields["DimSize"])
     if "Seq_Frame0001_Timestamp" in fields:  # Early PLUS files have no Kinds.
-        frames = size[-1]
+        frames = int(fields["DimSize"].split()[-1])
     return _Claims(frames, "ElementSpacing" in fields or "ElementSize" in fields, True)
 
 
-def _nifti(fields: Mapping[str, str], size: tuple[int, ...]) -> _Claims:
-    stated = all(float(fields[f"pixdim[{axis}]"]) for axis, length in enumerate(size[:3], 1) if length > 1)
-    return _Claims(1, stated, fields["qform_code"] != "0" or fields["sform_code"] != "0")
-
-
-_CLAIMS = {"NRRD": _nrrd, "MetaImage": _metaimage, "NIfTI": _nifti}
+def _nifti(path: Path, fields: Mapping[str, str], size: tuple[int, ...]) -> _Claims:
+    return _Claims(1, nifti_states_spacing(path, size), fields["qform_code"] != "0" or fields["sform_code"] != "0")
 
 
 def _frames(kinds: str, sizes: str) -> int:
     pairs = zip(kinds.lower().split(), sizes.split(), strict=False)
     return math.prod(int(size) for kind, size in pairs if kind in ("list", "time"))
-
-
-def _value_bytes(reader: sitk.ImageFileReader) -> int:
-    return sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-
-
-def _is_whole(path: Path, header: TextHeader | None, fields: Mapping[str, str], voxel_bytes: int) -> bool:
-    """ITK allocates whatever a header asks for, and reads a damaged NIfTI or compressed MetaImage without an error."""
-    if header is None:
-        values = math.prod(int(fields[f"dim[{axis + 1}]"]) for axis in range(int(fields["dim[0]"])))
-        needed = float(fields["vox_offset"]) + values * int(fields["bitpix"]) // 8
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
-            return stream.seek(0, os.SEEK_END) >= needed
-    if fields.get("CompressedData", "").lower() == "true":
-        return _inflates_to(header, voxel_bytes)
-    # The NRRD library does check what it inflates.
-    most_per_byte = 1 if fields.get("encoding", "raw") == "raw" else _MAX_DEFLATE_RATIO
-    return (header.data_path.stat().st_size - header.data_offset) * most_per_byte >= voxel_bytes
-
-
-def _inflates_to(header: TextHeader, voxel_bytes: int) -> bool:
-    inflater, total = zlib.decompressobj(_ZLIB_OR_GZIP), 0
-    with header.data_path.open("rb") as stream:
-        stream.seek(header.data_offset)
-        while total <= voxel_bytes and not inflater.eof and (packed := stream.read(2**15)):
-            total += len(inflater.decompress(packed))
-    return inflater.eof and total == voxel_bytes
 
 
 def _grid(image: sitk.Image, mm_per_unit: float) -> Grid:

@@ -11,6 +11,8 @@ from USRegQALib.io.reading import MAX_TEXT_BYTES, PathLike, reading
 
 NRRD_SUFFIXES = (".nrrd", ".nhdr")
 METAIMAGE_SUFFIXES = (".mha", ".mhd")
+# ITK's libraries crash the process on headers far beyond these.
+_MAX_AXES, _MAX_NRRD_FIELD = 5, 600
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,14 @@ def read_text_header(path: PathLike) -> TextHeader:
                 break
             if line and not line.startswith("#"):
                 key, value = line.split(":" if nrrd else "=", 1)
+                if nrrd and not value.startswith("=") and len(line) > _MAX_NRRD_FIELD:
+                    raise ValueError("a field is too long")
                 fields[key.strip()] = value.removeprefix("=").strip()
+        if not nrrd and not 0 < int(fields["NDims"]) == len(fields["DimSize"].split()) <= _MAX_AXES:
+            raise ValueError("the number of axes is wrong")
         data_file = fields.get("data file", fields.get("datafile", "LOCAL")) if nrrd else fields["ElementDataFile"]
         if data_file.upper() == "LOCAL":
             return TextHeader(fields, path, stream.tell())
+        if not (path.parent / data_file).is_file():
+            raise InputError(f"{path} keeps its voxels in {data_file!r}, and there is no such file.")
         return TextHeader(fields, path.parent / data_file, 0)
