@@ -12,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "from planning points to today's points: ITK (.tfm, .h5, .mat), elastix or result.json"
     parser.add_argument("transform", type=Path, metavar="TRANSFORM", help=text)
     options.add_out(parser)
+    options.add_subject(parser)
     options.add_settings(parser, without=("method", "patch_network", "quality"))
     options.add_couch(parser)
 
@@ -30,5 +31,5 @@ def run(arguments: argparse.Namespace) -> None:
 
     console.announce_compilation()
     result = assess(pair.fixed, pair.moving, fixed_to_moving, pair.target, progress=console.progress, **settings)
-    outcome.save(arguments.out, pair, result, couch, inputs)
+    outcome.save(arguments.out, pair, result, couch, inputs, arguments.subject)
     outcome.show(arguments.out, result, couch)

@@ -35,7 +35,9 @@ def run(arguments: argparse.Namespace) -> None:
         images = {role: staging / f"demo-{role}.nrrd" for role in _ROLES}
         for role, path in images.items():
             write_image(path, getattr(case, role))
-        outcome.save(staging, Pair(case.fixed, case.moving, case.target), result, couch, images)
+        outcome.save(
+            staging, Pair(case.fixed, case.moving, case.target), result, couch, images, "Simulated demo patient"
+        )
     error_mm, error_deg = case.error(result.fixed_to_moving)
     print(
         f"A simulated prostate with known motion. The result is {error_mm:.2f} mm and {error_deg:.1f} degrees from it."

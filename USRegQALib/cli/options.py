@@ -31,6 +31,10 @@ def add_out(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
 
 
+def add_subject(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--subject", metavar="TEXT", help="what to call these images in the report (default: nothing)")
+
+
 def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
     """An option for each field of `Settings`, but for those named."""
     group = parser.add_argument_group("settings")

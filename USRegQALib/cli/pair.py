@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from USRegQALib.cli import options
 from USRegQALib.errors import InputError
@@ -22,10 +22,11 @@ class Pair:
     target: "Target | None"
 
 
-def add_pair(parser: argparse.ArgumentParser) -> None:
+def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
+    path: dict[str, Any] = {"type": Path, "nargs": "?" if optional else None}
     formats = "NRRD, MHA, NIfTI, PNG, DICOM or a folder of DICOM slices"
-    parser.add_argument("fixed", type=Path, metavar="FIXED", help=f"the planning image: {formats}")
-    parser.add_argument("moving", type=Path, metavar="MOVING", help="today's image")
+    parser.add_argument("fixed", **path, metavar="FIXED", help=f"the planning image: {formats}")
+    parser.add_argument("moving", **path, metavar="MOVING", help="today's image")
     group = parser.add_argument_group("images and target")
     text = "a mask, .seg.nrrd or Slicer ROI (.mrk.json) in the planning image (default: all that the scan shows)"
     group.add_argument("--target", type=Path, metavar="FILE", help=text)

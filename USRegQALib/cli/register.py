@@ -10,6 +10,7 @@ from USRegQALib.cli.pair import add_pair, input_files, read_pair
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pair(parser)
     options.add_out(parser)
+    options.add_subject(parser)
     parser.add_argument("--initial", type=Path, metavar="FILE", help="start from this ITK, elastix or result.json file")
     options.add_settings(parser)
     options.add_couch(parser)
@@ -29,5 +30,5 @@ def run(arguments: argparse.Namespace) -> None:
 
     console.announce_compilation()
     result = register(pair.fixed, pair.moving, pair.target, initial=initial, progress=console.progress, **settings)
-    outcome.save(arguments.out, pair, result, couch, inputs)
+    outcome.save(arguments.out, pair, result, couch, inputs, arguments.subject)
     outcome.show(arguments.out, result, couch)
