@@ -5,6 +5,7 @@ for is imported, and it imports nothing heavy outside `run`, so that help and us
 """
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -53,7 +54,10 @@ def process() -> NoReturn:
     # A polite kill unwinds as Ctrl-C does, which clears away unfinished files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    # Collecting Numba's and SciPy's objects on the way out would take a tenth of a whole registration.
+    gc.freeze()
+    sys.exit(status)
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:

@@ -22,11 +22,15 @@ def progress(stage: str, fraction: float) -> None:
 
 
 def announce_compilation() -> None:
-    """Call before the engine's first use, after the inputs have been checked."""
-    from USRegQALib import compiled
+    """Compile every kernel now if that is still to do, so that no later run stalls without a word.
+
+    Call it after the inputs have been checked.
+    """
+    from USRegQALib import compiled, engine
 
     if not compiled.is_cached():
         say("Compiling the kernels for this computer. It takes up to a minute, once after each install.")
+        engine.warm_up()
 
 
 @contextmanager

@@ -111,7 +111,7 @@ def _half_width_mm(fixed: Image, target: Target | None, centre_lps: Array) -> fl
 def _levelled(values: Array, pixel_mm: float) -> Array:
     """Brightness against its surroundings, 0 to 255, so that colour shows misalignment rather than gain or shading."""
     seen = np.isfinite(values)
-    bright = np.where(seen, values - values.min(where=seen, initial=np.inf), 0)
+    bright = np.where(seen, values - values.min(where=seen, initial=0), 0)
     if not bright.any():
         return np.zeros(values.shape, np.uint8)
     total, weight = bright, (bright > 0).astype(np.float32)
