@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_results import made_result
 
-from USRegQALib import Couch, InputError, Settings, Verdict
+from USRegQALib import Couch, InputError, Settings, Verdict, register
 from USRegQALib.imaging import rigid
+from USRegQALib.phantom.demo import demo_case
 from USRegQALib.radiotherapy.couch import NoCorrection
 from USRegQALib.radiotherapy.room import POSITIONS
 
@@ -162,3 +163,20 @@ def test_the_set_up_comes_back_from_json():
     stored = json.loads(json.dumps(couch.stored(made_result(couch.initial @ SHIFT))))
     assert Couch.from_stored(stored) == couch
     assert stored["couch"]["longitudinal_mm"] == pytest.approx(5)
+
+
+@pytest.mark.parametrize(("position", "degrees_of_freedom"), [("HFS", 6), ("FFP", 6), ("HFP", 4), ("FFS", 3)])
+def test_the_correction_puts_a_moved_phantom_back_on_plan_with_a_far_isocentre(position, degrees_of_freedom):
+    case = demo_case()
+    isocentre, motion = (
+        case.centre_lps + np.array([90, -60, 120]),
+        rigid.compose((3, 4, 5), (2, -4, 3), case.centre_lps),
+    )
+    today = case.fixed.moved(motion)
+    correction = Couch(position, degrees_of_freedom, isocentre).correction(register(case.fixed, today, case.target))
+    assert correction.degrees_of_freedom == degrees_of_freedom
+    move = couch_move_lps(correction, isocentre)
+    off_mm, off_deg = rigid.difference(move @ motion, np.eye(4), case.centre_lps)
+    assert off_mm < 0.2
+    assert off_deg == pytest.approx(correction.residual_rotation_deg, abs=0.3)
+    assert np.linalg.norm(register(case.fixed, today.moved(move), case.target).shift_lps_mm) < 0.2

@@ -22,6 +22,7 @@ COMMANDS = {
     "assess": "judge a transform from another program or from a person",
     "batch": "register every pair of a manifest, and report on the study",
     "commission": "test the registration on your own image pair, against tolerances",
+    "report": "sign a stored result off, and draw its report again",
 }
 _BAD_INPUT, _STOPPED = 2, 130
 

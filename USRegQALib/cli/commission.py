@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "a CSV table of fixed_x ... moving_z in LPS mm, or two Slicer point lists: the plan's, then today's"
     parser.add_argument("--landmarks", type=Path, nargs="+", default=[], metavar="FILE", help=text)
     parser.add_argument("--initial", type=Path, metavar="FILE", help="a transform that ties differing frames together")
-    parser.add_argument("--subject", metavar="TEXT", help="what to call these images in the report")
+    options.add_subject(parser)
     group = parser.add_argument_group("tolerances")
     for name, (kind, metavar, text) in _PROTOCOL.items():
         option = f"--{name.replace('_', '-')}"

@@ -1,6 +1,7 @@
 """Pairs of corresponding points, picked in the planning image and in today's."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -33,8 +34,12 @@ class Landmarks:
         object.__setattr__(self, "moving_lps", moving)
 
 
-def read_landmarks(path: PathLike) -> Landmarks:
-    """A table with one pair a row, under `COLUMNS`."""
+def read_landmarks(path: PathLike, moving_path: PathLike | None = None) -> Landmarks:
+    """A table with one pair a row, under `COLUMNS`; or two of Slicer's point lists, the planning image's first."""
+    if moving_path is not None:
+        return Landmarks(_point_list(path), _point_list(moving_path))
+    if Path(path).suffix.lower() == ".json":
+        raise InputError(f"{path} is one point list: give the planning image's and then today's, or a table of pairs.")
     pairs = []
     for row in read_table(path, COLUMNS, _NAMES):
         row.check()

@@ -4,8 +4,9 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ def commission(
         "Swapping the images": [bench.inverse],
         "Stepping away": [partial(bench.walk, seed, protocol) for seed in seeds],
     }
-    copies, pairs, (inverse,), walks = _run(stages, report)
+    copies, pairs, (inverse,), walks = _run(stages, report, bench.stopped)
     before, after = (_landmark_errors_mm(landmarks, each) for each in (start, baseline.fixed_to_moving))
     return Commissioning(protocol, baseline, copies, pairs, walks, inverse, before, after)
 
@@ -69,6 +70,8 @@ class _Bench:
     start: Array
     baseline: Result
     options: dict[str, Any]
+    stopped: Event = field(default_factory=Event)
+    """Ends the walks, which are too long to wait for after a cancel."""
 
     def on_copy(self, name: str, motion: Array) -> Trial:
         """The only test with an absolute truth. The copy is resampled, so that its voxels do not line up."""
@@ -99,7 +102,7 @@ class _Bench:
         ):
             name = f"{step * STEP_MM:g} mm away"
             trials.append(self._trial(name, found, self.fixed, self.moving, self.target, found @ motion))
-            if not trials[-1].lands_within(protocol.consistency_mm):
+            if self.stopped.is_set() or not trials[-1].lands_within(protocol.consistency_mm):
                 break
         return tuple(trials)
 
@@ -117,7 +120,7 @@ class _Bench:
         )
 
 
-def _run(stages: dict[str, list[Callable[[], Any]]], report: Progress) -> Iterator[tuple[Any, ...]]:
+def _run(stages: dict[str, list[Callable[[], Any]]], report: Progress, stopped: Event) -> Iterator[tuple[Any, ...]]:
     """Each stage's answers, worked out on every core."""
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
@@ -129,7 +132,8 @@ def _run(stages: dict[str, list[Callable[[], Any]]], report: Progress) -> Iterat
         report("Done", 1.0)
         return (tuple(future.result() for future in each) for each in futures.values())
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        stopped.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def _landmark_errors_mm(landmarks: Landmarks | None, fixed_to_moving: Array) -> tuple[float, ...]:

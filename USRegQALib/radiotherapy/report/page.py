@@ -94,7 +94,7 @@ def provenance(record: Mapping[str, Any]) -> Element:
         for name, value in record["settings"].items()
         if value is not None
     }
-    rows = [
+    rows: list[tuple[str, Content]] = [
         ("Settings", _listed(settings)),
         *((f"SHA-256, {role}", tag("code", digest)) for role, digest in record.get("input_hashes", {}).items()),
         ("Versions", _listed(record.get("versions", {}))),

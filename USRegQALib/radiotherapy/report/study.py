@@ -135,7 +135,7 @@ def _reference(study: Study) -> Element:
 
 
 def _cumulative_error(rows: Sequence[CaseRow], tolerance_mm: float) -> Element:
-    groups = {
+    groups: dict[str, list[Any]] = {
         "accepted": [row.reference_error_mm for row in statistics.accepted(rows)],
         "every verdict": [row.reference_error_mm for row in rows],
         "doing nothing": [np.linalg.norm([row.reference_mm[name] for name in row.differences_mm]) for row in rows],
