@@ -12,7 +12,7 @@ REFERENCE_COLUMNS = ("reference_left_mm", "reference_posterior_mm", "reference_s
 _ISOCENTRE = ("isocentre_x_mm", "isocentre_y_mm", "isocentre_z_mm")
 _MOVING_ISOCENTRE = tuple(f"moving_{column}" for column in _ISOCENTRE)
 _ALWAYS = ("case", "fixed", "moving")
-_OPTIONAL = ("patient", "target", "transform", "spacing_mm", "position")
+_OPTIONAL = ("patient", "target", "segment", "fan", "transform", "spacing_mm", "position")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,10 @@ class Entry:
     position: str | None
     isocentre_lps: tuple[float, ...] | None
     moving_isocentre_lps: tuple[float, ...] | None
+    segment: str | None = None
+    """Which segment, or which label's number, is the target."""
+    fan: Path | None = None
+    """The probe's geometry, for images that are not scan-converted."""
 
 
 @dataclass(frozen=True)
@@ -82,4 +86,6 @@ def _entry(row: Row, needed: Sequence[str], folder: Path) -> Entry:
         position=row.label("position") or None,
         isocentre_lps=row.vector_mm(_ISOCENTRE),
         moving_isocentre_lps=row.vector_mm(_MOVING_ISOCENTRE),
+        segment=row.label("segment") or None,
+        fan=file("fan") if row.text("fan") else None,
     )

@@ -54,7 +54,7 @@ def run_batch(
     _clear_summaries(job.folder, manifest)
 
     entries = [
-        entry if entry.spacing_mm is not None else replace(entry, spacing_mm=spacing_mm)
+        entry if entry.spacing_mm is not None or entry.fan else replace(entry, spacing_mm=spacing_mm)
         for entry in listed
         if isinstance(entry, Entry)
     ]

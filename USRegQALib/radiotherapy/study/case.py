@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -18,7 +18,7 @@ from USRegQALib.io.reading import read_json
 from USRegQALib.io.result_file import result_record, write_record
 from USRegQALib.io.targets import read_target
 from USRegQALib.radiotherapy.couch import Couch
-from USRegQALib.radiotherapy.study.rows import RESULT, CaseRow, folder_name
+from USRegQALib.radiotherapy.study.rows import REPORT, RESULT, CaseRow, folder_name
 from USRegQALib.result import Result
 from USRegQALib.settings import Settings
 
@@ -46,10 +46,14 @@ def run_case(job: Job, entry: Entry) -> CaseRow:
             raise InputError(f"The case's folder, {path.parent}, is one of its inputs: write the results elsewhere.")
         couch = _couch(job, entry)
         with _plans_lock:
-            plan = _plan(job.run_id, entry.fixed, entry.target, entry.spacing_mm)
+            plan = _plan(job.run_id, entry.fixed, entry.target, entry.fan, entry.segment, entry.spacing_mm)
         hashes = {**plan.hashes(), "moving": file_hash(entry.moving), **job.model_hashes}
         initial = couch.initial if couch else None
-        setup = {"spacing_mm": entry.spacing_mm, "initial_lps": None if initial is None else initial.tolist()}
+        setup = {
+            "spacing_mm": entry.spacing_mm,
+            "segment": entry.segment,
+            "initial_lps": None if initial is None else initial.tolist(),
+        }
         origin = {"input_hashes": hashes, "settings": asdict(job.settings), "versions": versions(), "batch": setup}
         if record := _stored(path, origin, couch):
             return CaseRow.of(entry, record, reused=True)
@@ -58,7 +62,7 @@ def run_case(job: Job, entry: Entry) -> CaseRow:
         from USRegQALib.engine import register
 
         fixed, target = plan.images()
-        moving = read_image(entry.moving, entry.spacing_mm)
+        moving = read_image(entry.moving, entry.spacing_mm, entry.fan)
         result = register(fixed, moving, target, initial=initial, **asdict(job.settings))
         record = result_record(result, hashes) | origin | (couch.stored(result) if couch else {})
         write_record(path, record)
@@ -73,26 +77,31 @@ def forget_plans() -> None:
     _plan.cache_clear()
 
 
+@dataclass
 class _Plan:
     """A planning image and its target, hashed once and read at most once, by the first fraction that needs them."""
 
-    def __init__(self, fixed: Path, target: Path | None, spacing_mm: float | None) -> None:
-        self._fixed, self._target, self._spacing_mm = fixed, target, spacing_mm
-        self._hashes: dict[str, str] = {}
-        self._images: tuple[Image, Target | None] | None = None
-        self._lock = Lock()
+    fixed: Path
+    target: Path | None
+    fan: Path | None
+    segment: str | None
+    spacing_mm: float | None
+    _hashes: dict[str, str] | None = None
+    _images: tuple[Image, Target | None] | None = None
+    _lock: Lock = field(default_factory=Lock)
 
     def hashes(self) -> dict[str, str]:
         with self._lock:
-            files = {"fixed": self._fixed, "target": self._target}
-            self._hashes = self._hashes or {role: file_hash(path) for role, path in files.items() if path}
+            if self._hashes is None:
+                files = {"fixed": self.fixed, "target": self.target, "fan": self.fan}
+                self._hashes = {role: file_hash(path) for role, path in files.items() if path}
             return self._hashes
 
     def images(self) -> tuple[Image, Target | None]:
         with self._lock:
             if self._images is None:
-                fixed = read_image(self._fixed, self._spacing_mm)
-                self._images = fixed, read_target(self._target, fixed) if self._target else None
+                fixed = read_image(self.fixed, self.spacing_mm, self.fan)
+                self._images = fixed, read_target(self.target, fixed, self.segment) if self.target else None
             return self._images
 
 
@@ -101,8 +110,8 @@ _plans_lock = Lock()
 
 # Cases arrive grouped by plan, so two cover the change from one to the next.
 @lru_cache(maxsize=2)
-def _plan(_run_id: str, fixed: Path, target: Path | None, spacing_mm: float | None) -> _Plan:
-    return _Plan(fixed, target, spacing_mm)
+def _plan(_run_id: str, *source: Any) -> _Plan:
+    return _Plan(*source)
 
 
 def _couch(job: Job, entry: Entry) -> Couch | None:
@@ -130,11 +139,13 @@ def _stored(path: Path, origin: Mapping[str, Any], couch: Couch | None) -> dict[
     if Couch.from_stored(record) != couch:
         record = {key: value for key, value in record.items() if not key.startswith("couch")}
         record |= couch.stored(result) if couch else {}
+        path.with_name(REPORT).unlink(missing_ok=True)
         write_record(path, record)
     return record
 
 
 def _set_aside(path: Path) -> None:
-    """An outdated result must not pass for the current one, but it may hold a sign-off, so it is not deleted."""
+    """An outdated result must not pass for the current one, but it may hold a sign-off, so only its report goes."""
     if path.is_file():
         path.replace(path.with_name(SUPERSEDED))
+        path.with_name(REPORT).unlink(missing_ok=True)

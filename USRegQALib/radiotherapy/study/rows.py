@@ -38,7 +38,7 @@ class CaseRow:
     reasons: tuple[str, ...]
     """The verdict's reasons, or the one line of the error."""
     files: Mapping[str, str] = field(default_factory=dict)
-    """The paths of "fixed", "moving" and, if there is one, "target"."""
+    """The paths of "fixed", "moving" and, where given, "target" and "fan"."""
     spacing_mm: float | None = None
     shift_mm: Mapping[str, float] = field(default_factory=dict)
     """The target's displacement in each measured direction, such as "left" or "down in the image"."""
@@ -53,6 +53,7 @@ class CaseRow:
     couch: Mapping[str, float] = field(default_factory=dict)
     reused: bool = False
     """Whether an earlier run's result still held."""
+    segment: str | None = None
 
     @classmethod
     def of(cls, entry: Entry, record: Mapping[str, Any], reused: bool) -> "CaseRow":
@@ -75,6 +76,7 @@ class CaseRow:
             result.calibration,
             {axis: record["couch"][axis] for axis in AXES} if "couch" in record else {},
             reused,
+            entry.segment,
         )
 
     @classmethod
@@ -157,7 +159,7 @@ def folder_name(case: str) -> str:
 
 
 def _files(entry: Entry) -> dict[str, str]:
-    return {role: str(path) for role in ("fixed", "moving", "target") if (path := getattr(entry, role))}
+    return {role: str(path) for role in ("fixed", "moving", "target", "fan") if (path := getattr(entry, role))}
 
 
 def _shift_mm(result: Result) -> dict[str, float]:
