@@ -9,6 +9,7 @@ from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -153,13 +154,14 @@ def test_a_row_can_pick_a_label_and_a_new_label_is_a_new_registration(folder):
 
 def test_a_row_can_hold_fan_data(tmp_path):
     pair = pelvis_case(9000, 1, dimensions=2, spacing_mm=None)
-    for role in ("fixed", "moving"):
-        write_image(tmp_path / f"{role}.nrrd", Image.from_array(getattr(pair, role).voxels, 1))
+    deeper = replace(pair.fixed, voxels=np.roll(pair.fixed.voxels, 8, axis=2))
+    for role, image in (("fixed", pair.fixed), ("moving", deeper)):
+        write_image(tmp_path / f"{role}.nrrd", Image.from_array(image.voxels, 1))
     write_image(tmp_path / "target.nrrd", pair.target)
     (tmp_path / "fan.json").write_text(json.dumps(describe_fan(pair.fixed)))
     path = manifest(tmp_path, "a,p,fixed.nrrd,moving.nrrd,target.nrrd,fan.json", more_columns=",fan")
     run_batch(path, tmp_path / "out")
-    direct = engine.register(pair.fixed, replace(pair.moving, geometry=pair.fixed.geometry), pair.target)
+    direct = engine.register(pair.fixed, deeper, pair.target)
     assert read_result(tmp_path / "out/a/result.json").shift_lps_mm == pytest.approx(direct.shift_lps_mm, abs=0.01)
 
 
