@@ -1,6 +1,9 @@
 """Ultrasound DICOM: colours, regions, multi-frame volumes and folders."""
 
+from io import BytesIO
+
 import numpy as np
+import PIL.Image
 import pydicom
 import pytest
 import SimpleITK as sitk
@@ -181,3 +184,20 @@ def test_the_public_planar_image_asks_for_a_spacing_on_each_axis(data):
         read_image(path, 0.3)
     through_gdcm = sitk.GetArrayFromImage(sitk.ReadImage(path)) @ (0.299, 0.587, 0.114)
     assert np.abs(read_image(path, (0.3, 0.4)).voxels - through_gdcm).max() <= 0.51
+
+
+@pytest.mark.parametrize(
+    ("syntax", "encoder", "colours"),
+    [
+        (uid.JPEGBaseline8Bit, {"format": "JPEG", "quality": 100, "subsampling": "4:2:2"}, "YBR_FULL_422"),
+        (uid.JPEG2000Lossless, {"format": "JPEG2000", "no_jp2": True}, "RGB"),
+    ],
+)
+def test_jpeg_frames_give_their_luma(tmp_path, syntax, encoder, colours):
+    picture, encoded = PIL.Image.fromarray(np.stack([64 + GREY // 2, 32 + GREY // 2, 90 + GREY // 2], -1)), BytesIO()
+    picture.save(encoded, **encoder)
+    dataset = pydicom.dcmread(dicom_file(tmp_path / "a.dcm", RGB, "RGB", uid.RLELossless, **CALIBRATED))
+    dataset.file_meta.TransferSyntaxUID, dataset.PhotometricInterpretation = syntax, colours
+    dataset.PixelData = pydicom.encaps.encapsulate([encoded.getvalue()])
+    dataset.save_as(tmp_path / "a.dcm")
+    assert read_image(tmp_path / "a.dcm").voxels[0] == pytest.approx(np.asarray(picture.convert("L"), int), abs=2)

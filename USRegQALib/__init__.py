@@ -31,6 +31,7 @@ _HOMES = {
     "register": "engine",
     "run_batch": "radiotherapy.study.batch",
     "write_image": "io.images",
+    "write_result": "io.result_file",
     "write_transform": "io.transforms",
 }
 __all__ = list(_HOMES)

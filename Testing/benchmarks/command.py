@@ -89,7 +89,7 @@ def main():
     for label, found in runs.items():
         print(f"| {label} | {seconds[label]:.2f} | {max(each[1] for each in found):.0f} |")
     print(
-        f"\nWith its verdict, overlay and report, ours is {seconds[THEIRS] / seconds[OURS]:.1f} times as fast as elastix."
+        f"\nWith verdict and report, ours is {seconds[THEIRS] / seconds[OURS]:.1f} times as fast as elastix."
     )
 
 

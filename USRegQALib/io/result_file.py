@@ -1,12 +1,12 @@
-"""result.json: a result, with what it came from. It names no file, since file names often name the patient."""
+"""result.json: a result, with what it came from. It names no image file, since file names often name the patient."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from USRegQALib.errors import InputError
-from USRegQALib.io.atomic import write_text
-from USRegQALib.io.provenance import versions
+from USRegQALib.io.atomic import whole_file, write_text
+from USRegQALib.io.provenance import file_hash, versions
 from USRegQALib.io.reading import PathLike, read_json
 from USRegQALib.result import Result
 
@@ -26,6 +26,13 @@ def write_record(path: PathLike, record: Mapping[str, Any]) -> None:
     # One entry a line keeps the matrices and profiles from burying the verdict.
     lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
     write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def write_result(path: PathLike, result: Result, inputs: Mapping[str, PathLike] | None = None) -> None:
+    """Write result.json from a script. `inputs` names, by role, the files whose hashes go into it."""
+    files = inputs or {}
+    with whole_file(path, files.values()) as temporary:
+        write_record(temporary, result_record(result, {role: file_hash(file) for role, file in files.items()}))
 
 
 def read_result(path: PathLike) -> Result:
