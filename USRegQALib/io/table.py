@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -17,6 +18,7 @@ MAX_ROWS = 100_000
 MAX_BYTES = 32 * 1024**2
 _SEPARATORS = ",;\t"
 _LINES_ABOVE_HEADER = 50
+_HEADER_LENGTH = 20_000
 _NO_VALUE = ("", "n/a", "na", "#n/a", "nan", "-")
 _NUMBER = re.compile(r"(?P<digits>[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?) ?(mm)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -115,6 +117,7 @@ def _read_text(path: Path) -> str:
         raise InputError(f'{path.name} is not UTF-8 text: save it from the spreadsheet as "CSV UTF-8".') from error
 
 
+@lru_cache(maxsize=64)
 def _key(name: str) -> str:
     """One spelling for "Fixed X (mm)", "fixed_x_mm" and "fixed-x"."""
     return "_".join(re.findall(r"[^\W_]+", name.casefold())).removesuffix("_mm")
@@ -123,7 +126,7 @@ def _key(name: str) -> str:
 def _header_candidates(text: str) -> Iterator[tuple[str, int, set[str]]]:
     for skipped, line in enumerate(islice(io.StringIO(text, newline=None), _LINES_ABOVE_HEADER + 1)):
         for separator in _SEPARATORS:
-            yield separator, skipped, {_key(cell) for cell in line.split(separator, 1000)[:1000]}
+            yield separator, skipped, {_key(cell) for cell in line[:_HEADER_LENGTH].split(separator)}
 
 
 def _find_header(text: str, required: Sequence[str], name: str) -> tuple[str, int]:
