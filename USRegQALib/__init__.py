@@ -18,6 +18,7 @@ _HOMES = {
     "Protocol": "radiotherapy.commissioning.protocol",
     "Result": "result",
     "Settings": "settings",
+    "Tracker": "radiotherapy.tracking.tracker",
     "Verdict": "result",
     "assess": "engine",
     "commission": "radiotherapy.commissioning.run",

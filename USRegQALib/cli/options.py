@@ -35,12 +35,12 @@ def add_subject(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--subject", metavar="TEXT", help="what to call these images in the report (default: nothing)")
 
 
-def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = (), defaults: type = Settings) -> None:
     """An option for each field of `Settings`, but for those named."""
     group = parser.add_argument_group("settings")
     for name, option in _SETTINGS.items():
         if name not in without:
-            default = getattr(Settings, name)
+            default = getattr(defaults, name)
             text = option["help"] if default is None else f"{option['help']} (default: {default})"
             group.add_argument(f"--{name.replace('_', '-')}", **{**option, "default": default, "help": text})
     if "quality" not in without:
@@ -57,6 +57,10 @@ def settings(arguments: argparse.Namespace) -> dict[str, Any]:
 def add_spacing(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
     text = "voxel size, in place of the files' own: one value, or one for each axis (across, down, between slices)"
     parser.add_argument("--spacing", type=float, nargs="+", metavar="MM", help=text)
+
+
+def add_fan(parser: argparse._ArgumentGroup) -> None:
+    parser.add_argument("--fan", type=Path, metavar="FILE", help="the probe's geometry, for images not scan-converted")
 
 
 def add_couch(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,18 @@ if TYPE_CHECKING:
     from USRegQALib.imaging.image import Image
     from USRegQALib.imaging.target import Target
 
-_FILE_ARGUMENTS = ("fixed", "moving", "target", "fan", "initial", "transform", "site_model", "patch_network")
+_FILE_ARGUMENTS = (
+    "fixed",
+    "moving",
+    "target",
+    "fan",
+    "initial",
+    "transform",
+    "site_model",
+    "patch_network",
+    "sequence",
+    "calibration",
+)
 
 
 @dataclass(frozen=True)
@@ -28,25 +39,34 @@ def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
     parser.add_argument("fixed", **path, metavar="FIXED", help=f"the planning image: {formats}")
     parser.add_argument("moving", **path, metavar="MOVING", help="today's image")
     group = parser.add_argument_group("images and target")
-    text = "a mask, .seg.nrrd or Slicer ROI (.mrk.json) in the planning image (default: all that the scan shows)"
-    group.add_argument("--target", type=Path, metavar="FILE", help=text)
-    group.add_argument("--segment", metavar="NAME", help="which segment, or which label's number, is the target")
+    add_target(group, "planning image")
     options.add_spacing(group)
     group.add_argument(
         "--moving-spacing", type=float, nargs="+", metavar="MM", help="the same, for today's image alone"
     )
-    group.add_argument("--fan", type=Path, metavar="FILE", help="the probe's geometry, for images not scan-converted")
+    options.add_fan(group)
+
+
+def add_target(group: argparse._ArgumentGroup, image: str) -> None:
+    text = f"a mask, .seg.nrrd or Slicer ROI (.mrk.json) in the {image} (default: all that the scan shows)"
+    group.add_argument("--target", type=Path, metavar="FILE", help=text)
+    group.add_argument("--segment", metavar="NAME", help="which segment, or which label's number, is the target")
 
 
 def read_pair(arguments: argparse.Namespace) -> Pair:
     from USRegQALib.io.images import read_image
+
+    fixed = read_image(arguments.fixed, arguments.spacing, arguments.fan)
+    moving = read_image(arguments.moving, arguments.moving_spacing or arguments.spacing, arguments.fan)
+    return Pair(fixed, moving, target_of(arguments, fixed))
+
+
+def target_of(arguments: argparse.Namespace, fixed: "Image") -> "Target | None":
     from USRegQALib.io.targets import read_target
 
     if arguments.segment is not None and arguments.target is None:
         raise InputError("--segment picks from the file given with --target: add that.")
-    fixed = read_image(arguments.fixed, arguments.spacing, arguments.fan)
-    moving = read_image(arguments.moving, arguments.moving_spacing or arguments.spacing, arguments.fan)
-    return Pair(fixed, moving, arguments.target and read_target(arguments.target, fixed, arguments.segment))
+    return arguments.target and read_target(arguments.target, fixed, arguments.segment)
 
 
 def input_files(arguments: argparse.Namespace) -> dict[str, Path]:

@@ -37,7 +37,7 @@ class FanLayout:
 def read_fan(path: PathLike) -> FanLayout:
     stored = read_json(path)
     try:
-        return _layout(stored)
+        return fan_layout(stored)
     except (InputError, OverflowError) as error:
         raise InputError(f"{path} is not a usable fan description: {error}") from error
 
@@ -55,7 +55,8 @@ def describe_fan(image: Image) -> dict[str, Any]:
     }
 
 
-def _layout(stored: Any) -> FanLayout:
+def fan_layout(stored: Any) -> FanLayout:
+    """From a description's JSON values. An error's message is a clause, to follow the name of their source."""
     if not isinstance(stored, dict):
         raise InputError("it must be one JSON object.")
     if isinstance(version := stored.get("format_version"), int) and version > FORMAT_VERSION:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from USRegQALib.errors import InputError
+from USRegQALib.io.itk_checks import nifti_states_spacing
 from USRegQALib.io.reading import quiet_libraries, reading
 from USRegQALib.io.sequence.frames import check_count
 from USRegQALib.io.sequence.header import grid_matrix, not_a_sequence
@@ -39,7 +40,7 @@ def read_nifti(path: Path) -> Stack:
             raise InputError(f"{path.name} holds neither grey values nor colours.")
         *size, count = reader.GetSize()
         steps = (np.reshape(reader.GetDirection(), (4, 4)) * reader.GetSpacing())[:3, :3].T
-        spaced = all(float(reader.GetMetaData(f"pixdim[{axis}]")) for axis, n in enumerate(size, 1) if n > 1)
+        spaced = nifti_states_spacing(path, size)
         stamps_s = reader.GetOrigin()[3] + reader.GetSpacing()[3] * np.arange(check_count(count, path.name))
         return Stack(
             data_path=path,

@@ -40,6 +40,10 @@ class Trace:
     _last: TracePoint | Reset | None = field(default=None, init=False, repr=False)
     _beyond_since_s: float | None = field(default=None, init=False, repr=False)
 
+    @property
+    def last_time_s(self) -> float | None:
+        return None if self._last is None else self._last.time_s
+
     def check_time(self, time_s: float) -> None:
         """Refuse a time that cannot be the next entry's."""
         if not math.isfinite(time_s):

@@ -1,0 +1,76 @@
+"""Incoming frames: checked against the reference, and made readable without seeking their field of view again."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
+from USRegQALib.imaging import field_of_view
+from USRegQALib.imaging.image import Image
+from USRegQALib.imaging.region import Region
+from USRegQALib.imaging.scan import Scan
+from USRegQALib.imaging.volume import Volume
+
+_WITNESSES = 2000
+_MOST_AWAY_MM, _MOST_TILT_DEG = 2.0, 5.0
+"""About half a slice's thickness, at the target's centre and at its rim."""
+
+
+def kept(frame: Image) -> Image:
+    """A copy, since a live source writes each frame over the one before."""
+    return replace(frame, voxels=frame.voxels.copy())
+
+
+class Feed:
+    """Every frame is taken to have the reference's field of view, which belongs to the probe."""
+
+    def __init__(self, reference: Scan, region: Region) -> None:
+        self._frame_to_lps = region.frame_to_lps
+        self._reference, self._stride = reference, field_of_view.stride_of(reference.image)
+        cells = np.broadcast_to(
+            reference.volume.cells, field_of_view.coarse(reference.image.voxels, self._stride).shape
+        )
+        seen = np.argwhere(cells)
+        chosen = seen[np.random.default_rng(0).permutation(len(seen))[:_WITNESSES]] * self._stride[::-1]
+        self._witnesses = np.sort(np.ravel_multi_index(tuple(chosen.T), reference.image.voxels.shape))
+
+    def scan(self, frame: Image) -> Scan:
+        """A copy of the frame, normalised as a scan of its own would be. One that cannot be used raises InputError."""
+        if not isinstance(frame, Image):
+            raise InputError(f"This frame is not an Image (see read_image), but {type(frame).__name__}.")
+        if frame.voxels.shape != self._reference.image.voxels.shape:
+            own, wanted = (" x ".join(map(str, each.size)) for each in (frame, self._reference.image))
+            raise InputError(f"This frame is {own} voxels, but the reference is {wanted}.")
+        if frame.dimensions == 2 and frame.geometry is not self._reference.image.geometry:
+            self._check_plane(frame)
+        volume = Volume.of(kept(frame).voxels, frame.geometry)
+        values = volume.voxels.take(self._witnesses).astype(float)
+        values = values[np.isfinite(values)]
+        if not values.size or values.min() == values.max():
+            raise InputError("This frame is blank.")
+        volume = volume.seen_in(self._reference.volume.cells, self._stride, 0.0)
+        volume = volume._replace(level=float(values.mean()), gain=float(1 / values.std()))
+        return Scan(replace(frame, voxels=volume.voxels[0]), volume)
+
+    def repeats(self, scan: Scan, last: Scan, points: Array, pose: Array) -> bool:
+        """Whether the scan is the same as `last` across its field of view and at the target's `points`.
+
+        A clock that ticks on beside the scan does not make a frozen frame new.
+        """
+        here, there = (each.volume.voxels.take(self._witnesses) for each in (scan, last))
+        if not np.array_equal(here, there, equal_nan=True):
+            return False
+        in_place = last.volume._replace(voxels=scan.volume.voxels)
+        return np.array_equal(in_place.at(points, pose), last.volume.at(points, pose), equal_nan=True)
+
+    def _check_plane(self, frame: Image) -> None:
+        """A tracked probe's slice says nothing about a target that its plane has left."""
+        normal = np.cross(*frame.voxel_axes_mm.T[frame.size > 1])
+        normal /= np.linalg.norm(normal)
+        away_mm = abs(normal @ (self._frame_to_lps[:3, 3] - frame.geometry.to_lps((0, 0, 0))))
+        tilt_deg = np.degrees(np.arccos(min(abs(normal @ self._frame_to_lps[:3, 2]), 1)))
+        if away_mm > _MOST_AWAY_MM or tilt_deg > _MOST_TILT_DEG:
+            raise InputError(
+                f"The probe has left the reference's plane, by {away_mm:.1f} mm and {tilt_deg:.0f} degrees."
+            )

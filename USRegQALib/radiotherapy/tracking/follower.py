@@ -1,0 +1,137 @@
+"""Finding the target in each frame: from the last trusted pose where that is convincing, and by search where not.
+
+Within a fraction the speckle moves with the tissue, so a right match of the fine detail stands far above chance. What
+can deceive is a pattern that stays with the probe, such as reverberation in a shadow: it matches "at rest", with no
+motion in the image, wherever the target has gone. The thresholds here were chosen on simulated tuning patients.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from USRegQALib.arrays import Array
+from USRegQALib.imaging.scan import Scan
+from USRegQALib.imaging.volume import Volume
+from USRegQALib.radiotherapy.tracking.fit import Fit, Fitter, Precision
+from USRegQALib.registration.match import match
+from USRegQALib.registration.optimiser import STOP_REASONS
+from USRegQALib.registration.reference import Reference
+
+LEAST_OVERLAP = 0.4
+_FINE_MM, _BROAD_MM = 4.0, 12.0
+_LEAST_AGREEMENT = {2: 0.3, 3: 0.2}
+"""A slice has fewer parts, so chance gives it more."""
+_LEAST_AGREEING_SHARE = 0.6
+_KEEPS, _KEEPS_AT_REST, _RIVAL_MARGIN = 0.65, 0.8, 1.5
+"""A frame needs no search while it keeps this share of the agreement that the last search confirmed."""
+_LEAST_BRIGHT_TO_DARK = 0.6
+"""Standing patterns show in the dark. A match at rest is suspect if the bright parts agree much less than the dark."""
+_AT_REST_MM, _SAME_PLACE_MM = 1.5, 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    fit: Fit
+    precision: Precision
+    convincing: bool
+    """Whether enough of the target shows, and agrees with the reference well enough to be it."""
+    suspect: bool
+    """Whether a standing pattern could be all that matches."""
+    rival_strength: float | None
+    """That of the best other alignment; None where there was no search."""
+
+
+class Follower:
+    def __init__(self, reference: Reference, search_mm: float) -> None:
+        self.reference, self._search_mm = reference, search_mm
+        self.fine, self._broad = Fitter(reference, _FINE_MM), Fitter(reference, _BROAD_MM)
+        self.pose = reference.region.frame_to_lps
+        """The last trusted one."""
+        self._rest_index = reference.scan.volume.indices(reference.region.centre_lps[None])[0]
+        self._rest_step_mm = reference.scan.image.spacing_mm * (reference.scan.image.size > 1)
+        self._confirmed, self._rival = np.inf, 0.0
+
+    def find(self, frame: Scan) -> Sighting:
+        """The first frame is always searched, which shows whether the anatomy has look-alikes."""
+        moving = frame.volume
+        near = self.fine.fit(moving, self.pose)
+        if not (continues := self._continues(moving, near)):
+            near = max(near, self._through_anatomy(moving, self.pose), key=_strength)
+        if continues or self._continues(moving, near):
+            return self._sighting(moving, near, None)
+        sighting = self._search(frame, self.pose, [near])
+        home = self.reference.region.frame_to_lps
+        # A target that was lost far out is as likely to come back on the other side of where it began.
+        if not sighting.convincing and np.linalg.norm((self.pose - home)[:3, 3]) > self._search_mm / 4:
+            return self._search(frame, home, [sighting.fit])
+        return sighting
+
+    def trust(self, sighting: Sighting) -> None:
+        """Start the next frame from here."""
+        self.pose, agreement = sighting.fit.pose, sighting.fit.agreement
+        if sighting.rival_strength is None:
+            # Only a search may lower the bar, or a slow slide onto a false match would never meet it.
+            self._confirmed = max(self._confirmed, agreement)
+        else:
+            self._confirmed, self._rival = agreement, sighting.rival_strength
+
+    def _convincing(self, fit: Fit) -> bool:
+        return (
+            fit.overlap >= LEAST_OVERLAP
+            and fit.agreement >= _LEAST_AGREEMENT[self.reference.region.dimensions]
+            and fit.agreeing_share >= _LEAST_AGREEING_SHARE
+        )
+
+    def _at_rest(self, moving: Volume, fit: Fit) -> bool:
+        """In the image's own terms, since a tracked probe takes its standing patterns along through the room."""
+        moved = moving.indices(fit.pose[None, :3, 3])[0] - self._rest_index
+        return bool(np.linalg.norm(moved * self._rest_step_mm) < _AT_REST_MM)
+
+    def _suspect(self, moving: Volume, fit: Fit) -> bool:
+        return fit.bright_agreement < _LEAST_BRIGHT_TO_DARK * fit.dark_agreement and self._at_rest(moving, fit)
+
+    def _continues(self, moving: Volume, fit: Fit) -> bool:
+        keeps = _KEEPS_AT_REST if self._at_rest(moving, fit) else _KEEPS
+        return (
+            fit.optimum.stop_reason == STOP_REASONS[0]
+            and fit.agreement >= max(keeps * self._confirmed, _RIVAL_MARGIN * self._rival)
+            and self._convincing(fit)
+            and not self._suspect(moving, fit)
+        )
+
+    def _through_anatomy(self, moving: Volume, start: Array) -> Fit:
+        """The speckle's peak is about a millimetre wide; the anatomy's leads to it from further off."""
+        return self.fine.fit(moving, self._broad.fit(moving, start).pose)
+
+    def _search(self, frame: Scan, centre: Array, known: list[Fit]) -> Sighting:
+        moving = frame.volume
+        starts = [peak.optimum.pose.copy() for peak in match(self.reference, frame, centre, self._search_mm).peaks]
+        if self.reference.motion == "translation":
+            for start in starts:
+                start[:3, :3] = centre[:3, :3]
+        fits = known + [self.fine.fit(moving, start) for start in starts]
+        if not any(map(self._convincing, fits)):
+            fits.append(self._through_anatomy(moving, starts[0]))
+        # A standing pattern cannot match anywhere else, so it is no rival to a match that the reference cannot explain.
+        others = [fit for fit in fits if not self._suspect(moving, fit)]
+        if 0 < len(others) < len(fits) and self._shows_motion(max(others, key=_strength)):
+            fits = others
+        return self._sighting(moving, max(fits, key=_strength), fits)
+
+    def _shows_motion(self, fit: Fit) -> bool:
+        """Not so for a look-alike, which the reference has in the same place."""
+        unmoved = self.fine.fit(self.reference.scan.volume, fit.pose, 1)
+        return self._convincing(fit) and unmoved.agreement < fit.agreement / 2
+
+    def _sighting(self, moving: Volume, best: Fit, searched: list[Fit] | None) -> Sighting:
+        precision, rival = self.fine.precision(moving, best), None
+        if searched is not None:
+            apart_mm = [np.linalg.norm(precision.firm_part((fit.pose - best.pose)[:3, 3])) for fit in searched]
+            rival = max(
+                [0.0] + [fit.strength for fit, mm in zip(searched, apart_mm, strict=True) if mm > _SAME_PLACE_MM]
+            )
+        return Sighting(best, precision, self._convincing(best), self._suspect(moving, best), rival)
+
+
+def _strength(fit: Fit) -> float:
+    return fit.strength

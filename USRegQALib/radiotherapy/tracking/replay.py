@@ -1,0 +1,69 @@
+"""A whole recording through a tracker."""
+
+import warnings
+from collections.abc import Callable, Collection
+from itertools import islice
+from typing import Any
+
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.image import Image
+from USRegQALib.imaging.scan import Scan
+from USRegQALib.imaging.target import Target
+from USRegQALib.io.reading import InputWarning
+from USRegQALib.io.sequence.frames import Recording
+from USRegQALib.radiotherapy.tracking.trace import Trace
+from USRegQALib.radiotherapy.tracking.tracker import Tracker
+
+_MOST_LEADING_FAULTS = 300
+_UNREAD = "This frame could not be read, or the recording marks it or its pose as invalid."
+"""The cause itself goes into a warning: it names a file, and a stored track must not name the patient."""
+
+
+def first_usable(recording: Recording) -> Image:
+    """The session's reference: its first frame that is neither broken nor blank."""
+    problems = []
+    for frame in islice(recording, _MOST_LEADING_FAULTS):
+        try:
+            if frame.image is None:
+                raise InputError(frame.problem)
+            return Scan.of(frame.image, "first frame").image
+        except InputError as error:
+            problems.append(str(error))
+    raise InputError(f"No frame at the start can serve as the reference. {problems[0]}")
+
+
+def replay(
+    recording: Recording,
+    reference: Image,
+    target: Target | None = None,
+    *,
+    reset_at: Collection[int] = (),
+    progress: Callable[[str, float], None] | None = None,
+    **options: Any,
+) -> Trace:
+    """Track every frame, the reference's own too. Each frame in `reset_at`, counted from 0, becomes the reference."""
+    for index in reset_at:
+        if not 0 <= index < len(recording):
+            raise InputError(f"Cannot reset the reference at frame {index}: the frames are 0 to {len(recording) - 1}.")
+    tracker = Tracker(reference, target, **{"live": False, **options})
+    tracker.trace.timed = recording.timed
+    unread, first_problem = 0, ""
+    for index, frame in enumerate(recording):
+        if index in reset_at:
+            try:
+                if frame.image is None:
+                    raise InputError(frame.problem)
+                tracker.reset_reference(frame.image, time_s=frame.time_s)
+            except InputError as error:
+                raise InputError(f"Cannot reset the reference at frame {index}. {error}") from error
+        if frame.image is None:
+            tracker.miss(_UNREAD, frame.time_s)
+            unread, first_problem = unread + 1, first_problem or f"frame {index}: {frame.problem}"
+        else:
+            tracker.update(frame.image, frame.time_s)
+        if progress:
+            progress("Tracking", (index + 1) / len(recording))
+    if unread:
+        message = f"{unread} of {len(recording)} frames could not be used. The first is {first_problem}"
+        warnings.warn(message, InputWarning, stacklevel=2)
+    return tracker.trace
