@@ -50,3 +50,14 @@ def test_an_untracked_picture_has_one_view_and_no_letters_and_may_miss_the_other
     assert view.edges == ("",) * 4
     assert view.before[..., 1].any()
     assert not view.after[..., 1].any()
+
+
+def test_a_banner_outside_the_scan_is_left_out():
+    voxels = np.random.default_rng(0).integers(60, 200, (1, 100, 100))
+    tissue = np.ones((100, 100), bool)
+    tissue[:20] = False
+    picture = Image(voxels, Image.from_array(voxels, 0.5).geometry, tissue, patient_axes=False)
+    (view,) = overlay_views(picture, picture, None, made_result(np.eye(4), (25, 25, 0), axes_lps=np.eye(3)[:2]))
+    down_mm = 25 + (np.arange(len(view.after)) - len(view.after) / 2) * view.pixel_mm
+    assert not view.after[down_mm < 9.5].any()
+    assert view.after[(down_mm > 13) & (down_mm < 45), 40:-40].all()

@@ -1,6 +1,7 @@
 """One DICOM file: its header, and its frames in grey. Shared by still images and cines."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -18,7 +19,7 @@ from USRegQALib.io.stored import check_size
 def read_header(path: PathLike) -> Dataset:
     """Everything but the pixels."""
     with reading(path, "DICOM"):
-        if not is_dicom(path):
+        if not is_dicom(Path(path)):
             raise InputError(f"{path} is not DICOM, and is not named as NRRD, MHA, NIfTI or a picture.")
         return pydicom.dcmread(path, stop_before_pixels=True)
 

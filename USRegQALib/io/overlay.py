@@ -12,12 +12,14 @@ from scipy.ndimage import uniform_filter
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
-from USRegQALib.imaging.resample import outline_lps, resample, target_mask
+from USRegQALib.imaging.resample import target_mask
+from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.target import Box, Target
 from USRegQALib.result import Result
 
 LEGEND = "Magenta: plan. Green: today. Grey: they agree. Yellow: planned target. Shading evened out."
 _PIXELS = 320
+_SIZE = np.array([_PIXELS, _PIXELS, 1])
 _SURROUND_MM = 15.0
 _SHADING_MM = 25.0
 _OUTLINE = (255, 221, 0)
@@ -42,19 +44,18 @@ def overlay_views(
     fixed: Image, moving: Image, target: Target | None, result: Result, before: Array | None = None
 ) -> list[View]:
     """Three views of a volume, or one of a slice. `before` ties the two frames together where they differ."""
-    pixel_mm = 2 * _half_width_mm(fixed, target, result.centre_lps) / _PIXELS
-    size = (_PIXELS, _PIXELS, 1)
+    planned, daily = Scan.of(fixed, "fixed image", moving), Scan.of(moving, "moving image", fixed)
+    before_and_after = np.eye(4) if before is None else before, result.fixed_to_moving
+    pixel_mm = 2 * _half_width_mm(planned, target, result.centre_lps) / _PIXELS
     views = []
     for name, (across, down) in _planes(result).items():
         corner = result.centre_lps - (across + down) * pixel_mm * (_PIXELS - 1) / 2
         grid = Grid.of(pixel_mm, corner, np.column_stack([across, down, np.cross(across, down)]))
-        plan = _levelled(resample(fixed, grid, size)[0], pixel_mm)
-        today = [
-            _levelled(resample(moving, grid, size, each)[0], pixel_mm) for each in (before, result.fixed_to_moving)
-        ]
+        plan = _levelled(_seen(planned, grid), pixel_mm)
+        today = [_levelled(_seen(daily, grid.moved(matrix)), pixel_mm) for matrix in before_and_after]
         blends = np.stack(np.broadcast_arrays(plan, today, plan), axis=-1)
         if target is not None:
-            blends[:, _edge(target_mask(target, grid, size)[0])] = _OUTLINE
+            blends[:, _edge(target_mask(target, grid, _SIZE)[0])] = _OUTLINE
         edges = tuple(_letter(each) if result.patient_axes else "" for each in (-across, across, -down, down))
         views.append(View(name, edges, pixel_mm, blends[0], blends[1]))
     return views
@@ -65,7 +66,7 @@ def overlay_png(views: Sequence[View], result: Result) -> bytes:
     gap, line = 8, 26
     tiles = [(f"{view.name}, {when}", view, getattr(view, when)) for when in ("before", "after") for view in views]
     columns = max(len(views), 2)
-    height = len(tiles) // columns * (_PIXELS + line) + line + gap
+    height = len(tiles) // columns * (_PIXELS + line) + 2 * line
     sheet = PIL.Image.new("RGB", (columns * (_PIXELS + gap) + gap, height), (32, 32, 32))
     pen = ImageDraw.Draw(sheet)
     pen.font = ImageFont.load_default(14)
@@ -75,7 +76,7 @@ def overlay_png(views: Sequence[View], result: Result) -> bytes:
         pen.text((left, top - 5), title, anchor="ld")
         _annotate(pen, view, left, top)
     verdict = f"Verdict: {result.verdict.upper()}." if result.verdict else "No verdict."
-    pen.text((gap, height - gap), f"{verdict}  {LEGEND}", anchor="ld")
+    pen.multiline_text((gap, height - 2 * line + gap), f"{verdict}\n{LEGEND}")
     encoded = BytesIO()
     sheet.save(encoded, "PNG", compress_level=1)
     return encoded.getvalue()
@@ -98,14 +99,21 @@ def _planes(result: Result) -> dict[str, Array]:
     return {name: result.axes_lps[rows] for name, rows in _UNTRACKED_PLANES.items()}
 
 
-def _half_width_mm(fixed: Image, target: Target | None, centre_lps: Array) -> float:
-    whole_mm = float(np.abs(outline_lps(fixed) - centre_lps).max())
+def _half_width_mm(scan: Scan, target: Target | None, centre_lps: Array) -> float:
+    volume = scan.volume
+    seen_lps = scan.image.geometry.to_lps(np.argwhere(volume.cells)[:, ::-1] * volume.cell_step / volume.step)
+    whole_mm = 1.1 * float(np.abs(seen_lps - centre_lps).max(initial=1))
     if target is None:
         return whole_mm
     if isinstance(target, Box):
         return min(whole_mm, target.size_mm.max() / 2 + _SURROUND_MM)
     lengths = [np.ptp(np.flatnonzero(target.voxels.any(axis=others))) for others in ((0, 1), (0, 2), (1, 2))]
-    return min(whole_mm, (lengths * target.spacing_mm).max() / 2 + _SURROUND_MM)
+    return min(whole_mm, np.max(target.spacing_mm * lengths) / 2 + _SURROUND_MM)
+
+
+def _seen(scan: Scan, grid: Grid) -> Array:
+    """Only the field of view, so that a scanner's banner with the patient's name stays out of the picture."""
+    return scan.volume._replace(level=0.0, gain=1.0).on_grid(grid.index_to_lps, _SIZE)[0, 0]
 
 
 def _levelled(values: Array, pixel_mm: float) -> Array:

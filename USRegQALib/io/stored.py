@@ -57,7 +57,7 @@ def checked_spacing(spacing_mm: ArrayLike, axes: ArrayLike) -> Array:
         or not given.size
         or not ((given > 0) & (given < np.inf)).all()
     ):
-        raise InputError(f"The spacing must be one positive number of mm, or one for each axis, not {spacing_mm}.")
+        raise InputError(f"The spacing must be one positive number of mm, or one for each axis, not {spacing_mm!s}.")
     spacing = np.resize(given, 3)
     if given.size == 2:
         spacing[extended] = given
