@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from test_study_statistics import paper_study
 
-from USRegQALib import Couch, Protocol, Settings, Verdict, commission, register
+from USRegQALib import Couch, Protocol, Settings, Verdict, commission, read_image, register
 from USRegQALib.cli import main
 from USRegQALib.imaging import rigid
 from USRegQALib.io.images import write_image
@@ -144,6 +144,20 @@ def test_a_slice_without_a_verdict_claims_nothing(show):
     text = one_page(show(registration_report(result_record(result, {}), case.fixed, case.moving)))
     for expected in ("Verdict: none", "superior-inferior not", "position was not given", "Not signed off"):
         assert expected in text
+
+
+def test_what_a_scanner_wrote_around_the_scan_stays_out_of_the_report(data):
+    image = read_image(data / "formats" / "OBXXXX1A.dcm")
+    other_patient = image.voxels.copy()
+    other_patient[:, :50] = other_patient[:, :50, ::-1]
+    record = result_record(register(image, image, quality=False), {})
+    pictures = [
+        re.findall(r'src="(.+?)"', registration_report(record, each, each))
+        for each in (image, replace(image, voxels=other_patient))
+    ]
+    assert not np.array_equal(image.voxels, other_patient)
+    assert len(pictures[0]) == 2
+    assert pictures[0] == pictures[1]
 
 
 def track(*entries):

@@ -80,6 +80,7 @@ def test_an_incomplete_or_contradictory_sign_off_is_refused(sign, why):
 def test_what_the_panel_imports_needs_neither_numba_nor_onnxruntime():
     script = (
         "import sys; sys.modules.update(numba=None, onnxruntime=None)\n"
-        "import USRegQALib.radiotherapy.couch, USRegQALib.radiotherapy.signoff"
+        "from USRegQALib.radiotherapy import couch, signoff\n"
+        "from USRegQALib.radiotherapy.report import commissioning, session, study"
     )
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[1], check=True)
