@@ -57,6 +57,40 @@ def test_a_compressed_big_endian_nrrd_is_not_taken_for_damaged(tmp_path):
     assert np.array_equal(read_image(tmp_path / "a.nrrd").voxels, VOLUME)
 
 
+@pytest.mark.parametrize(
+    ("space", "expected"),
+    [("LPS", (1.1, 2.2, 3.3)), ("RAS", (-1.1, -2.2, 3.3)), ("left-anterior-superior", (1.1, -2.2, 3.3))],
+)
+def test_each_of_nrrds_patient_spaces_is_read_as_its_name_says(tmp_path, space, expected):
+    lines = [f"space: {space}", "space directions: (0.1,0,0) (0,0.2,0) (0,0,0.3)", "space origin: (1,2,3)"]
+    assert read_image(nrrd_file(tmp_path / "a.nrrd", VOLUME, *lines)).geometry.to_lps((1, 1, 1)) == pytest.approx(
+        expected
+    )
+
+
+def test_units_that_itk_passes_over_are_converted_or_refused(tmp_path):
+    path = itk_file(tmp_path / "a.mha", VOLUME, (0.05,) * 3)
+    path.write_bytes(path.read_bytes().replace(b"ElementType", b"DistanceUnits = cm\nElementType"))
+    assert read_image(path).spacing_mm == pytest.approx(0.5)
+    path = nrrd_file(tmp_path / "a.nrrd", VOLUME, "spacings: 500 500 500", 'units: "um" "um" "um"')
+    assert read_image(path).spacing_mm == pytest.approx(0.5)
+    with pytest.raises(InputError, match="units of length"):
+        read_image(nrrd_file(path, VOLUME, "spacings: 1 1 1", 'units: "in" "in" "in"'))
+
+
+def test_a_flat_nrrd_in_a_space_of_three_axes_is_refused_as_such(tmp_path):
+    with pytest.raises(InputError, match="one voxel thick"):
+        read_image(nrrd_file(tmp_path / "a.nrrd", VOLUME[0], "space: LPS", "space directions: (2,0,0) (0,0,2)"))
+
+
+def test_a_sheared_nifti_is_refused_as_such(tmp_path):
+    contents = bytearray(itk_file(tmp_path / "a.nii", VOLUME).read_bytes())
+    contents[252:254], contents[284:288] = bytes(2), struct.pack("f", 0.4)  # No qform, and a shear in the sform.
+    (tmp_path / "a.nii").write_bytes(contents)
+    with pytest.raises(InputError, match="sheared grid"):
+        read_image(tmp_path / "a.nii")
+
+
 def test_a_nifti_in_metres_is_read_in_millimetres(tmp_path):
     path = itk_file(tmp_path / "a.nii", VOLUME, (0.0005,) * 3)
     path.write_bytes(path.read_bytes()[:123] + b"\x01" + path.read_bytes()[124:])

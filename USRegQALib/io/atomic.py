@@ -69,12 +69,11 @@ def _swap_in(files: list[Path], folder: Path, aside: Path) -> None:
     """Every earlier file leaves before a new one arrives, so that not even a kill mixes the files of two runs."""
     earlier = [folder / file.name for file in files if (folder / file.name).exists()] if len(files) > 1 else []
     moves = [(file, aside / f"old-{file.name}") for file in earlier] + [(file, folder / file.name) for file in files]
-    done = []
     try:
         for source, destination in moves:
             source.replace(destination)
-            done.append((source, destination))
     except BaseException:
-        for source, destination in reversed(done):
-            destination.replace(source)
+        for source, destination in reversed(moves):
+            if destination.exists() and not source.exists():
+                destination.replace(source)
         raise

@@ -9,18 +9,22 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image, to_grey
+from USRegQALib.io.header_geometry import grid_matrix, mm_per_unit, nrrd_index_to_lps, nrrd_to_lps
 from USRegQALib.io.itk_checks import check_gzip_sum, holds_its_voxels, nifti_is_whole, nifti_states_spacing
 from USRegQALib.io.reading import quiet_libraries, reading
 from USRegQALib.io.stored import Stored, check_size, not_a_volume
 from USRegQALib.io.text_header import read_text_header
 
 _IMAGE_IO = {"NRRD": "NrrdImageIO", "MetaImage": "MetaImageIO", "NIfTI": "NiftiImageIO"}
-_MM_PER_UNIT = {"mm": 1.0, "": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "micron": 0.001, "microns": 0.001}
 _STORED_AS = {"bool": "uint8", "float16": "float32"}
+# By words of ITK's own message.
+_SOUND_BUT_UNREAD = {
+    "orthonormal": "has a sheared grid, which cannot be read from NIfTI: save it as NRRD",
+    "independent axes": "has fewer or more axes than its space: save a slice as a volume one voxel thick",
+}
 # The one free-text entry that ITK keeps in all three formats.
 _NOTES, _NO_PATIENT_AXES = "ITK_FileNotes", "USRegQA: no patient axes"
 
@@ -32,7 +36,6 @@ class _Claims:
     frames: int
     has_spacing: bool
     patient_axes: bool
-    mm_per_unit: float = 1.0
 
 
 def read_itk(path: Path, kind: str) -> Stored:
@@ -48,8 +51,7 @@ def read_itk_components(path: Path, kind: str) -> tuple[Stored, Mapping[str, str
         reader = sitk.ImageFileReader()
         reader.SetImageIO(_IMAGE_IO[kind])
         reader.SetFileName(str(path))
-        with quiet_libraries():
-            reader.ReadImageInformation()
+        _read_information(path, reader)
         fields = header.fields if header else {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
         size, components = reader.GetSize(), reader.GetNumberOfComponents()
         if header:
@@ -74,7 +76,7 @@ def read_itk_components(path: Path, kind: str) -> tuple[Stored, Mapping[str, str
             raise InputError(f"{path} holds complex numbers, not brightness.")
         # PLUS writes a spacing of 1 whatever the probe's calibration, which it keeps in another file.
         plus = any(key.replace(" ", "").lower() == "ultrasoundimageorientation" for key in fields)
-        grid = _grid(image, claims.mm_per_unit)
+        grid = _grid(image, fields)
         placeholder = plus and (grid.spacing_mm[:2] == 1).all()
         doubt = "has a placeholder spacing of 1" if placeholder else "" if claims.has_spacing else "states no spacing"
         placed = claims.patient_axes and len(size) > 2 and not placeholder and fields.get(_NOTES) != _NO_PATIENT_AXES
@@ -101,16 +103,23 @@ def write_itk(path: Path, kind: str, image: Image, grid: Grid) -> None:
         raise OSError(f"{path.name} could not be written whole; the disk may be full") from error
 
 
+def _read_information(path: Path, reader: sitk.ImageFileReader) -> None:
+    try:
+        with quiet_libraries():
+            reader.ReadImageInformation()
+    except RuntimeError as error:
+        for words, cause in _SOUND_BUT_UNREAD.items():
+            if words in str(error):
+                raise InputError(f"{path} {cause}.") from error
+        raise
+
+
 def _nrrd(fields: Mapping[str, str], axes: int) -> _Claims:
     # A segmentation's list axis holds its layers.
     frames = 1 if "Segment0_ID" in fields else _frames(fields.get("kinds", ""), fields["sizes"])
-    (unit,) = {unit.strip('"') for unit in fields.get("space units", "mm").split()}
-    if unit not in _MM_PER_UNIT:
-        raise InputError(f"The unit of length {unit!r} is not known: save the image in mm.")
     spacings = [value for value in fields.get("spacings", "").lower().split() if value != "nan"]
     stated = "space directions" in fields or len(spacings) >= min(3, axes)
-    anatomical = fields.get("space", "").lower().startswith(("left", "right", "lps", "ras", "las"))
-    return _Claims(frames, stated, anatomical, _MM_PER_UNIT[unit])
+    return _Claims(frames, stated, nrrd_to_lps(fields) is not None)
 
 
 def _metaimage(fields: Mapping[str, str]) -> _Claims:
@@ -129,10 +138,11 @@ def _frames(kinds: str, sizes: str) -> int:
     return math.prod(int(size) for kind, size in pairs if kind in ("list", "time"))
 
 
-def _grid(image: sitk.Image, mm_per_unit: float) -> Grid:
-    stored = image.GetDimension()
-    n = min(stored, 3)
-    matrix: Array = np.eye(4)
-    matrix[:n, :n] = (np.reshape(image.GetDirection(), (stored, stored)) * image.GetSpacing())[:n, :n] * mm_per_unit
-    matrix[:n, 3] = np.multiply(image.GetOrigin()[:n], mm_per_unit)
-    return Grid(matrix)
+def _grid(image: sitk.Image, fields: Mapping[str, str]) -> Grid:
+    if "space directions" in fields:
+        matrix = nrrd_index_to_lps(fields)
+    else:
+        axes = image.GetDimension()
+        steps = np.reshape(image.GetDirection(), (axes, axes)) * image.GetSpacing()
+        matrix = grid_matrix(steps[:3, :3].T, np.array(image.GetOrigin()[:3]))
+    return Grid(np.diag([*[mm_per_unit(fields)] * 3, 1]) @ matrix)

@@ -18,7 +18,7 @@ def file_hash(path: PathLike) -> str:
     """A file's SHA-256. For a folder, or a header with its voxels elsewhere, that of its files' sorted hashes."""
     path = Path(path)
     try:
-        files = {each for each in path.iterdir() if each.is_file()} if path.is_dir() else {path}
+        files = {each for each in path.glob("[!.]*") if each.is_file()} if path.is_dir() else {path}
         if path.is_file() and path.suffix.lower() in NRRD_SUFFIXES + METAIMAGE_SUFFIXES:
             files.add(read_text_header(path).data_path)
         hashes = sorted(map(_sha256, files))

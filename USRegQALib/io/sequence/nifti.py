@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from USRegQALib.errors import InputError
+from USRegQALib.io.header_geometry import grid_matrix
 from USRegQALib.io.itk_checks import nifti_states_spacing
 from USRegQALib.io.reading import quiet_libraries, reading
 from USRegQALib.io.sequence.frames import check_count
-from USRegQALib.io.sequence.header import grid_matrix, not_a_sequence
+from USRegQALib.io.sequence.header import not_a_sequence
 from USRegQALib.io.sequence.stack import Stack
 
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}

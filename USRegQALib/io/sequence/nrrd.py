@@ -8,8 +8,9 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.io.header_geometry import grid_matrix
 from USRegQALib.io.reading import reading
-from USRegQALib.io.sequence.header import grid_matrix, not_a_sequence, numbers
+from USRegQALib.io.sequence.header import not_a_sequence, numbers
 from USRegQALib.io.sequence.plus import is_plus
 from USRegQALib.io.sequence.stack import Stack
 from USRegQALib.io.text_header import read_text_header
