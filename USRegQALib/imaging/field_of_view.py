@@ -46,6 +46,9 @@ def seen_nodes(image: Image, nodes: Array) -> Array:
     is_inside[_border(labels)] = False
     is_inside[0] = True
     seen = _shrunk(is_inside[labels] & allowed)
+    # Thin echoes in black water, as of a wire or a tank's floor, are what the scan shows, not its outline.
+    if np.count_nonzero(seen) < 0.3 * np.count_nonzero(textured):
+        return allowed
     values = nodes[seen]
     # A drawn object on an even background, as in a digital phantom, has nothing but its outline to go by.
     return seen if values.size and np.fmax.reduce(values) > np.fmin.reduce(values) else allowed

@@ -3,6 +3,7 @@
 Everything here comes from the kernel's sums over the parts of the target.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,8 +22,8 @@ _POINTS_A_CUBE = 6
 _DIMMING = 1.5
 """A cube's weight falls by this power of e for each standard deviation that it is darker than most of the target."""
 _LEAST_STEP_MM = 0.4
-_SLIDE_MM, _LEAST_FALL = 3.0, 0.08
-"""A direction is loose if sliding this far along it costs less than this share of the correlation."""
+_SLIDE_MM, _LOOSE_SHARE = 5.0, 0.5
+"""A direction is loose if, slid this far along it, the reference keeps this much more of its correlation than across."""
 _AGREEING = 0.1
 """The correlation above which a part counts as showing the same tissue."""
 
@@ -55,13 +56,7 @@ class Precision:
 
     dispersion_mm: float
     shift_spread_mm: float
-    """Over the directions that are not loose."""
     turn_spread_deg: float
-    loose_lps: Array
-    """Rows: orthogonal directions in which the target could slide unnoticed, as along a straight line."""
-
-    def firm_part(self, shift_lps_mm: Array) -> Array:
-        return shift_lps_mm - self.loose_lps.T @ (self.loose_lps @ shift_lps_mm)
 
 
 class Fitter:
@@ -72,7 +67,14 @@ class Fitter:
         samples = _thinned(reference.samples, -(-len(reference.samples.weights) // VOXELS_3D))
         share = _POINTS_A_CUBE * np.count_nonzero(region.mask) / len(samples.weights)
         samples = _levelled(samples, max(width_mm, region.spacing_mm * share ** (1 / region.dimensions)))
-        self.samples, self._dimensions = samples, region.dimensions
+        self.loose = _loose_directions(reference, samples)
+        """Rows, in the region's frame: directions in which the target could slide unnoticed, as along a line."""
+        self._dimensions = n = region.dimensions
+        self._firm = np.eye(len(samples.free))
+        self._firm[:n, :n] -= (self.loose.T @ self.loose)[:n, :n]
+        # With no gradient along the loose directions, the optimiser does not wander in them.
+        jacobians = np.einsum("pq,qcn->pcn", self._firm.astype(np.float32), samples.jacobians, order="C")
+        self.samples = samples = samples._replace(jacobians=jacobians, hessian=self._firm @ samples.hessian @ self._firm)
         self._sparse = _thinned(samples, max(1, len(samples.weights) // 5000))
         self._step_mm = max(float(np.median(image.spacing_mm[image.size > 1])) / 2, _LEAST_STEP_MM)
         self._draws = bootstrap.part_weights(len(samples.part_centres), _REPLICATES, reference.rng(4))
@@ -100,20 +102,28 @@ class Fitter:
         """A bootstrap over the parts, in which each replicate takes one Newton step and so costs no pass of its own."""
         n, free = self._dimensions, self.samples.free
         gradients = ncc_at(moving, self._sparse, bootstrap.probes(fit.pose, free, self._step_mm))[1]
+        gradients = (self._firm @ gradients.reshape(len(free), -1)).reshape(gradients.shape)
         curvature = bootstrap.curvature_from(gradients, self._step_mm)
         steps = bootstrap.part_steps(fit.sums, self._draws, curvature)[1].clip(-50, 50)
         replicates = np.array([stepped(fit.pose, free, step) for step in steps[:_SHAMS_REPLICATES]])
+        shift_mm, turn_mm = (float(np.linalg.norm(part)) / _REPLICATES**0.5 for part in (steps[:, :n], steps[:, n:]))
+        return Precision(bootstrap.dispersion_mm(replicates, n), shift_mm, math.degrees(turn_mm / rigid.EQ3_RADIUS_MM))
 
-        directions = np.linalg.eigh(curvature[:n, :n])[1].T
-        slides = _SLIDE_MM * np.concatenate([np.zeros((1, n)), directions, -directions])
-        ncc = ncc_at(moving, self._sparse, np.array([stepped(fit.pose, free[:n], slide) for slide in slides]))[0]
-        loose = ncc[1:].reshape(2, n).mean(axis=0) > (1 - _LEAST_FALL) * ncc[0]
-        return Precision(
-            bootstrap.dispersion_mm(replicates, n),
-            float(np.linalg.norm(steps[:, :n] @ directions[~loose].T) / _REPLICATES**0.5),
-            float(np.degrees(np.linalg.norm(steps[:, n:]) / _REPLICATES**0.5 / rigid.EQ3_RADIUS_MM)),
-            directions[loose] @ fit.pose[:3, :n].T,
-        )
+    def firm_part(self, shift_lps_mm: Array, pose: Array) -> Array:
+        """A shift less what of it runs along the loose directions, as they lie at `pose`."""
+        loose_lps = self.loose @ pose[:3, :3].T
+        return shift_lps_mm - loose_lps.T @ (loose_lps @ shift_lps_mm)
+
+
+def _loose_directions(reference: Reference, samples: Samples) -> Array:
+    """Tried along the axes of the structure tensor. A frame's own curvature would take a line's grain for evidence."""
+    n = reference.region.dimensions
+    directions = np.pad(np.linalg.eigh(samples.hessian[:n, :n])[1].T, ((0, 0), (0, 3 - n)))
+    slides = _SLIDE_MM * np.concatenate([np.zeros((1, 3)), directions, -directions])
+    poses = np.array([reference.region.frame_to_lps @ rigid.compose(slide) for slide in slides])
+    ncc = ncc_at(reference.scan.volume, samples, poses)[0]
+    kept = np.maximum(ncc[1:].reshape(2, n).mean(axis=0), 0) / max(ncc[0], 1e-3)
+    return directions[kept > kept.min() + _LOOSE_SHARE]
 
 
 def _levelled(samples: Samples, width_mm: float) -> Samples:

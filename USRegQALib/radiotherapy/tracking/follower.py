@@ -37,6 +37,8 @@ class Sighting:
     """Whether enough of the target shows, and agrees with the reference well enough to be it."""
     suspect: bool
     """Whether a standing pattern could be all that matches."""
+    loose: bool
+    """Whether the target could slide unnoticed in some direction."""
     rival_strength: float | None
     """That of the best other alignment; None where there was no search."""
 
@@ -68,12 +70,21 @@ class Follower:
 
     def trust(self, sighting: Sighting) -> None:
         """Start the next frame from here."""
-        self.pose, agreement = sighting.fit.pose, sighting.fit.agreement
+        self.pose = self._unslid(sighting.fit.pose)
+        agreement = sighting.fit.agreement
         if sighting.rival_strength is None:
             # Only a search may lower the bar, or a slow slide onto a false match would never meet it.
             self._confirmed = max(self._confirmed, agreement)
         else:
             self._confirmed, self._rival = agreement, sighting.rival_strength
+
+    def _unslid(self, pose: Array) -> Array:
+        """A copy of a pose without the motion that is not measured: along a loose direction, or any unwanted turn."""
+        home, pose = self.reference.region.frame_to_lps, pose.copy()
+        if self.reference.motion == "translation":
+            pose[:3, :3] = home[:3, :3]
+        pose[:3, 3] = home[:3, 3] + self.fine.firm_part((pose - home)[:3, 3], pose)
+        return pose
 
     def _convincing(self, fit: Fit) -> bool:
         return (
@@ -105,10 +116,8 @@ class Follower:
 
     def _search(self, frame: Scan, centre: Array, known: list[Fit]) -> Sighting:
         moving = frame.volume
-        starts = [peak.optimum.pose.copy() for peak in match(self.reference, frame, centre, self._search_mm).peaks]
-        if self.reference.motion == "translation":
-            for start in starts:
-                start[:3, :3] = centre[:3, :3]
+        peaks = match(self.reference, frame, centre, self._search_mm).peaks
+        starts = [self._unslid(peak.optimum.pose) for peak in peaks]
         fits = known + [self.fine.fit(moving, start) for start in starts]
         if not any(map(self._convincing, fits)):
             fits.append(self._through_anatomy(moving, starts[0]))
@@ -126,11 +135,12 @@ class Follower:
     def _sighting(self, moving: Volume, best: Fit, searched: list[Fit] | None) -> Sighting:
         precision, rival = self.fine.precision(moving, best), None
         if searched is not None:
-            apart_mm = [np.linalg.norm(precision.firm_part((fit.pose - best.pose)[:3, 3])) for fit in searched]
+            apart_mm = [np.linalg.norm(self.fine.firm_part((fit.pose - best.pose)[:3, 3], best.pose)) for fit in searched]
             rival = max(
                 [0.0] + [fit.strength for fit, mm in zip(searched, apart_mm, strict=True) if mm > _SAME_PLACE_MM]
             )
-        return Sighting(best, precision, self._convincing(best), self._suspect(moving, best), rival)
+        loose = bool(len(self.fine.loose))
+        return Sighting(best, precision, self._convincing(best), self._suspect(moving, best), loose, rival)
 
 
 def _strength(fit: Fit) -> float:

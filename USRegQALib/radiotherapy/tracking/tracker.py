@@ -25,7 +25,7 @@ from USRegQALib.registration.reference import Reference
 from USRegQALib.result import Result, Verdict
 
 _FROZEN = "The scanner is frozen: this frame is identical to the last."
-_MOST_LOOSE_SHARE = 0.25
+_MOST_LOOSE_SHARE = 0.35
 """The sine of the angle by which an axis may lean toward a loose direction, and still count as measured."""
 
 
@@ -62,7 +62,7 @@ class Tracker:
         sighting = self._follower.find(scan)
         judgement = decide(sighting, self.settings)
         result = self._result(judgement, sighting)
-        if judgement.verdict is Verdict.ACCEPT:
+        if judgement.verdict is Verdict.ACCEPT or judgement.partial:
             self._follower.trust(sighting)
         self.trace.append(self._point(result, sighting, judgement.partial, time_s, skipped))
         return result
@@ -166,9 +166,9 @@ class Tracker:
         )
 
     def _point(self, result: Result, sighting: Sighting, partial: bool, time_s: float, skipped: int) -> TracePoint:
-        accepted, precision = result.verdict is Verdict.ACCEPT, sighting.precision
-        shift_mm = tuple((self._axes_lps @ precision.firm_part(result.shift_lps_mm)).tolist())
-        measured = np.linalg.norm(self._axes_lps @ precision.loose_lps.T, axis=1) < _MOST_LOOSE_SHARE
+        accepted, fitter, pose = result.verdict is Verdict.ACCEPT, self._follower.fine, sighting.fit.pose
+        shift_mm = tuple((self._axes_lps @ fitter.firm_part(result.shift_lps_mm, pose)).tolist())
+        measured = np.linalg.norm(self._axes_lps @ pose[:3, :3] @ fitter.loose.T, axis=1) < _MOST_LOOSE_SHARE
         partial_mm = tuple(mm if firm else None for mm, firm in zip(shift_mm, measured, strict=True))
         return TracePoint(
             time_s,

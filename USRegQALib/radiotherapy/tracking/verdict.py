@@ -43,7 +43,7 @@ def decide(sighting: Sighting, settings: TrackingSettings) -> Judgement:
         doubts.append("Another alignment fits almost as well.")
     if sighting.suspect:
         doubts.append("Mostly the dark parts match, so the match may be of echoes that stay with the probe.")
-    if len(precision.loose_lps):
+    if sighting.loose:
         loose = "The position is not fully determined: along one direction the target could slide unnoticed."
         return Judgement(Verdict.REVIEW, (loose, *doubts), partial=not doubts and bound_mm <= settings.tolerance_mm)
     if doubts:
