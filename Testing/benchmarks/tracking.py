@@ -52,7 +52,9 @@ def track(session, frames):
     results = [tracker.update(frame, index) for index, frame in enumerate(frames) if index]
     centre, clear = tracker.trace.centre_lps, ~session.script.disturbed[1:]
     accepted = np.array([result.verdict == "accept" for result in results])
-    errors = [rigid.difference(r.fixed_to_moving, pose, centre) for r, pose in zip(results, session.poses[1:], strict=True)]
+    errors = [
+        rigid.difference(r.fixed_to_moving, pose, centre) for r, pose in zip(results, session.poses[1:], strict=True)
+    ]
     jumps = np.linalg.norm(np.diff(session.poses @ np.append(centre, 1), axis=0), axis=1) > 10
     returns = np.flatnonzero(clear & (jumps | np.r_[False, ~clear[:-1]]))
     return {
@@ -60,7 +62,9 @@ def track(session, frames):
         "clear": clear,
         "errors": np.array(errors),
         "bounds": np.array([(result.error_bound_mm, result.rotation_bound_deg) for result in results]),
-        "spreads": np.array([[r.features.get(n, np.inf) for n in ("shift_spread_mm", "turn_spread_deg")] for r in results]),
+        "spreads": np.array(
+            [[r.features.get(n, np.inf) for n in ("shift_spread_mm", "turn_spread_deg")] for r in results]
+        ),
         "shifts": np.array([result.shift_lps_mm for result in results]),
         "back": np.array([accepted[first : first + 2].any() for first in returns]),
     }
@@ -84,11 +88,16 @@ def pooled(runs):
 def accuracy():
     runs = pelvis_runs(7200, 16, 40)
     for dimensions in ("3D", "2D"):
-        runs[f"{dimensions}, all"] = [run for name, some in runs.items() if name[:3] == f"{dimensions} " for run in some]
+        runs[f"{dimensions}, all"] = [
+            run for name, some in runs.items() if name[:3] == f"{dimensions} " for run in some
+        ]
     for case in (8, 18, 25, 26) if RESECT.is_dir() else ():
         session = moved_session(read_image(RESECT / f"Case{case}.nii.gz"), case)
         runs["RESECT, moved"].append(track(session, frames_of(session)))
-    print("| Sessions | Runs | Undisturbed accepted | Disturbed accepted | Error, 95th percentile | Largest error ", end="")
+    print(
+        "| Sessions | Runs | Undisturbed accepted | Disturbed accepted | Error, 95th percentile | Largest error ",
+        end="",
+    )
     print("| Back in two frames | Bound covers: shift, rotation |\n" + "|---" * 8 + "|")
     for name in sorted(runs):
         all_ = pooled(runs[name])
@@ -162,7 +171,9 @@ def memory():
             trace = tracker.trace
             tracker.trace = replace(trace)
             del trace
-            print(f"| {count} | {held / 1e6:.2f} | {(held - tracemalloc.get_traced_memory()[0]) / 1e6:.2f} | {peak / 1e6:.1f} |")
+            print(
+                f"| {count} | {held / 1e6:.2f} | {(held - tracemalloc.get_traced_memory()[0]) / 1e6:.2f} | {peak / 1e6:.1f} |"
+            )
 
 
 def cine():
@@ -181,7 +192,9 @@ def cine():
         command = [sys.executable, "-m", "USRegQALib", "track", path, "--out", folder]
         seconds = timed(lambda: subprocess.run(command, cwd=ROOT, check=True)) / 1e3
         peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3
-        print(f"{path.stat().st_size / 1e6:.0f} MB in {seconds:.1f} s: {5000 / seconds:.0f} frames/s, peak {peak_mb:.0f} MB")
+        print(
+            f"{path.stat().st_size / 1e6:.0f} MB in {seconds:.1f} s: {5000 / seconds:.0f} frames/s, peak {peak_mb:.0f} MB"
+        )
 
 
 if __name__ == "__main__":

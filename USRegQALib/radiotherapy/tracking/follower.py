@@ -12,6 +12,7 @@ import numpy as np
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.volume import Volume
+from USRegQALib.radiotherapy.tracking.detail import speckle_samples
 from USRegQALib.radiotherapy.tracking.fit import Fit, Fitter, Precision
 from USRegQALib.registration.match import match
 from USRegQALib.registration.optimiser import STOP_REASONS
@@ -20,7 +21,8 @@ from USRegQALib.registration.reference import Reference
 LEAST_OVERLAP = 0.4
 _FINE_MM, _BROAD_MM = 4.0, 12.0
 _LEAST_AGREEMENT = {2: 0.3, 3: 0.2}
-"""A slice has fewer parts, so chance gives it more."""
+_ABOVE_CHANCE = 5.5
+"""In standard deviations. It raises the least agreement for a small or plain target."""
 _LEAST_AGREEING_SHARE = 0.6
 _KEEPS, _KEEPS_AT_REST, _RIVAL_MARGIN = 0.65, 0.8, 1.5
 """A frame needs no search while it keeps this share of the agreement that the last search confirmed."""
@@ -46,7 +48,11 @@ class Sighting:
 class Follower:
     def __init__(self, reference: Reference, search_mm: float) -> None:
         self.reference, self._search_mm = reference, search_mm
-        self.fine, self._broad = Fitter(reference, _FINE_MM), Fitter(reference, _BROAD_MM)
+        samples = speckle_samples(reference)
+        self.fine, self._broad = Fitter(reference, samples, _FINE_MM), Fitter(reference, samples, _BROAD_MM)
+        self._least_agreement = np.clip(
+            _ABOVE_CHANCE * self.fine.chance(), _LEAST_AGREEMENT[reference.region.dimensions], 0.7
+        )
         self.pose = reference.region.frame_to_lps
         """The last trusted one."""
         self._rest_index = reference.scan.volume.indices(reference.region.centre_lps[None])[0]
@@ -87,9 +93,9 @@ class Follower:
         return pose
 
     def _convincing(self, fit: Fit) -> bool:
-        return (
+        return bool(
             fit.overlap >= LEAST_OVERLAP
-            and fit.agreement >= _LEAST_AGREEMENT[self.reference.region.dimensions]
+            and fit.agreement >= self._least_agreement
             and fit.agreeing_share >= _LEAST_AGREEING_SHARE
         )
 
@@ -135,7 +141,9 @@ class Follower:
     def _sighting(self, moving: Volume, best: Fit, searched: list[Fit] | None) -> Sighting:
         precision, rival = self.fine.precision(moving, best), None
         if searched is not None:
-            apart_mm = [np.linalg.norm(self.fine.firm_part((fit.pose - best.pose)[:3, 3], best.pose)) for fit in searched]
+            apart_mm = [
+                np.linalg.norm(self.fine.firm_part((fit.pose - best.pose)[:3, 3], best.pose)) for fit in searched
+            ]
             rival = max(
                 [0.0] + [fit.strength for fit, mm in zip(searched, apart_mm, strict=True) if mm > _SAME_PLACE_MM]
             )

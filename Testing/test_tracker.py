@@ -1,0 +1,227 @@
+"""The tracker's behaviour, on speckle that SciPy moves, apart from the project's phantom and resampler."""
+
+import gc
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from USRegQALib import Box, Image, InputError, Tracker
+from USRegQALib.imaging import rigid
+from USRegQALib.radiotherapy.tracking.summary import summarise
+
+PIXEL_MM, SIDE, ORIGIN = 0.5, 200, (100.0, -50.0)
+CENTRE = np.array([150.0, 0.0, 0.0])
+TARGET = Box(rigid.compose(CENTRE), (30, 30, 1))
+
+
+def speckle(seed, shape=(SIDE, SIDE)):
+    white = np.random.default_rng(seed).normal(size=(2, *shape))
+    fine, broad = (
+        ndimage.gaussian_filter(each, sigma, mode="wrap") for each, sigma in zip(white, (1.2, 5), strict=True)
+    )
+    return fine / fine.std() + broad / broad.std()
+
+
+TISSUE = speckle(0)
+
+
+@pytest.fixture
+def frame():
+    """Makes the tissue moved right and down by so many mm, each time with new noise."""
+    rng = np.random.default_rng(1)
+
+    def make(right_mm=0.0, down_mm=0.0, tissue=TISSUE):
+        moved = ndimage.shift(tissue, (down_mm / PIXEL_MM, right_mm / PIXEL_MM), mode="grid-wrap")
+        pixels = np.clip(120 + 25 * moved + rng.normal(0, 6, moved.shape), 1, 255)
+        return Image.from_array(pixels.astype(np.uint8), PIXEL_MM, ORIGIN)
+
+    return make
+
+
+def assert_found(result, *shift_mm):
+    assert result.verdict == "accept", result.reasons
+    np.testing.assert_allclose(result.shift_lps_mm[: len(shift_mm)], shift_mm, atol=0.1)
+
+
+@given(st.floats(-18, 18), st.floats(-18, 18))
+def test_any_shift_within_the_search_is_found(right_mm, down_mm):
+    moved = ndimage.shift(TISSUE, (down_mm / PIXEL_MM, right_mm / PIXEL_MM), mode="grid-wrap")
+    fixed, moving = (Image.from_array(each, PIXEL_MM, ORIGIN) for each in (TISSUE, 3 * moved + 7))
+    assert_found(Tracker(fixed, TARGET).update(moving), right_mm, down_mm)
+
+
+def test_a_volume_that_turns_and_shifts_is_followed_in_patient_words():
+    tissue, middle = speckle(2, (64, 64, 64)), np.full(3, 31.5)
+    tracker = Tracker(
+        Image.from_array(tissue, 1.0, (200, 0, -90)), Box(rigid.compose(middle + (200, 0, -90)), [24] * 3)
+    )
+    turned = ndimage.rotate(tissue, -4, axes=(2, 1), reshape=False)
+    result = tracker.update(Image.from_array(np.roll(turned, (5, 4, 3), (0, 1, 2)), 1.0, (200, 0, -90)), 10)
+    assert_found(result, 3, 4, 5)
+    np.testing.assert_allclose(result.rotation_lps_deg, (0, 0, 4), atol=0.2)
+    assert result.dispersion_mm < result.error_bound_mm < 0.5
+    assert tracker.state(10).detail.startswith("3.0 mm left, 4.0 mm posterior, 5.0 mm superior")
+
+
+def test_the_search_runs_only_when_the_last_pose_stops_convincing(frame):
+    tracker = Tracker(frame(), TARGET)
+    results = [tracker.update(frame(mm, 0)) for mm in (0.2, 0.5, 0.9, 16, 16.3)]
+    assert [result.features["searched"] for result in results] == [1, 0, 0, 1, 0]
+    assert_found(results[-1], 16.3, 0)
+
+
+def test_moved_lost_and_silent_are_told_apart_and_the_target_is_found_again(frame):
+    tracker = Tracker(frame(), TARGET, hold_s=1)
+    images = frame(1, 0), frame(0, 5), frame(0, 5), frame(tissue=speckle(9)), frame(-15, 0)
+    states = []
+    for time_s, image in enumerate(images):
+        tracker.update(image, time_s)
+        states.append(tracker.state(time_s + 0.5))
+    assert [state.status for state in states] == ["tracking", "tracking", "moved", "unreliable", "moved"]
+    assert "lost" in states[3].detail and states[3].shift_mm is None
+    assert tracker.trace.points[3].fixed_to_moving is None
+    assert states[4].shift_mm == pytest.approx((-15, 0), abs=0.1)
+    assert tracker.state(8).status == "no new frame"
+
+
+def test_a_target_lost_on_one_side_is_found_on_the_other(frame):
+    tracker = Tracker(frame(), TARGET)
+    assert_found(tracker.update(frame(15, 0)), 15, 0)
+    assert_found(tracker.update(frame(-15, 0)), -15, 0)
+
+
+@pytest.mark.parametrize("side_mm", [6, 14, 30])
+def test_other_tissue_is_never_accepted(frame, side_mm):
+    tracker = Tracker(frame(), Box(rigid.compose(CENTRE), (side_mm, side_mm, 1)))
+    assert_found(tracker.update(frame(1, 1)), 1, 1)
+    assert not [seed for seed in range(10, 50) if tracker.update(frame(tissue=speckle(seed))).verdict == "accept"]
+
+
+def test_a_live_frame_that_repeats_is_a_frozen_scanner_even_if_its_clock_ticks(frame):
+    tissue = np.pad(np.ones((1, SIDE - 20, SIDE), bool), ((0, 0), (20, 0), (0, 0)))
+    tracker, live = Tracker(replace(frame(), tissue=tissue), TARGET), frame(1, 0)
+    assert_found(tracker.update(live, 0), 1, 0)
+    live.voxels[0, :10] = 255
+    assert tracker.update(live, 1).verdict == "reject"
+    assert tracker.state(1).status == "no new frame" and "frozen" in tracker.state(1).detail
+    live.voxels[:] = frame(1, 0).voxels
+    assert_found(tracker.update(live, 2), 1, 0)
+
+
+def test_a_recording_may_repeat_a_frame_but_not_for_long(frame):
+    tracker, still = Tracker(frame(), TARGET, live=False, timeout_s=2), frame()
+    for time_s in range(5):
+        tracker.update(still, time_s)
+    assert [point.outcome for point in tracker.trace.points] == ["position"] * 3 + ["frozen"] * 2
+
+
+def test_the_reference_survives_a_source_that_reuses_its_buffer(frame):
+    buffer = frame()
+    tracker = Tracker(buffer, TARGET)
+    buffer.voxels[:] = frame(12, -7).voxels
+    assert_found(tracker.update(buffer), 12, -7)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "cause"),
+    [
+        (np.zeros((SIDE, SIDE)), "blank"),
+        (np.full((SIDE, SIDE), np.nan), "blank"),
+        (TISSUE[:50], "200 x 50"),
+        (None, "not an"),
+    ],
+)
+def test_a_bad_frame_is_marked_and_the_run_goes_on(frame, pixels, cause):
+    tracker = Tracker(frame(), TARGET)
+    for time_s in (0, 1):
+        result = tracker.update(
+            None if pixels is None else Image.from_array(pixels, PIXEL_MM, ORIGIN), time_s, skipped=3
+        )
+        assert result.verdict == "reject" and cause in result.reasons[0]
+        assert tracker.state(time_s).status == "unreliable"
+    assert_found(tracker.update(frame(2, 1), 2), 2, 1)
+    assert summarise(tracker.trace).skipped_frames == 6
+
+
+def test_a_reset_carries_the_target_along_and_is_recorded(frame):
+    tracker = Tracker(frame(), TARGET, hold_s=0)
+    tracker.update(frame(8, -6), 0)
+    reset = tracker.reset_reference()
+    assert reset.centre_lps == pytest.approx(CENTRE + (8, -6, 0), abs=0.1)
+    assert_found(tracker.update(frame(9, -6), 1), 1, 0)
+    assert (tracker.trace.resets, tracker.trace.statuses) == ([reset], ["moved", "tracking"])
+
+
+def test_a_reset_on_a_frame_without_the_target_changes_nothing(frame):
+    tracker = Tracker(frame(), TARGET)
+    with pytest.raises(InputError, match="cannot be found"):
+        tracker.reset_reference(frame(tissue=speckle(9)))
+    assert_found(tracker.update(frame(3, 0)), 3, 0)
+    assert not tracker.trace.resets
+
+
+def test_a_moving_probe_does_not_move_a_still_target_in_the_room(frame):
+    tracker = Tracker(frame(), TARGET)
+    assert_found(tracker.update(frame(-6, 2).moved(rigid.compose((6, -2, 0)))), 0, 0)
+    assert "left the reference's plane" in tracker.update(frame().moved(rigid.compose((0, 0, 4)))).reasons[0]
+
+
+@pytest.mark.parametrize("right_mm", [0.6, 1.2, 2.5, 6])
+def test_text_that_stands_still_does_not_hold_the_target(frame, right_mm):
+    def lettered(image):
+        image.voxels[0, 90:102, 80:120][np.random.default_rng(3).random((6, 20)).repeat(2, 0).repeat(2, 1) < 0.4] = 255
+        return image
+
+    tracker = Tracker(lettered(frame()), TARGET)
+    tracker.update(lettered(frame()))
+    result = tracker.update(lettered(frame(right_mm, 0)))
+    assert result.verdict == "accept"
+    assert abs(result.shift_lps_mm[0] - right_mm) < min(0.3, result.error_bound_mm)
+
+
+def test_echoes_that_stay_with_the_probe_in_a_shadow_are_not_taken_for_a_still_target(frame):
+    def shadowed(image):
+        image.voxels[0, :, :108] = np.clip(45 + 14 * speckle(4)[:, :108], 1, 255)
+        return image
+
+    tracker = Tracker(shadowed(frame()), TARGET)
+    assert_found(tracker.update(shadowed(frame())), 0, 0)
+    for down_mm in (4, 9, 30):
+        result = tracker.update(shadowed(frame(0, down_mm)))
+        assert result.verdict != "accept" or abs(result.shift_lps_mm[1] - down_mm) < 0.5
+
+
+def test_a_repeating_pattern_is_not_accepted(frame):
+    tiles = np.tile(speckle(5, (20, 20)), (10, 10))
+    result = Tracker(frame(tissue=tiles), TARGET).update(frame(7, 0, tiles))
+    assert result.verdict == "review" and "Another alignment" in result.reasons[0]
+
+
+def test_the_options_are_honoured(frame):
+    fixed, moving = frame(), frame(2, 1)
+    np.testing.assert_allclose(
+        Tracker(fixed, TARGET, motion="translation").update(moving).rotation_lps_deg, 0, atol=1e-9
+    )
+    assert Tracker(fixed, TARGET, tolerance_mm=0.02).update(moving).verdict == "review"
+    assert Tracker(fixed, TARGET, search_mm=5).update(frame(18, 0)).verdict == "reject"
+    np.testing.assert_array_equal(*(Tracker(fixed, TARGET).update(moving).fixed_to_moving for _ in range(2)))
+    with pytest.raises(InputError, match="no tracking option 'method'"):
+        Tracker(fixed, method="cnn")
+
+
+def test_memory_grows_by_the_trace_alone(frame):
+    frames, tracker, held = [frame(mm / 4, 0) for mm in range(4)], Tracker(frame(), TARGET), []
+    tracker.update(frames[3])
+    tracemalloc.start()
+    for _ in range(2):
+        for image in frames * 50:
+            tracker.update(image)
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[1] - held[0] < 200 * 1500

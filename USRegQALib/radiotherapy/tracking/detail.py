@@ -1,0 +1,76 @@
+"""The reference's samples, shaped so that the kernel compares the detail that moves with the tissue."""
+
+import numpy as np
+
+from USRegQALib.arrays import Array
+from USRegQALib.imaging import rigid
+from USRegQALib.registration.ncc import ncc_at
+from USRegQALib.registration.reference import VOXELS_3D, Reference
+from USRegQALib.registration.samples import Samples, read_samples
+
+_POINTS_A_CUBE = 6
+_DIMMING, _LEAST_WEIGHT = 1.5, 0.1
+"""A cube's weight falls by this power of e for each standard deviation that it is darker than most of the target."""
+_MOST_SHARPNESS = 1.5
+"""A cube with more than this multiple of the usual squared gradient, as of burnt-in text, counts as if it had no more."""
+_SLIDE_MM, _LOOSE_SHARE = 5.0, 0.5
+"""A direction is loose if, slid this far along it, the reference keeps this much more of its correlation than across."""
+
+
+def speckle_samples(reference: Reference) -> Samples:
+    """Gradients reach one voxel of the finest axis each way: any wider and they skip a fan's speckle along the beam."""
+    region, points = reference.region, reference.samples.points
+    points = points[:, :: -(-points.shape[1] // VOXELS_3D)]
+    step_mm = reference.voxel_mm
+    return read_samples(reference.scan.volume, region.frame_to_lps, points, region, reference.motion, step_mm)
+
+
+def levelled(reference: Reference, samples: Samples, width_mm: float) -> Samples:
+    """Values and Jacobians less their means over cubes of that width, or wider ones where the points are sparse.
+
+    The correlation then ignores all that is broader, in the frame too, although only the reference is filtered. Dark
+    cubes count for less: they hold little echo from tissue, and much that stays with the probe.
+    """
+    region = reference.region
+    cells = _POINTS_A_CUBE * np.count_nonzero(region.mask) / len(samples.weights)
+    cubes = (samples.points // max(width_mm, region.spacing_mm * cells ** (1 / region.dimensions))).astype(np.int64)
+    cubes -= cubes.min(axis=1, keepdims=True)
+    labels = np.ravel_multi_index(tuple(cubes), cubes.max(axis=1) + 1)
+    counts = np.bincount(labels)[labels]
+
+    def means(values: Array) -> Array:
+        return np.bincount(labels, values)[labels] / counts
+
+    rows = np.array([row - means(row) for row in (samples.values[0], *samples.jacobians[:, 0])], np.float32)
+    brightness, sharpness = means(samples.values[0]), means((rows[1 : region.dimensions + 1] ** 2).sum(axis=0)) + 1e-9
+    usual = np.percentile(sharpness[sharpness >= 1e-3 * sharpness.max()], 70)
+    weights = np.exp(_DIMMING * np.minimum(brightness - np.percentile(brightness, 70), 0)).clip(_LEAST_WEIGHT)
+    weights = (weights * np.minimum(_MOST_SHARPNESS * usual / sharpness, 1)).astype(np.float32)
+    products = np.einsum("pn,qn->pq", rows * weights, rows).astype(float)
+    hessian = products[1:, 1:] / max(products[0, 0], 1e-12)
+    return samples._replace(values=rows[:1].copy(), jacobians=rows[1:, None].copy(), weights=weights, hessian=hessian)
+
+
+def loose_directions(reference: Reference, samples: Samples) -> Array:
+    """Rows, in the region's frame: directions in which the target could slide unnoticed, as along a line.
+
+    They are tried along the axes of the structure tensor. A frame's curvature would take a line's grain for evidence.
+    """
+    n = reference.region.dimensions
+    directions = np.pad(np.linalg.eigh(samples.hessian[:n, :n])[1].T, ((0, 0), (0, 3 - n)))
+    kept = self_similarity(reference, samples, _SLIDE_MM * np.concatenate([directions, -directions]))
+    kept = np.maximum(kept.reshape(2, n).mean(axis=0), 0)
+    return directions[kept > kept.min() + _LOOSE_SHARE]
+
+
+def self_similarity(reference: Reference, samples: Samples, shifts_mm: Array) -> Array:
+    """The share of its correlation with itself that the reference keeps at each shift in the region's frame."""
+    poses = [reference.region.frame_to_lps @ rigid.compose(shift) for shift in (np.zeros(3), *shifts_mm)]
+    ncc = ncc_at(reference.scan.volume, samples, np.array(poses))[0]
+    return ncc[1:] / max(ncc[0], 1e-3)
+
+
+def thinned(samples: Samples, most: int) -> Samples:
+    every = -(-len(samples.weights) // most)
+    kept = {name: getattr(samples, name)[..., ::every].copy() for name in ("points", "values", "jacobians", "weights")}
+    return samples._replace(**kept, bounds=-(-samples.bounds // every))
