@@ -58,7 +58,7 @@ def test_any_shift_within_the_search_is_found(right_mm, down_mm):
 def test_a_volume_that_turns_and_shifts_is_followed_in_patient_words():
     tissue, middle = speckle(2, (64, 64, 64)), np.full(3, 31.5)
     tracker = Tracker(
-        Image.from_array(tissue, 1.0, (200, 0, -90)), Box(rigid.compose(middle + (200, 0, -90)), [24] * 3)
+        Image.from_array(tissue, 1.0, (200, 0, -90)), Box(rigid.compose(np.add(middle, (200, 0, -90))), [24] * 3)
     )
     turned = ndimage.rotate(tissue, -4, axes=(2, 1), reshape=False)
     result = tracker.update(Image.from_array(np.roll(turned, (5, 4, 3), (0, 1, 2)), 1.0, (200, 0, -90)), 10)
@@ -152,7 +152,7 @@ def test_a_reset_carries_the_target_along_and_is_recorded(frame):
     tracker = Tracker(frame(), TARGET, hold_s=0)
     tracker.update(frame(8, -6), 0)
     reset = tracker.reset_reference()
-    assert reset.centre_lps == pytest.approx(CENTRE + (8, -6, 0), abs=0.1)
+    assert reset.centre_lps == pytest.approx((158, -6, 0), abs=0.1)
     assert_found(tracker.update(frame(9, -6), 1), 1, 0)
     assert (tracker.trace.resets, tracker.trace.statuses) == ([reset], ["moved", "tracking"])
 

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ import SimpleITK as sitk
 from USRegQALib import Tracker, assess, open_sequence, read_image, register
 from USRegQALib.cli import main
 from USRegQALib.imaging import rigid
-from USRegQALib.io.fan import describe_fan
+from USRegQALib.io.fan import describe_fan, fan_layout
 from USRegQALib.io.images import write_image
 from USRegQALib.phantom.pairs import centre_of, on_grid
 from USRegQALib.phantom.session import moved_session, pelvis_session
@@ -152,3 +154,9 @@ def test_bad_input_gets_one_line_and_writes_nothing(tmp_path, capsys, arguments,
     assert main(["track", *arguments, "--out", str(tmp_path / "out")]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line and not (tmp_path / "out").exists()
+
+
+def test_the_manuals_examples_run():
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (Path(__file__).parents[1] / "docs/tracking.md").read_text(), re.S))
+    exec(blocks["python"], {})
+    assert fan_layout(json.loads(blocks["json"])).size == (180, 101, 45)

@@ -134,7 +134,7 @@ def timed(call, *arguments):
 
 
 def speed():
-    """SimpleITK starts at the true pose of the frame before, and is timed on the undisturbed frames that do not jump."""
+    """SimpleITK starts at the true pose of the frame before, and is timed on clear frames that do not jump."""
     print("| Frames | Ours, steady | Ours, whole session | SimpleITK | Ratio, steady | Ratio, whole session |")
     print("|---" * 6 + "|")
     for dimensions, spacing_mm in ((3, 0.6), (3, 1.0), (2, 0.4)):
@@ -146,7 +146,7 @@ def speed():
             tracker = Tracker(frames[0], session.target)
             times = [np.nan, *(timed(tracker.update, frame) for frame in frames[1:])]
             ours += times[1:]
-            for index in (2, 4, 6, 9, 11, 14, 23, 30, 34, 38):
+            for index in (2, 4, 6, 9, 11, 14, 23, 30, 35, 38):
                 run = peers.prepare_simpleitk(frames[0], frames[index], session.target, session.poses[index - 1])
                 steady.append(times[index])
                 theirs.append(timed(run))
@@ -156,24 +156,25 @@ def speed():
 
 
 def memory():
+    """Python's and NumPy's allocations. The trace's share is what is freed by dropping it."""
     session = pelvis_session(7200)
     frames = frames_of(session)
     # The whole script now and then, so that searches are in the count, and its quiet start between.
-    order = [index for lap in range(1000) for index in (range(40) if lap % 25 == 0 else range(1, 5))] * 2
+    order = [index for lap in range(2500) for index in (range(40) if lap % 100 == 0 else range(1, 5))]
     tracker = Tracker(frames[0], session.target)
+    tracker.update(frames[8], 0)
     tracemalloc.start()
-    print("| Frames | Held, MB | Of that, the trace | Peak, MB |\n" + "|---" * 4 + "|")
+    print("| Frames | Held beside the trace | The trace | Peak |\n" + "|---" * 4 + "|")
+    trace_bytes = 0
     for count, index in enumerate(order[:10_000], 1):
         tracker.update(frames[index], count)
         if count in (100, 1000, 10_000):
             gc.collect()
             held, peak = tracemalloc.get_traced_memory()
-            trace = tracker.trace
-            tracker.trace = replace(trace)
-            del trace
-            print(
-                f"| {count} | {held / 1e6:.2f} | {(held - tracemalloc.get_traced_memory()[0]) / 1e6:.2f} | {peak / 1e6:.1f} |"
-            )
+            tracker.trace = replace(tracker.trace)
+            rest = tracemalloc.get_traced_memory()[0]
+            trace_bytes += held - rest
+            print(f"| {count} |", *(f"{size / 1e6:.2f} MB |" for size in (rest, trace_bytes, peak)))
 
 
 def cine():
@@ -192,9 +193,8 @@ def cine():
         command = [sys.executable, "-m", "USRegQALib", "track", path, "--out", folder]
         seconds = timed(lambda: subprocess.run(command, cwd=ROOT, check=True)) / 1e3
         peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3
-        print(
-            f"{path.stat().st_size / 1e6:.0f} MB in {seconds:.1f} s: {5000 / seconds:.0f} frames/s, peak {peak_mb:.0f} MB"
-        )
+        size_mb = path.stat().st_size / 1e6
+        print(f"{size_mb:.0f} MB in {seconds:.1f} s: {5000 / seconds:.0f} frames/s, peak {peak_mb:.0f} MB")
 
 
 if __name__ == "__main__":

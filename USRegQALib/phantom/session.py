@@ -20,7 +20,7 @@ _EXCURSION = ((5, 6, 7, 8, 10, 11, 12), (0, 0.3, 0.8, 1, 1, 0.4, 0))
 _PUSHED_BY_GAS = ((15, 18, 19, 22), (0, 0.5, 0.5, 0))
 _GAS_CROSSING = ((16, 21), (-1, 1))
 _CONTACT = ((24, 25, 26, 27, 28, 35, 35.5, 36.5, 37), (1, 0.3, 0, 0, 1, 1, 0, 0, 1))
-_JUMPED = (27, 33)
+_JUMPED = (27, 34)
 """The target jumps while contact is lost, and back between two clear frames."""
 _EXCURSION_MM, _JUMP_MM = 8.0, 15.0
 
@@ -100,7 +100,7 @@ def demo_session() -> Session:
 def pelvis_session(
     patient: int, tier: str = "ordinary", dimensions: int = 3, spacing_mm: float | None = 1.0, frames: int = FRAMES
 ) -> Session:
-    """A simulated patient, on grids, or on the probe's fan if the spacing is None. The probe and the bones stay still."""
+    """A simulated patient, on grids, or on the fan if the spacing is None. The probe and the bones stay still."""
     who, script = pairs.pelvis_patient(patient, tier, dimensions), Script.draw(patient, frames, dimensions == 3)
     day = pelvis.day(who, 0, dimensions == 3)
     to_room, target = pairs.in_room(who, dimensions, spacing_mm)

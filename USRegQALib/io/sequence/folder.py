@@ -33,7 +33,7 @@ def open_folder(folder: Path, placing: Placing) -> Recording:
             paths, stamps_s = _by_dicom_time(paths)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    stacked = placing.fan is not None or np.shape(placing.spacing_mm) == (3,)
+    stacked = placing.fan is not None or np.array(placing.spacing_mm, object).shape == (3,)
 
     def image(path: Path) -> Image:
         return placing.apply(path, read_stored(path, stacked))

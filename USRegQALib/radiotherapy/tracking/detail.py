@@ -12,9 +12,9 @@ _POINTS_A_CUBE = 6
 _DIMMING, _LEAST_WEIGHT = 1.5, 0.1
 """A cube's weight falls by this power of e for each standard deviation that it is darker than most of the target."""
 _MOST_SHARPNESS = 1.5
-"""A cube with more than this multiple of the usual squared gradient, as of burnt-in text, counts as if it had no more."""
+"""A cube over this multiple of the usual squared gradient, as of burnt-in text, counts as if it had no more."""
 _SLIDE_MM, _LOOSE_SHARE = 5.0, 0.5
-"""A direction is loose if, slid this far along it, the reference keeps this much more of its correlation than across."""
+"""A direction is loose if, slid this far along it, the reference keeps this much more correlation than across."""
 
 
 def speckle_samples(reference: Reference) -> Samples:

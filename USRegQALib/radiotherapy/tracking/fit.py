@@ -19,7 +19,7 @@ from USRegQALib.registration.reference import Reference
 from USRegQALib.registration.samples import Samples
 
 _REPLICATES, _SHAMS_REPLICATES = 100, 20
-_PROBE_POINTS, _LEAST_STEP_MM = 5000, 0.4
+_PROBE_POINTS, _PROBE_MM = 5000, 0.4
 _CHANCE_TRIALS, _CHANCE_MM = 96, (8.0, 20.0)
 _AGREEING = 0.1
 """The correlation above which a part counts as showing the same tissue."""
@@ -72,7 +72,9 @@ class Fitter:
             jacobians=jacobians, hessian=self._firm @ samples.hessian @ self._firm
         )
         self._sparse = detail.thinned(samples, _PROBE_POINTS)
-        self._step_mm = max(float(np.median(image.spacing_mm[image.size > 1])) / 2, _LEAST_STEP_MM)
+        # Probes go far enough for the slope to stand above its noise, but stay on the speckle's peak.
+        peak_mm = float(np.linalg.eigvalsh(samples.hessian[:n, :n])[-1].clip(1e-6) ** -0.5)
+        self._step_mm = max(float(np.median(image.spacing_mm[image.size > 1])) / 2, min(_PROBE_MM, peak_mm))
         self._draws = bootstrap.part_weights(len(samples.part_centres), _REPLICATES, reference.rng(4))
         own = part_sums(reference.scan.volume, samples, region.frame_to_lps)
         # Only one side is levelled, so even the reference correlates with its own samples by less than 1.
@@ -98,8 +100,8 @@ class Fitter:
         sums = part_sums(moving, self.samples, optimum.pose)
         ncc, say = np.clip(correlations(sums)[0] / self._own_ncc, -1, 1), self._say * sums[:, N]
         shown = max(float(say.sum()), 1e-12)
-        agreements = self._groups @ (say * ncc) / np.maximum(self._groups @ say, 1e-12)
-        return Fit(optimum, sums, shown / self._total, *agreements.tolist(), float(say @ (ncc > _AGREEING)) / shown)
+        whole, bright, dark = (self._groups @ (say * ncc) / np.maximum(self._groups @ say, 1e-12)).tolist()
+        return Fit(optimum, sums, shown / self._total, whole, bright, dark, float(say @ (ncc > _AGREEING)) / shown)
 
     def precision(self, moving: Volume, fit: Fit) -> Precision:
         """A bootstrap over the parts, in which each replicate takes one Newton step and so costs no pass of its own."""
@@ -108,7 +110,7 @@ class Fitter:
         gradients = (self._firm @ gradients.reshape(len(free), -1)).reshape(gradients.shape)
         curvature = bootstrap.curvature_from(gradients, self._step_mm)
         steps = bootstrap.part_steps(fit.sums, self._draws, curvature)[1].clip(-50, 50)
-        replicates = np.array([stepped(fit.pose, free, step) for step in steps[:_SHAMS_REPLICATES]])
+        replicates = np.array([stepped(fit.pose, free, step) for step in steps[:_SHAMS_REPLICATES].copy()])
         shift_mm, turn_mm = (float(np.linalg.norm(part)) / _REPLICATES**0.5 for part in (steps[:, :n], steps[:, n:]))
         return Precision(bootstrap.dispersion_mm(replicates, n), shift_mm, math.degrees(turn_mm / rigid.EQ3_RADIUS_MM))
 

@@ -1,5 +1,7 @@
 """A trace as columns, for the CSV file and Slicer's table alike."""
 
+import math
+
 import numpy as np
 
 from USRegQALib.imaging import rigid
@@ -21,15 +23,16 @@ def columns(trace: Trace) -> dict[str, list[Cell]]:
         "verdict": [point.verdict.value for point in points],
     }
     for axis, name in enumerate(names):
-        table[f"{name}_mm"] = [point.shift_mm and point.shift_mm[axis] for point in points]
-    table["distance_mm"] = [point.shift_mm and float(np.linalg.norm(point.shift_mm)) for point in points]
+        table[f"{name}_mm"] = [point.shift_mm[axis] if point.shift_mm else None for point in points]
+    table["distance_mm"] = [math.hypot(*point.shift_mm) if point.shift_mm else None for point in points]
     table["rotation_deg"] = _rotations_deg(trace)
     for name in ("error_bound_mm", "rotation_bound_deg", "dispersion_mm", "metric", "skipped"):
         table[name] = [getattr(point, name) for point in points]
     table["reference"] = np.searchsorted(first_frames, frames, side="right").tolist()
-    if any(point.partial_shift_mm for point in points):
+    partials = [point.partial_shift_mm for point in points]
+    if any(partials):
         for axis, name in enumerate(names):
-            table[f"partial_{name}_mm"] = [point.partial_shift_mm and point.partial_shift_mm[axis] for point in points]
+            table[f"partial_{name}_mm"] = [partial[axis] if partial else None for partial in partials]
     table["reasons"] = [" ".join(point.reasons) for point in points]
     return table
 

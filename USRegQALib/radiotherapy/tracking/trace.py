@@ -139,9 +139,10 @@ class Trace:
             resets = [
                 Reset(each["time_s"], each["first_frame"], tuple(each["centre_lps"])) for each in stored["resets"]
             ]
-            points = enumerate(map(_read_point, stored["frames"]))
+            entries: list[tuple[int, TracePoint | Reset]] = [(reset.first_frame, reset) for reset in resets]
+            entries += enumerate(map(_read_point, stored["frames"]))
             # The sort is stable, so a reset stays ahead of its first frame.
-            for _, entry in sorted([*((each.first_frame, each) for each in resets), *points], key=lambda pair: pair[0]):
+            for _, entry in sorted(entries, key=lambda pair: pair[0]):
                 trace.append(entry)
         except InputError:
             raise

@@ -40,6 +40,8 @@ class Tracker:
         for name in options.keys() - known:
             raise InputError(f"There is no tracking option {name!r}; the options are {', '.join(known)}.")
         self.settings = TrackingSettings(tolerance_mm=tolerance_mm, **options)
+        self._last: Scan | None = None
+        self._changed_s = -math.inf
         self._refer_to(fixed, target)
         self.trace = Trace(self.settings, self._region.centre_lps, self._axes_lps, fixed.patient_axes, CALIBRATION)
 
@@ -69,7 +71,6 @@ class Tracker:
 
     def miss(self, reason: str, time_s: float | None = None, *, skipped: int = 0) -> Result:
         """Record a frame that arrived but could not be read."""
-        self._last = None
         return self._without_position(Outcome.UNRELIABLE, reason, self._checked(time_s), skipped)
 
     def state(self, now_s: float | None = None) -> State:
@@ -85,7 +86,7 @@ class Tracker:
         """
         time_s = self._checked((self.trace.last_time_s or 0.0) if time_s is None else time_s)
         if frame is None:
-            if self._last is None:
+            if self._last is None or self.trace.points[-1].metric is None:
                 raise InputError("There is no usable last frame to take as the new reference.")
             frame = self._last.image
         if isinstance(frame, Image) and frame.dimensions != self._region.dimensions:
@@ -101,8 +102,7 @@ class Tracker:
         follower = Follower(Reference(scan, region, self.settings.motion, self.settings.seed), self.settings.search_mm)
         self._follower, self._feed, self._region, self._target = follower, Feed(scan, region), region, target
         self._axes_lps, self._patient_axes = _axes_lps(fixed, region), fixed.patient_axes
-        self._last: Scan | None = None
-        self._changed_s = -math.inf
+        self._last = None
 
     def _carried_target(self, frame: Image) -> Target | None:
         if self._target is None:
@@ -123,14 +123,13 @@ class Tracker:
         return time_s
 
     def _without_position(self, outcome: Outcome, reason: str, time_s: float, skipped: int) -> Result:
-        self.trace.append(TracePoint(time_s, outcome, Verdict.REJECT, (reason,), skipped=skipped))
+        self.trace.append(TracePoint(time_s, outcome, Verdict.REJECT, (reason,), skipped=int(skipped)))
         return self._result(Judgement(Verdict.REJECT, (reason,)), None)
 
     def _result(self, judgement: Judgement, sighting: Sighting | None) -> Result:
         """A rejected frame's transform is the last trusted one, since its own best match means nothing."""
-        found = sighting is not None and sighting.convincing
         result = Result(
-            self._region.transform(sighting.fit.pose if sighting and found else self._follower.pose),
+            self._region.transform(sighting.fit.pose if sighting and sighting.convincing else self._follower.pose),
             self._region.centre_lps,
             self._axes_lps.copy(),
             self._patient_axes,
@@ -178,9 +177,11 @@ class Tracker:
             result.fixed_to_moving.copy() if accepted else None,
             shift_mm if accepted else None,
             partial_mm if partial and measured.any() else None,
-            *map(_finite, (result.error_bound_mm, result.rotation_bound_deg, result.dispersion_mm)),
+            error_bound_mm=_finite(result.error_bound_mm),
+            rotation_bound_deg=_finite(result.rotation_bound_deg),
+            dispersion_mm=_finite(result.dispersion_mm),
             metric=result.metric,
-            skipped=skipped,
+            skipped=int(skipped),
         )
 
 
