@@ -1,0 +1,66 @@
+"""What the user has chosen, kept in the module's parameter node and so saved with the scene."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, fields
+from typing import Any
+
+from USRegQALib.radiotherapy.commissioning.protocol import Protocol
+from USRegQALib.radiotherapy.tracking.settings import TrackingSettings
+from USRegQALib.scene.frames import Node
+from USRegQALib.scene.pair import Pair
+from USRegQALib.settings import Settings
+
+_DEFAULTS: dict[str, Any] = {
+    **asdict(Settings()),
+    **{f"tracking_{name}": value for name, value in asdict(TrackingSettings()).items()},
+    **{f"protocol_{name}": value for name, value in asdict(Protocol()).items()},
+    "segment": None,
+    "tracking_segment": None,
+    "after": True,
+    "two_colours": True,
+    "agreement": False,
+    "position": None,
+    "degrees_of_freedom": 3,
+    "isocentre_ras": "",
+    "moving_isocentre_ras": "",
+    "fan": None,
+    "tracking_fan": None,
+    "manifest": None,
+    "study_folder": None,
+}
+
+
+class Choices:
+    """Values go by name, as in a dictionary; nodes by role."""
+
+    def __init__(self, parameter_node: Callable[[], Node]) -> None:
+        self.parameter_node = parameter_node
+
+    def __getitem__(self, name: str) -> Any:
+        stored = self.parameter_node().GetParameter(name)
+        return json.loads(stored) if stored else _DEFAULTS[name]
+
+    def update(self, **values: Any) -> None:
+        node = self.parameter_node()
+        for name, value in values.items():
+            node.SetParameter(name, json.dumps(value))
+
+    def node(self, role: str) -> Node | None:
+        return self.parameter_node().GetNodeReference(role)
+
+    def select(self, **nodes: Node | None) -> None:
+        for role, node in nodes.items():
+            self.parameter_node().SetNodeReferenceID(role, None if node is None else node.GetID())
+
+    def pair(self) -> Pair:
+        return Pair(self.node("fixed"), self.node("moving"), self.node("target"), self["segment"])
+
+    def protocol(self) -> Protocol:
+        return Protocol(**{each.name: self[f"protocol_{each.name}"] for each in fields(Protocol)})
+
+    def settings(self) -> Settings:
+        return Settings(**{each.name: self[each.name] for each in fields(Settings)})
+
+    def tracking_settings(self) -> dict[str, Any]:
+        return {each.name: self[f"tracking_{each.name}"] for each in fields(TrackingSettings) if each.name != "live"}

@@ -1,0 +1,165 @@
+"""The nodes that show a registration: models for the views, a table and a plot."""
+
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+
+from USRegQALib import words
+from USRegQALib.arrays import Array
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.target import Box
+from USRegQALib.result import Result
+from USRegQALib.scene import frames, tables
+from USRegQALib.scene.frames import Node
+from USRegQALib.scene.job import Steps
+from USRegQALib.scene.record import Record
+from USRegQALib.scene.worker.scan import Scan
+
+AGREES, DISAGREES = "agreeing parts", "disagreeing parts"
+AGREEMENT_LIMIT = 0.2
+"""A part whose correlation is lower is drawn as disagreeing. It affects only the drawing."""
+_BLUE, _ORANGE, _YELLOW = (0.34, 0.71, 0.91), (0.90, 0.45, 0.0), (0.94, 0.89, 0.26)
+
+
+def add_figures(record: Record, result: Result) -> Steps[None]:
+    """`result` is in one frame: its shift is the target's own motion."""
+    record.add("vtkMRMLTableNode", "table")
+    add_model(record, "displacement", None, _YELLOW)
+    if result.bootstrap_lps is not None:
+        add_model(record, "bootstrap cloud", None, _ORANGE)
+    if result.verdict is not None:
+        add_model(record, "error bound", None, (1.0, 1.0, 1.0)).GetDisplayNode().SetOpacity(0.2)
+    draw_displacement(record, result)
+    yield None
+    if result.parts_lps is not None and result.part_agreement is not None and result.part_mm:
+        agree = result.part_agreement >= AGREEMENT_LIMIT
+        for role, chosen, colour, line in ((AGREES, agree, _BLUE, 2), (DISAGREES, ~agree, _ORANGE, 4)):
+            outline = _outer_faces(result.parts_lps[chosen], result.axes_lps, result.part_mm)
+            display = add_model(record, role, outline, colour).GetDisplayNode()
+            display.SetVisibility2D(True)
+            display.SetVisibility3D(False)
+            display.SetSliceIntersectionThickness(line)
+    yield None
+    if result.profiles is not None and result.profile_offsets_mm is not None:
+        names = [f"+ is {positive}" for _, positive in words.directions(result.axes_lps, result.patient_axes)]
+        table = record.add("vtkMRMLTableNode", "similarity")
+        tables.fill(table, {"offset_mm": result.profile_offsets_mm, **dict(zip(names, result.profiles, strict=True))})
+        chart = tables.add_chart(record, "Similarity around the result", "Shift from the result (mm)", "Similarity")
+        for name, colour in zip(names, tables.AXIS_COLOURS, strict=False):
+            tables.add_line(record, chart, table, "offset_mm", name, colour)
+
+
+def draw_displacement(record: Record, result: Result) -> None:
+    """Fill the nodes that depend on the isocentres."""
+    if (table := record.part("table")) is not None:
+        rows = _rows(result)
+        tables.fill(table, {"Quantity": list(rows), "Value": list(rows.values())})
+    if (arrow := record.part("displacement")) is not None:
+        arrow.SetAndObservePolyData(_arrow(result.centre_lps, result.shift_lps_mm))
+    if (ball := record.part("error bound")) is not None:
+        radius_mm = min(result.error_bound_mm or 0.0, result.settings.search_mm)
+        ball.SetAndObservePolyData(_dots((result.centre_lps + result.shift_lps_mm)[None], radius_mm, facets=32))
+    if (cloud := record.part("bootstrap cloud")) is not None:
+        # Around the arrow's tip, also where today's image has a frame of its own.
+        spread = result.bootstrap_lps - rigid.apply(np.array(record.document["fixed_to_moving_lps"]), result.centre_lps)
+        cloud.SetAndObservePolyData(_dots(result.centre_lps + result.shift_lps_mm + spread))
+
+
+def _rows(result: Result) -> dict[str, str]:
+    rows = {"Target today": ", ".join(words.shift_in_words(result)), "Rotation": words.rotation_in_words(result)}
+    if result.verdict is not None:
+        rows |= {
+            "Verdict when it ran": result.verdict.upper(),
+            "Reasons": " ".join(result.reasons),
+            "Error bound (95 %)": f"{result.error_bound_mm:.1f} mm",
+            "Calibrated on": str(result.calibration),
+            "Dispersion (repeatability)": f"{result.dispersion_mm:.2f} mm",
+        }
+    return rows | {
+        "Similarity": f"{result.metric:.3f}",
+        "Method": "assessed" if result.assessed else result.settings.method,
+    }
+
+
+def add_model(record: Record, role: str, surface: Any, colour: tables.Colour) -> Node:
+    """Hidden at first."""
+    model = record.add("vtkMRMLModelNode", role)
+    model.SetAndObservePolyData(surface)
+    model.CreateDefaultDisplayNodes()
+    with slicer.util.NodeModify(display := model.GetDisplayNode()):
+        display.SetVisibility(False)
+        display.SetColor(*colour)
+    return model
+
+
+def target_outline(target: Scan | Box | None, centre_lps: Array) -> Any:
+    """The surface of a mask or a box in the world; without either, a dot at the centre of the field of view."""
+    if target is None:
+        return _dots(centre_lps[None], radius_mm=2.0)
+    if isinstance(target, Box):
+        shape, local_to_lps = vtk.vtkCubeSource(), target.box_to_lps @ np.diag([*target.size_mm, 1])
+    else:
+        padded, mask = np.pad(target.voxels, 1), vtk.vtkImageData()
+        mask.SetDimensions(padded.shape[::-1])
+        mask.GetPointData().SetScalars(numpy_to_vtk(padded.ravel(), deep=True))
+        shape, local_to_lps = vtk.vtkFlyingEdges3D(), target.index_to_lps @ rigid.compose((-1, -1, -1))
+        shape.SetInputData(mask)
+        shape.SetValue(0, 0.5)
+        shape.ComputeScalarsOff()
+    transform, placed = vtk.vtkTransform(), vtk.vtkTransformPolyDataFilter()
+    transform.SetMatrix(frames.flip_frame(local_to_lps).ravel())
+    placed.SetTransform(transform)
+    placed.SetInputConnection(shape.GetOutputPort())
+    placed.Update()
+    return placed.GetOutput()
+
+
+def _arrow(start_lps: Array, shift_lps: Array) -> Any:
+    glyph = _points(start_lps[None])
+    glyph.GetPointData().SetVectors(numpy_to_vtk(frames.flip_points(shift_lps)[None], deep=True))
+    arrow = vtk.vtkArrowSource(
+        tip_resolution=24, shaft_resolution=24, tip_length=0.2, tip_radius=0.05, shaft_radius=0.015
+    )
+    return _glyphs(glyph, arrow, scale_mode=vtk.VTK_SCALE_BY_VECTOR)
+
+
+def _dots(points_lps: Array, radius_mm: float = 0.08, facets: int = 8) -> Any:
+    return _glyphs(
+        _points(points_lps), vtk.vtkSphereSource(radius=radius_mm, theta_resolution=facets, phi_resolution=facets)
+    )
+
+
+def _glyphs(points: Any, shape: Any, **options: int) -> Any:
+    glyphs = vtk.vtkGlyph3D(**options)
+    glyphs.SetInputData(points)
+    glyphs.SetSourceConnection(shape.GetOutputPort())
+    glyphs.Update()
+    return glyphs.GetOutput()
+
+
+def _outer_faces(centres_lps: Array, axes_lps: Array, width_mm: float) -> Any:
+    """The surface of a heap of cubes, drawn a little inside it so that two heaps' outlines do not hide each other."""
+    axes = np.vstack([axes_lps, np.cross(*axes_lps)]) if len(axes_lps) == 2 else axes_lps
+    cells = np.rint((centres_lps - centres_lps[:1]) @ axes.T / width_mm).astype(int)
+    taken, square = set(map(tuple, cells.tolist())), np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+    corners = [np.empty((0, 3))]
+    for axis in range(3):
+        for sign in (-1, 1):
+            outward = sign * np.eye(3, dtype=int)[axis]
+            bare = np.array([cell not in taken for cell in map(tuple, (cells + outward).tolist())], bool)
+            face = (0.47 * outward + square @ np.delete(np.eye(3), axis, 0)) @ axes * width_mm
+            corners.append((centres_lps[bare, None] + face).reshape(-1, 3))
+    surface, faces = _points(np.concatenate(corners)), vtk.vtkCellArray()
+    faces.SetData(4, numpy_to_vtkIdTypeArray(np.arange(surface.GetNumberOfPoints(), dtype=np.int64), deep=True))
+    surface.SetPolys(faces)
+    return surface
+
+
+def _points(points_lps: Array) -> Any:
+    points, data = vtk.vtkPoints(), vtk.vtkPolyData()
+    points.SetData(numpy_to_vtk(frames.flip_points(points_lps), deep=True))
+    data.SetPoints(points)
+    return data

@@ -1,0 +1,115 @@
+"""The engine's images and targets as new nodes."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import slicer
+from vtk.util.numpy_support import numpy_to_vtk
+
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.image import Image
+from USRegQALib.imaging.target import Box, Target
+from USRegQALib.scene import frames, inputs, streams
+from USRegQALib.scene.frames import Node
+
+TARGET_COLOUR = (0.94, 0.89, 0.26)
+
+
+def add_volume(image: Image, name: str) -> Node:
+    volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", _unique(name))
+    fill_volume(volume, image)
+    vouch_for(volume, image)
+    volume.CreateDefaultDisplayNodes()
+    return volume
+
+
+def fill_volume(volume: Node, image: Image) -> None:
+    assert isinstance(image.geometry, Grid)
+    voxels, index_to_lps = image.voxels, image.geometry.index_to_lps
+    if (
+        np.linalg.det(index_to_lps) < 0
+    ):  # Slicer would reverse the slices on loading the scene, which looks like an edit.
+        voxels, index_to_lps = (
+            voxels[::-1],
+            index_to_lps @ rigid.compose((0, 0, len(voxels) - 1)) @ np.diag([1, 1, -1, 1]),
+        )
+    volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(frames.flip_frame(index_to_lps)))
+    # Slicer takes no booleans and no 64-bit integers.
+    plain = voxels.dtype.kind == "f" or (voxels.dtype.kind != "b" and voxels.itemsize < 8)
+    slicer.util.updateVolumeFromArray(volume, voxels if plain else voxels.astype(np.float32))
+
+
+@contextmanager
+def new_sequence(name: str, like: Node | None = None) -> Iterator[Node]:
+    """A sequence to fill. It enters the scene only if the block ends well."""
+    sequence = slicer.vtkMRMLSequenceNode()
+    sequence.SetName(_unique(name))
+    streams.index_like(sequence, like)
+    yield sequence
+    slicer.mrmlScene.AddNode(sequence)
+
+
+def add_frame(sequence: Node, image: Image, index: str) -> None:
+    frame = slicer.vtkMRMLScalarVolumeNode()
+    fill_volume(frame, image)
+    sequence.SetDataNodeAtValue(frame, index)
+    vouch_for(sequence, image)
+
+
+def vouch_for(node: Node, image: Image) -> None:
+    """Keep with a volume or a sequence what the engine knew of its images, and a node could not tell."""
+    inputs.confirm_spacing(node)
+    node.SetAttribute(inputs.PATIENT_AXES, json.dumps(image.patient_axes))
+
+
+def add_target(target: Target, name: str) -> Node:
+    if isinstance(target, Box):
+        roi = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode", _unique(name))
+        roi.CreateDefaultDisplayNodes()
+        roi.GetDisplayNode().SetFillVisibility(False)
+        roi.GetDisplayNode().SetPropertiesLabelVisibility(False)
+        roi.GetDisplayNode().SetSelectedColor(TARGET_COLOUR)
+        roi.SetSize(target.size_mm)
+        roi.SetAndObserveObjectToNodeMatrix(slicer.util.vtkMatrixFromArray(frames.flip_frame(target.box_to_lps)))
+        return roi
+    assert isinstance(target.geometry, Grid)
+    labels = slicer.vtkOrientedImageData()
+    labels.SetDimensions(*target.size)
+    labels.GetPointData().SetScalars(numpy_to_vtk((target.voxels > 0).astype(np.uint8).ravel(), deep=True))
+    labels.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(frames.flip_frame(target.geometry.index_to_lps)))
+    segmentation = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", _unique(name))
+    segmentation.CreateDefaultDisplayNodes()
+    segmentation.GetDisplayNode().SetVisibility2DFill(False)
+    segmentation.AddSegmentFromBinaryLabelmapRepresentation(labels, "Target", TARGET_COLOUR)
+    return segmentation
+
+
+def add_roi(volume: Node) -> Node:
+    """A box about a prostate's size, along the volume's axes: where the slice views meet, or else in its middle."""
+    inputs.read_scan(volume)  # Refuses what is no volume, or an empty one.
+    index_to_ras = frames.to_world_ras(volume) @ inputs.index_to_ras(volume)
+    size = np.array(volume.GetImageData().GetDimensions())
+    planes = [
+        slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())
+        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode")
+        if view.GetLayoutName() in ("Red", "Yellow", "Green")
+    ]
+    normals, index = np.array([plane[:3, 2] for plane in planes]), (size - 1) / 2
+    if len(planes) == 3 and abs(np.linalg.det(normals)) > 0.1:
+        meeting = np.linalg.solve(normals, [plane[:3, 2] @ plane[:3, 3] for plane in planes])
+        looked_at = rigid.apply(np.linalg.inv(index_to_ras), meeting)
+        index = looked_at if ((looked_at > 0) & (looked_at < size - 1)).all() else index
+    box_to_ras = rigid.compose(rigid.apply(index_to_ras, index))
+    turn, _, back = np.linalg.svd(index_to_ras[:3, :3])
+    box_to_ras[:3, :3] = turn @ back
+    box_to_ras[:3, 2] *= np.sign(np.linalg.det(box_to_ras))
+    spacing_mm = np.linalg.norm(index_to_ras[:3, :3], axis=0)
+    size_mm = np.maximum(np.minimum(40.0, 0.6 * size * spacing_mm), spacing_mm)
+    return add_target(Box(frames.flip_frame(box_to_ras), size_mm), "Target")
+
+
+def _unique(name: str) -> str:
+    return str(slicer.mrmlScene.GenerateUniqueName(name))

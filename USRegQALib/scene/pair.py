@@ -1,0 +1,34 @@
+"""The nodes that one registration is about."""
+
+from dataclasses import dataclass, replace
+
+from USRegQALib.errors import InputError
+from USRegQALib.scene import inputs
+from USRegQALib.scene.frames import Node
+from USRegQALib.scene.worker.scan import Sources
+
+
+@dataclass(frozen=True)
+class Pair:
+    fixed: Node
+    moving: Node
+    target: Node | None = None
+    segment: str | int | None = None
+    left_out: Node | None = None
+    """A transform above today's volume that is a guess at the answer, not part of the volume's geometry."""
+
+    @property
+    def nodes(self) -> tuple[Node | None, ...]:
+        return self.fixed, self.moving, self.target
+
+    def checked(self) -> "Pair":
+        """With the segment by its ID, which survives renaming."""
+        for volume in (self.fixed, self.moving):
+            inputs.check_volume(volume)
+        if self.fixed is self.moving:
+            raise InputError(f"{self.fixed.GetName()} is both the planning volume and today's: choose two volumes.")
+        return replace(self, segment=inputs.checked_segment(self.target, self.segment))
+
+    def read(self, afresh: bool = True) -> Sources:
+        fixed, moving = inputs.read_scan(self.fixed), inputs.read_scan(self.moving, self.left_out)
+        return Sources(fixed, moving, inputs.read_target(self.target, self.segment, afresh))

@@ -1,0 +1,225 @@
+"""A registration or an assessment in the scene: whether it still holds, and how it is put on show."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import slicer
+
+from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
+from USRegQALib.imaging import rigid
+from USRegQALib.radiotherapy import signoff
+from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection
+from USRegQALib.result import Result, Verdict
+from USRegQALib.scene import figures, fingerprints, frames, views
+from USRegQALib.scene.choices import Choices
+from USRegQALib.scene.frames import Node
+from USRegQALib.scene.pair import Pair
+from USRegQALib.scene.record import Record
+from USRegQALib.scene.worker.scan import Scan
+
+SUBJECTS = {"fixed": "The planning volume", "moving": "Today's volume", "target": "The target"}
+_LAPSED = "changed_after_sign_off"
+_COUCH_KEYS = ("couch_setup", "couch", "couch_withheld")
+
+
+class Registration(Record):
+    """Its document is that of result.json, with the inputs' places and voxel hashes under "scene"."""
+
+    KIND = "registration"
+
+    @property
+    def result(self) -> Result:
+        return Result.from_dict(self.document)
+
+    @property
+    def couch(self) -> Couch | None:
+        return Couch.from_stored(self.document)
+
+    @property
+    def result_in_one_frame(self) -> Result:
+        """Its shift is the target's own motion, also where the two images have different isocentres."""
+        return self.couch.in_one_frame(self.result) if self.couch else self.result
+
+    @property
+    def transform(self) -> Node | None:
+        """The linear transform node that brings today's volume onto the plan, in the world."""
+        return self.part(frames.RESULT)
+
+    @property
+    def segment(self) -> str | int | None:
+        return self.document.get("scene", {}).get("segment")
+
+    @property
+    def pair(self) -> Pair:
+        for role in self.document["scene"]["places"]:
+            if self.input(role) is None:
+                raise InputError(f"{SUBJECTS[role]} has been removed.")
+        return Pair(
+            self.input("fixed"), self.input("moving"), self.input("target"), self.segment, self.input("left_out")
+        )
+
+    @property
+    def has_handles(self) -> bool:
+        display = self.transform and self.transform.GetDisplayNode()
+        return bool(display and display.GetEditorVisibility())
+
+    @property
+    def sign_off_in_words(self) -> str:
+        """Empty if nobody has signed, or if the record cannot be read."""
+        with suppress(InputError):
+            return signoff.sign_off_in_words(self.document) if self.document.get(signoff.KEY) else ""
+        return ""
+
+    def axis_ras(self, axis: int) -> Array:
+        """One of the directions that were measured; in 2D, the third is the picture's normal."""
+        axes = self.result.axes_lps
+        return frames.flip_points(axes[axis] if axis < len(axes) else np.cross(*axes))
+
+    def correction(self) -> Correction:
+        if self.couch is None:
+            raise InputError("A couch correction needs the patient's position: pass logic.couch(...).")
+        signed = signoff.current_sign_off(self.document)
+        if signed and signed.verdict == Verdict.REJECT:
+            raise NoCorrection(f"No couch correction: {signed.name} rejected the result.")
+        return self.couch.correction(self.result)
+
+    def out_of_date(self, afresh: bool = False) -> str | None:
+        """Why the verdict no longer describes what is in the scene, or None. Any such change ends a sign-off."""
+        try:
+            change = self._change(afresh)
+        except InputError as error:
+            change = str(error)
+        if change:
+            self._lapse()
+        return change
+
+    def require_current(self) -> None:
+        if change := self.out_of_date(afresh=True):
+            raise InputError(f"{self.name} is out of date. {change} Register or assess again.")
+
+    def set_couch(self, couch: Couch | None) -> None:
+        if couch == self.couch:
+            return
+        self._lapse()
+        shift_mm = self.result_in_one_frame.shift_lps_mm
+        kept = {key: value for key, value in self.document.items() if key not in _COUCH_KEYS}
+        self.write(kept | (couch.stored(self.result) if couch else {}))
+        if not np.array_equal(shift_mm, self.result_in_one_frame.shift_lps_mm):
+            figures.draw_displacement(self, self.result_in_one_frame)
+
+    def unsigned(self) -> Mapping[str, Any]:
+        """The document to put a new sign-off on."""
+        self.require_current()
+        return {key: value for key, value in self.document.items() if key != _LAPSED}
+
+    def show(self, choices: Choices) -> None:
+        fixed, moving = self.input("fixed"), self.input("moving")
+        if fixed is not None and moving is not None:
+            self.place(choices["after"])
+            views.blend(fixed, moving, choices["two_colours"])
+        self.show_figures(choices)
+
+    def show_figures(self, choices: Choices) -> None:
+        """Like the verdict, they are withdrawn when they are out of date."""
+        current, agreement = self.out_of_date() is None, choices["agreement"] and choices["after"]
+        for part in self.parts():
+            if part.IsA("vtkMRMLModelNode"):
+                outline = part.GetAttribute(frames.ROLE) in (figures.AGREES, figures.DISAGREES)
+                part.SetDisplayVisibility(current and (agreement or not outline))
+
+    def centre_views(self) -> None:
+        if (fixed := self.input("fixed")) is not None:
+            result = self.result_in_one_frame
+            target_mm = 0 if result.parts_lps is None else np.ptp(result.parts_lps, axis=0).max()
+            views.centre_on(fixed, result.centre_lps, target_mm + 60)
+            # The 3D view is for the displacement and the bootstrap cloud, which are far smaller than the target.
+            reach_mm = float(np.linalg.norm(result.shift_lps_mm)) + min(result.error_bound_mm or 0.0, 10.0)
+            views.aim_cameras(result.centre_lps + result.shift_lps_mm / 2, max(2 * reach_mm, 8.0))
+
+    def hide(self) -> None:
+        super().hide()
+        views.unblend(self.input("fixed"), self.input("moving"))
+
+    def withdraw(self) -> None:
+        super().withdraw()
+        self.show_handles(False)
+        moving = self.input("moving")
+        if moving is not None and moving.GetParentTransformNode() in self.parts():
+            own = frames.own_parent(moving)
+            moving.SetAndObserveTransformNodeID(None if own is None else own.GetID())
+
+    def place(self, after: bool) -> None:
+        """Put today's volume where the result takes it, or where it was before."""
+        moving, transform, left_out = self.input("moving"), self.transform, self.input("left_out")
+        if moving is None or transform is None:
+            return
+        own, place = frames.own_parent(moving), frames.to_world_ras(moving, left_out)
+        if not after and self.couch and self.couch.initial is not None:
+            place = frames.to_parent(self.couch.initial) @ place
+        wanted = slicer.util.arrayFromTransformMatrix(transform) @ place if after else place
+        # The user's own transform stays in charge of the volume for as long as it gives the picture that is wanted.
+        theirs = not after or (self.result.assessed and left_out is not None)
+        if theirs and fingerprints.same_place(wanted, frames.to_world_ras(moving)):
+            parent = own
+        elif after and own is None:
+            parent = transform
+        else:
+            parent = self.part(frames.STAND_IN) or self.add("vtkMRMLLinearTransformNode", frames.STAND_IN)
+            parent.SetNodeReferenceID(frames.OWN_PARENT, None if own is None else own.GetID())
+            slicer.util.updateTransformMatrixFromArray(parent, place)
+            parent.SetAndObserveTransformNodeID(transform.GetID() if after else None)
+        moving.SetAndObserveTransformNodeID(None if parent is None else parent.GetID())
+
+    def set_transform(self, fixed_to_moving: Array) -> None:
+        if self.transform is not None:
+            slicer.util.updateTransformMatrixFromArray(self.transform, frames.to_parent(fixed_to_moving))
+
+    def nudge(self, shift_lps_mm: Any, rotation_lps_deg: Any) -> None:
+        """Move today's volume in the world: turn it about the target's centre, then shift it."""
+        if self.transform is None:
+            raise InputError(f"The transform of {self.name} has been removed.")
+        now = frames.to_parent(slicer.util.arrayFromTransformMatrix(self.transform))
+        self.set_transform(now @ np.linalg.inv(rigid.compose(shift_lps_mm, rotation_lps_deg, self.result.centre_lps)))
+        self.out_of_date()
+
+    def show_handles(self, shown: bool) -> None:
+        """Slicer's own handles for dragging the transform."""
+        if (transform := self.transform) is None or not (shown or transform.GetDisplayNode()):
+            return
+        transform.CreateDefaultDisplayNodes()
+        display = transform.GetDisplayNode()
+        display.SetEditorScalingEnabled(False)
+        display.SetEditorScalingSliceEnabled(False)
+        display.SetEditorVisibility(shown)
+
+    def _change(self, afresh: bool) -> str | None:
+        result, transform = self.result, self.transform
+        if "scene" not in self.document:
+            return "It does not say what its inputs were."
+        if transform is None:
+            return "Its transform has been removed."
+        to_world = frames.to_world_ras(transform) @ frames.linear_matrix(transform, transform.GetName())
+        if not fingerprints.same_place(frames.to_parent(to_world), result.fixed_to_moving):
+            return "The transform has been changed."
+        for role, source in self.pair.read(afresh).by_role().items():
+            if not fingerprints.same_place(fingerprints.place(source), self.document["scene"]["places"][role]):
+                return f"{SUBJECTS[role]} has been moved or resized."
+            if (
+                isinstance(source, Scan)
+                and fingerprints.sha256(source, afresh) != self.document["scene"]["hashes"][role]
+            ):
+                return f"{SUBJECTS[role]} has been edited."
+        if (judged := self.input("judged")) is not None:
+            now = frames.effect_on(self.input("moving"), judged)
+            if not fingerprints.same_place(now, result.fixed_to_moving):
+                return f"{judged.GetName()} has been changed."
+        return None
+
+    def _lapse(self) -> None:
+        """For good: undoing the change does not bring the sign-off back."""
+        with suppress(InputError):  # A record that cannot be read shows no sign-off either.
+            if signoff.current_sign_off(self.document):
+                self.write(self.document | {_LAPSED: True})

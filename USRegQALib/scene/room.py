@@ -1,0 +1,55 @@
+"""The couch's set-up from what a Slicer user has: point nodes and RAS coordinates."""
+
+from typing import Any
+
+import numpy as np
+
+from USRegQALib.errors import InputError
+from USRegQALib.radiotherapy.couch import Couch
+from USRegQALib.scene import frames, inputs
+from USRegQALib.scene.choices import Choices
+
+_ISOCENTRES = ("isocentre", "moving_isocentre")
+
+
+def make_couch(position: str, degrees_of_freedom: int, isocentre: Any, moving_isocentre: Any) -> Couch:
+    return Couch(position, degrees_of_freedom, _point_lps(isocentre), _point_lps(moving_isocentre))
+
+
+def chosen_couch(choices: Choices) -> Couch | None:
+    """None until a position is stated: it is never assumed."""
+    if choices["position"] is None:
+        return None
+    typed = {role: choices[f"{role}_ras"].replace(",", " ").split() for role in _ISOCENTRES}
+    points = [choices.node(role) or typed[role] or None for role in _ISOCENTRES]
+    return make_couch(choices["position"], choices["degrees_of_freedom"], *points)
+
+
+def choose_couch(choices: Choices, couch: Couch | None) -> None:
+    """Point nodes stay selected if they already give this set-up."""
+    try:
+        if chosen_couch(choices) == couch:
+            return
+    except InputError:
+        pass
+    choices.update(position=couch and couch.position)
+    if couch is not None:
+        choices.update(degrees_of_freedom=couch.degrees_of_freedom)
+        for role, point in zip(_ISOCENTRES, (couch.isocentre_lps, couch.moving_isocentre_lps), strict=True):
+            choices.select(**{role: None})
+            choices.update(**{f"{role}_ras": " ".join(map(str, frames.flip_points(point) + 0)) if point else ""})
+
+
+def _point_lps(point: Any) -> list[float] | None:
+    if point is None:
+        return None
+    if inputs.is_a(point, "vtkMRMLNode"):
+        points = inputs.read_points_lps(point)
+        if len(points) != 1:
+            raise InputError(f"An isocentre is one point, but {point.GetName()} has {len(points)}.")
+        # Rounded, so that saving and loading the point does not count as moving it.
+        return points[0].round(4).tolist()
+    try:
+        return frames.flip_points(np.array(point, float).reshape(3)).tolist()
+    except (TypeError, ValueError):
+        raise InputError("An isocentre is three numbers, R A S in mm, with a point for decimals.") from None

@@ -1,0 +1,150 @@
+"""Where a session's frames come from: a sequence, or a volume node that keeps changing."""
+
+import time
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util.numpy_support import vtk_to_numpy
+
+from USRegQALib.errors import InputError
+from USRegQALib.scene import frames, inputs
+from USRegQALib.scene.frames import Node
+from USRegQALib.scene.worker.scan import Scan
+
+_SECONDS = {"s": 1.0, "ms": 0.001}
+_SAMPLED_VALUES = 8191
+
+
+@dataclass(frozen=True)
+class Frame:
+    time_s: float
+    index: str
+    """Its place in a sequence."""
+    scan: Scan | str
+    """Or why it cannot be used."""
+    skipped: int = 0
+
+
+class Replay:
+    live = False
+
+    def __init__(self, sequence: Node) -> None:
+        self.node, self._count, self._next = sequence, sequence.GetNumberOfDataNodes(), 0
+        if not self._count or not inputs.is_a(sequence.GetNthDataNode(0), "vtkMRMLScalarVolumeNode"):
+            raise InputError(f"{sequence.GetName()} is not a sequence of images.")
+        self.timed = sequence.GetIndexType() == sequence.NumericIndex and sequence.GetIndexUnit() in _SECONDS
+        self.browser = browser_of(sequence)
+
+    @property
+    def finished(self) -> bool:
+        return self._next >= min(self._count, self.node.GetNumberOfDataNodes())
+
+    @property
+    def fraction(self) -> float:
+        return float(self._next / self._count)
+
+    def first(self) -> Scan:
+        return self.read(0)
+
+    def take(self) -> Frame | None:
+        number, self._next = self._next, self._next + 1
+        index = self.node.GetNthIndexValue(number)
+        time_s = float(index) * _SECONDS[self.node.GetIndexUnit()] if self.timed else float(number)
+        try:
+            return Frame(time_s, index, self.read(number))
+        except InputError as error:
+            return Frame(time_s, index, str(error))
+
+    def read(self, number: int) -> Scan:
+        """A tracked probe's pose plays along with the images, so each frame is placed by that of its own moment."""
+        index, poses = self.node.GetNthIndexValue(number), []
+        for parent in frames.own_parents(self.browser.GetProxyNode(self.node)):
+            recorded = self.browser.GetSequenceNode(parent)
+            if (pose := parent if recorded is None else recorded.GetDataNodeAtValue(index, True)) is None:
+                raise InputError(f"This frame has no pose in {recorded.GetName()}.")
+            poses.append(pose)
+        return inputs.read_placed(self.node.GetNthDataNode(number), self.node, poses)
+
+    def close(self) -> None:
+        """A sequence needs no watching."""
+
+
+class Live:
+    """Only the newest frame is ever handed over, so a fast source costs skipped frames and not a growing delay."""
+
+    live, timed, finished, fraction, browser = True, True, False, 0.0, None
+
+    def __init__(self, volume: Node) -> None:
+        inputs.check_volume(volume)
+        self.node, self._start_s = volume, time.monotonic()
+        self._stamp, self._signature, self._arrivals, self._arrived_s = 0, 0, 0, 0.0
+        events = vtk.vtkCommand.ModifiedEvent, volume.ImageDataModifiedEvent
+        self._observers = [volume.AddObserver(event, self._look) for event in events]
+
+    def now_s(self) -> float:
+        return time.monotonic() - self._start_s
+
+    def first(self) -> Scan:
+        self._look()
+        self._arrivals = 0
+        return inputs.read_scan(self.node)
+
+    def take(self) -> Frame | None:
+        self._look()
+        if not self._arrivals:
+            return None
+        skipped, self._arrivals = self._arrivals - 1, 0
+        try:
+            scan: Scan | str = inputs.read_scan(self.node)
+        except InputError as error:
+            scan = str(error)
+        return Frame(self._arrived_s, f"{self._arrived_s:.3f}", scan, skipped)
+
+    def close(self) -> None:
+        for observer in self._observers:
+            self.node.RemoveObserver(observer)
+
+    def _look(self, *_: Any) -> None:
+        """One frame can raise several events, so frames are counted by a sample of their values."""
+        image = self.node.GetImageData()
+        if image is None or image.GetPointData().GetScalars() is None or image.GetMTime() == self._stamp:
+            return
+        values = vtk_to_numpy(image.GetPointData().GetScalars())
+        signature = zlib.crc32(np.ascontiguousarray(values[:: len(values) // _SAMPLED_VALUES | 1]).data)
+        self._arrivals += signature != self._signature or not self._arrivals
+        self._stamp, self._signature, self._arrived_s = image.GetMTime(), signature, self.now_s()
+
+
+def open_stream(source: Node) -> Replay | Live:
+    """For a picture of fan data, the stream is that of the samples behind it."""
+    source = inputs.samples_behind(source)
+    return Replay(source) if inputs.is_a(source, "vtkMRMLSequenceNode") else Live(source)
+
+
+def browser_of(sequence: Node) -> Node:
+    """The browser that plays a sequence; a new one if there is none."""
+    browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForSequenceNode(sequence)
+    if browser is None:
+        browser = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", f"{sequence.GetName()} browser")
+        browser.AddSynchronizedSequenceNode(sequence)
+    if browser.GetProxyNode(sequence) is None:
+        slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(browser)
+    return browser
+
+
+def volume_of(source: Node) -> Node:
+    """The volume in which a sequence's frames appear, or the live volume itself."""
+    return Replay(source).browser.GetProxyNode(source) if inputs.is_a(source, "vtkMRMLSequenceNode") else source
+
+
+def index_like(sequence: Node, other: Node | None) -> None:
+    """Give a new sequence the index of another, so that one browser plays both; without one, seconds."""
+    sequence.SetIndexName("time" if other is None else other.GetIndexName())
+    sequence.SetIndexUnit("s" if other is None else other.GetIndexUnit())
+    sequence.SetIndexType(sequence.NumericIndex if other is None else other.GetIndexType())
+    if other is not None:
+        sequence.SetNumericIndexValueTolerance(other.GetNumericIndexValueTolerance())

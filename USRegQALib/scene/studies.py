@@ -1,0 +1,90 @@
+"""The jobs that commission a pair, run a batch and open one of its cases."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from USRegQALib.errors import InputError
+from USRegQALib.io.landmarks import Landmarks
+from USRegQALib.io.reading import PathLike
+from USRegQALib.radiotherapy.commissioning.findings import Commissioning
+from USRegQALib.radiotherapy.commissioning.protocol import Protocol
+from USRegQALib.radiotherapy.couch import Couch
+from USRegQALib.radiotherapy.study.rows import Study
+from USRegQALib.scene import fans, inputs, outputs, registering
+from USRegQALib.scene.frames import Node
+from USRegQALib.scene.job import Steps
+from USRegQALib.scene.pair import Pair
+from USRegQALib.scene.record import remove_node
+from USRegQALib.scene.registration import Registration
+from USRegQALib.scene.workspace import Workspace
+
+_AS_OPENED = "USRegQA.AsOpened"
+"""On the record of a batch's case: the length of its text then. Signing it, for one, changes that."""
+
+
+def commission(
+    workspace: Workspace,
+    pair: Pair,
+    points: tuple[Node, Node] | None,
+    protocol: Protocol | None,
+    initial: Any,
+    out: PathLike,
+    options: Mapping[str, Any],
+) -> Steps[Commissioning]:
+    pair, matrix = registering.with_transform(pair.checked(), initial)
+    landmarks = None if points is None else Landmarks(*(inputs.read_points_lps(each, pair.left_out) for each in points))
+    options = {**options, "protocol": protocol, "initial": matrix}
+    found: Commissioning = yield from workspace.worker.call("commission", pair.read(), landmarks, out, options)
+    return found
+
+
+def batch(workspace: Workspace, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Steps[Study]:
+    study: Study = yield from workspace.worker.call("batch", manifest, out, dict(options))
+    return study
+
+
+def open_case(workspace: Workspace, study: Study, case: str) -> Steps[Registration]:
+    last = workspace.active
+    workspace.activate(None)
+    if (row := next((row for row in study.rows if row.case == case), None)) is None:
+        raise InputError(f"The study has no case {case!r}.")
+    if (path := study.result_path(row)) is None:
+        raise InputError(f"{case} has no result: {row.reasons[0]}")
+    document, fixed, moving, target = yield from workspace.worker.call("read_case", row, path)
+    if isinstance(last, Registration):
+        _discard_if_only_looked_at(workspace, last)
+    nodes: list[Node] = []
+    try:
+        nodes.append((yield from fans.add_image(workspace, fixed, f"{case} plan")))
+        nodes.append((yield from fans.add_image(workspace, moving, f"{case} today")))
+        nodes.append(target and outputs.add_target(target, f"{case} target"))
+        pair = Pair(*nodes).checked()
+        sources = pair.read()
+        hashes = yield from workspace.worker.call("hashes", sources)
+        record = yield from registering.store(
+            workspace, pair, sources, document, hashes, Couch.from_stored(document), case
+        )
+    except BaseException:
+        _remove_inputs(nodes)
+        raise
+    record.node.SetAttribute(_AS_OPENED, str(len(record.node.GetText())))
+    return record
+
+
+def _discard_if_only_looked_at(workspace: Workspace, record: Registration) -> None:
+    """Going down a long list must not fill the memory, but a case that the user has worked on stays."""
+    if record.node.GetAttribute(_AS_OPENED) != str(len(record.node.GetText())) or record.out_of_date():
+        return
+    pair = record.pair
+    if (
+        sum(other.input("fixed") is pair.fixed or other.input("moving") is pair.moving for other in workspace.records())
+        == 1
+    ):
+        record.remove()
+        _remove_inputs(pair.nodes)
+
+
+def _remove_inputs(nodes: Iterable[Node | None]) -> None:
+    for node in filter(None, nodes):
+        remove_node(inputs.samples_behind(node))
+        remove_node(node)

@@ -1,0 +1,127 @@
+"""A tracked session in the scene: its trace, its plot, and an outline that follows the target."""
+
+from typing import Any
+
+import numpy as np
+import slicer
+
+from USRegQALib.arrays import Array
+from USRegQALib.imaging import rigid
+from USRegQALib.io.atomic import write_text
+from USRegQALib.io.reading import PathLike
+from USRegQALib.radiotherapy.tracking import table
+from USRegQALib.radiotherapy.tracking.entries import Outcome
+from USRegQALib.radiotherapy.tracking.trace import Trace
+from USRegQALib.scene import frames, inputs, streams, tables, views
+from USRegQALib.scene.choices import Choices
+from USRegQALib.scene.frames import Node
+from USRegQALib.scene.record import Record
+
+OUTLINE, MOTION, MOTIONS, RELIABILITY = "target outline", "target motion", "motion sequence", "outline sequence"
+BROWSER, PLOTTED = "browser", "plot data"
+_GREY, _ORANGE = (0.45, 0.45, 0.45), (0.90, 0.45, 0.0)
+
+
+class Track(Record):
+    """Its document is that of track.json."""
+
+    KIND = "track"
+    _read: tuple[Any, Trace] | None = None
+
+    @property
+    def trace(self) -> Trace:
+        if self._read is None or self._read[0] is not self.document:
+            self._read = self.document, Trace.from_dict(self.document)
+        return self._read[1]
+
+    @property
+    def motions(self) -> Node | None:
+        """The sequence of transforms that take the target from the reference to each accepted frame."""
+        return self.part(MOTIONS)
+
+    def finish(self, trace: Trace, provenance: dict[str, Any]) -> None:
+        self.write(trace.to_dict() | provenance)
+        self._read = self.document, trace
+
+    def save_csv(self, path: PathLike) -> None:
+        write_text(path, table.to_csv(self.trace))
+
+    def show(self, choices: Choices) -> None:
+        self.show_images()
+        if (browser := self._browser()) is not None:
+            browser.SetPlayback(self.part(RELIABILITY), True)
+            slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(browser)
+            slicer.modules.sequences.showSequenceBrowser(browser)
+
+    def show_images(self) -> None:
+        source = self.input("source")
+        # Raw fan samples are no picture, so the views keep what they show.
+        if source is not None and not source.GetAttribute(inputs.FAN):
+            views.show_alone(streams.volume_of(source))
+
+    def centre_views(self) -> None:
+        if (source := self.input("source")) is not None:
+            views.centre_on(streams.volume_of(source), self.trace.centre_lps, 110)
+
+    def withdraw(self) -> None:
+        if (browser := self._browser()) is not None:
+            browser.SetPlayback(self.part(RELIABILITY), False)
+        super().withdraw()
+
+    def remove(self) -> None:
+        if (browser := self._browser()) is not None:
+            for sequence in filter(None, (self.part(RELIABILITY), self.part(MOTIONS))):
+                browser.RemoveSynchronizedSequenceNode(sequence.GetID())
+        super().remove()
+
+    def add_plot(self, trace: Trace) -> Node:
+        data = self.add("vtkMRMLTableNode", PLOTTED)
+        tables.fill(data, columns := plot_columns(trace))
+        time, *names = columns
+        chart = tables.add_chart(self, "Target motion", f"Time ({trace.time_unit})", "Shift (mm)")
+        for name, colour in zip(names[: len(trace.axes_lps)], tables.AXIS_COLOURS, strict=False):
+            tables.add_line(self, chart, data, time, name, colour)
+        upper, lower, unreliable, reset = names[len(trace.axes_lps) :]
+        for name in (upper, lower):
+            line = tables.add_line(self, chart, data, time, name, _GREY)
+            line.SetLineStyle(line.LineStyleDash)
+        for name, colour, marker in ((unreliable, _ORANGE, "cross"), (reset, _GREY, "diamond")):
+            line = tables.add_line(self, chart, data, time, name, colour)
+            line.SetMarkerStyle(line.GetMarkerStyleFromString(marker))
+        return chart
+
+    def _browser(self) -> Node | None:
+        if (sequence := self.part(RELIABILITY)) is None:
+            return None
+        return slicer.modules.sequences.logic().GetFirstBrowserNodeForSequenceNode(sequence)
+
+
+def motion_ras(trace: Trace) -> Array | None:
+    """What takes the first reference's target to the last frame's, if that frame is a position."""
+    if (fixed_to_moving := trace.points[-1].fixed_to_moving) is None:
+        return None
+    carried = np.subtract(trace.resets[-1].centre_lps, trace.centre_lps) if trace.resets else np.zeros(3)
+    return frames.flip_transform(fixed_to_moving @ rigid.compose(carried))
+
+
+def plot_columns(trace: Trace, last: int | None = None) -> dict[str, Array]:
+    """Lines break where there is no position. Unreliable frames and resets are marked above the threshold."""
+    first = 0 if last is None else max(0, len(trace.points) - last)
+    points, limit_mm, axes = trace.points[first:], trace.settings.threshold_mm, len(trace.axes_lps)
+    resets, mark_mm = {reset.first_frame for reset in trace.resets}, 1.25 * limit_mm
+    rows: list[list[float]] = []
+    for number, point in enumerate(points, first):
+        if rows and (number in resets or point.time_s - rows[-1][0] > max(trace.settings.timeout_s, _usual_s(trace))):
+            rows.append(
+                [point.time_s, *[np.nan] * axes, limit_mm, -limit_mm, np.nan, mark_mm if number in resets else np.nan]
+            )
+        unreliable = mark_mm if point.outcome is Outcome.UNRELIABLE else np.nan
+        rows.append([point.time_s, *(point.shift_mm or [np.nan] * axes), limit_mm, -limit_mm, unreliable, np.nan])
+    names = [f"+ is {positive}" for _, positive in trace.directions]
+    names = ["time", *names, f"+{limit_mm:g} mm", f"-{limit_mm:g} mm", "unreliable", "reference reset"]
+    return dict(zip(names, np.reshape(rows, (-1, len(names))).T, strict=True))
+
+
+def _usual_s(trace: Trace) -> float:
+    """Twice the mean interval: a source that is always slow has not stopped."""
+    return 2 * (trace.points[-1].time_s - trace.points[0].time_s) / max(len(trace.points) - 1, 1)

@@ -1,0 +1,190 @@
+"""The job that tracks a session through the worker, one frame at a time."""
+
+import time
+from contextlib import closing
+from typing import Any
+
+import slicer
+
+from USRegQALib.errors import InputError
+from USRegQALib.io.reading import PathLike
+from USRegQALib.radiotherapy.tracking import table
+from USRegQALib.radiotherapy.tracking.state import Status
+from USRegQALib.radiotherapy.tracking.trace import Trace
+from USRegQALib.scene import figures, inputs, outputs, streams, tables, views
+from USRegQALib.scene.job import Progress, Steps
+from USRegQALib.scene.record import new_record_node
+from USRegQALib.scene.session import Session
+from USRegQALib.scene.streams import Frame, Live, Replay
+from USRegQALib.scene.track import (
+    BROWSER,
+    MOTION,
+    MOTIONS,
+    OUTLINE,
+    PLOTTED,
+    RELIABILITY,
+    Track,
+    motion_ras,
+    plot_columns,
+)
+from USRegQALib.scene.worker.client import WorkerError
+from USRegQALib.scene.workspace import Workspace
+
+_DRAW_EVERY_S = 0.2
+_PLOTTED_LIVE = 3000
+"""The plot scrolls once a running session has this many frames, so that drawing it costs no more with time."""
+_IDLE_S = 0.001
+
+
+def track(workspace: Workspace, session: Session) -> Steps[Track]:
+    """What has been tracked is kept even if the source or the worker is lost; the error is raised afterwards."""
+    workspace.activate(None)
+    workspace.session = session
+    try:
+        yield from workspace.worker.ready()
+        with closing(streams.open_stream(session.source)) as stream, new_record_node(Track.KIND, "Tracking") as node:
+            target = inputs.read_target(session.target, session.segment)
+            reference = stream.first() if session.reference is None else inputs.read_scan(session.reference)
+            options = {**session.options, "live": stream.live}
+            trace, provenance = yield from workspace.worker.call(
+                "begin_tracking", reference, target, options, at_once=True
+            )
+            trace.timed = stream.timed
+            record = Track(node)
+            record.set_inputs(source=session.source, target=session.target, reference=session.reference)
+            display = _Display(record, stream, trace, figures.target_outline(target, trace.centre_lps))
+            session.trace, session.clock = trace, stream.now_s if isinstance(stream, Live) else None
+            failure = yield from _follow(workspace, session, stream, display)
+            if not trace.points:
+                raise failure or InputError("No frame arrived, so there is nothing to keep.")
+            yield from display.finish(provenance)
+    finally:
+        workspace.session = None
+    workspace.activate(record)
+    if failure:
+        raise failure
+    return record
+
+
+def save_report(workspace: Workspace, record: Track, path: PathLike, subject: str | None) -> Steps[PathLike]:
+    yield from workspace.worker.call("save_session_report", record.document, path, subject)
+    return path
+
+
+def _follow(
+    workspace: Workspace, session: Session, stream: Replay | Live, display: "_Display"
+) -> Steps[Exception | None]:
+    trace, worker = display.trace, workspace.worker
+    try:
+        while not (session.stopping or stream.finished):
+            if stream.node.GetScene() is None:
+                raise InputError(f"{stream.node.GetName()} was removed from the scene.")
+            if session.resetting:
+                yield from _reset(workspace, session, trace)
+            if (frame := stream.take()) is None:
+                worker.check_alive()
+                time.sleep(_IDLE_S)
+            else:
+                point = yield from worker.call("track_frame", frame.scan, frame.time_s, frame.skipped, at_once=True)
+                trace.append(point)
+                session.skipped += frame.skipped
+                display.add(frame)
+            state = session.state
+            if display.draw(state is not None and state.status in (Status.TRACKING, Status.MOVED)):
+                yield from _redraw_picture(workspace, session, stream)
+            yield Progress("Tracking", stream.fraction)
+    except (InputError, WorkerError) as error:
+        return error
+    return None
+
+
+def _reset(workspace: Workspace, session: Session, trace: Trace) -> Steps[None]:
+    session.resetting, session.notice = False, ""
+    try:
+        trace.append((yield from workspace.worker.call("reset_reference")))
+    except InputError as error:
+        session.notice = str(error)
+
+
+def _redraw_picture(workspace: Workspace, session: Session, stream: Replay | Live) -> Steps[None]:
+    """Keep the scan-converted picture of a live fan up to date. A frame that does not fit is in the trace already."""
+    if stream.live and stream.node is not session.source and session.source.GetScene() is not None:
+        try:
+            scan = inputs.read_placed(stream.node, stream.node, [])
+            outputs.fill_volume(session.source, (yield from workspace.worker.call("scan_convert", scan, at_once=True)))
+        except InputError:
+            return
+
+
+class _Display:
+    """The nodes that follow a session as it runs, and that play it afterwards."""
+
+    def __init__(self, record: Track, stream: Replay | Live, trace: Trace, surface: Any) -> None:
+        self.record, self.trace, self._stream = record, trace, stream
+        self._motion = record.add("vtkMRMLLinearTransformNode", MOTION)
+        self._outline = figures.add_model(record, OUTLINE, surface, (0.34, 0.71, 0.91))
+        self._outline.SetAndObserveTransformNodeID(self._motion.GetID())
+        with slicer.util.NodeModify(display := self._outline.GetDisplayNode()):
+            display.SetVisibility2D(True)
+            display.SetSliceIntersectionThickness(3)
+        # Filled outside the scene, where a new item wakes no observer.
+        self._motions, self._reliability = slicer.vtkMRMLSequenceNode(), slicer.vtkMRMLSequenceNode()
+        for sequence in (self._motions, self._reliability):
+            streams.index_like(sequence, None if stream.live else stream.node)
+        self._pose, self._look = slicer.vtkMRMLLinearTransformNode(), slicer.vtkMRMLModelDisplayNode()
+        self._look.CopyContent(display)
+        self._drawn_s, self._drawn_points = 0.0, 0
+        record.show_images()
+        views.show_chart(record.add_plot(trace))
+
+    def add(self, frame: Frame) -> None:
+        """An unreliable frame gets no transform, and the outline is hidden for as long as it lasts."""
+        motion = motion_ras(self.trace)
+        if motion is not None:
+            slicer.util.updateTransformMatrixFromArray(self._pose, motion)
+            self._motions.SetDataNodeAtValue(self._pose, frame.index)
+        if len(self.trace.points) == 1 or bool(self._look.GetVisibility()) != (motion is not None):
+            self._look.SetVisibility(motion is not None)
+            self._reliability.SetDataNodeAtValue(self._look, frame.index)
+
+    def draw(self, position_known: bool) -> bool:
+        """Returns whether new frames were drawn. The outline goes at once when the position is lost."""
+        if not position_known:
+            self._outline.SetDisplayVisibility(False)
+        if time.monotonic() - self._drawn_s < _DRAW_EVERY_S or self._drawn_points == len(self.trace.points):
+            return False
+        if isinstance(self._stream, Replay):
+            self._stream.browser.SetSelectedItemNumber(len(self.trace.points) - 1)
+        slicer.util.updateTransformMatrixFromArray(self._motion, slicer.util.arrayFromTransformMatrix(self._pose))
+        self._outline.SetDisplayVisibility(position_known)
+        self._plot(_PLOTTED_LIVE)
+        self._drawn_s, self._drawn_points = time.monotonic(), len(self.trace.points)
+        return True
+
+    def finish(self, provenance: dict[str, Any]) -> Steps[None]:
+        record = self.record
+        record.finish(self.trace, provenance)
+        yield None
+        self._plot(None)
+        tables.fill(record.add("vtkMRMLTableNode", "table"), table.columns(self.trace))
+        yield None
+        browser = self._stream.browser
+        if browser is None or browser.GetScene() is None or self._stream.node.GetScene() is None:
+            browser = record.add("vtkMRMLSequenceBrowserNode", BROWSER)
+            # A live session's images are not kept, so only its positions can be stepped through.
+            if not self._motions.GetNumberOfDataNodes():
+                return
+        played = (
+            (self._motions, MOTIONS, self._motion),
+            (self._reliability, RELIABILITY, self._outline.GetDisplayNode()),
+        )
+        for sequence, role, proxy in played:
+            if sequence.GetNumberOfDataNodes() and proxy is not None and proxy.GetScene() is not None:
+                sequence.SetName(f"{record.name} {role}")
+                record.adopt(slicer.mrmlScene.AddNode(sequence), role)
+                browser.AddProxyNode(proxy, sequence, False)
+                browser.SetOverwriteProxyName(sequence, False)
+
+    def _plot(self, last: int | None) -> None:
+        if (data := self.record.part(PLOTTED)) is not None:
+            tables.fill(data, plot_columns(self.trace, last))

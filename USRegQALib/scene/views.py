@@ -1,0 +1,105 @@
+"""Slicer's slice, 3D and plot views, driven through their nodes."""
+
+import numpy as np
+import slicer
+
+from USRegQALib.arrays import Array
+from USRegQALib.scene import frames, inputs
+from USRegQALib.scene.frames import Node
+
+_OWN_COLOURS = "USRegQA.OwnColours"
+_SMALLEST_VIEW_MM = 60.0
+
+
+def blend(fixed: Node, moving: Node, two_colours: bool, today_share: float = 0.5) -> None:
+    """Magenta and green add up to grey where the two agree, and stay apart without red-green vision."""
+    added = two_colours and not any(volume.IsA("vtkMRMLVectorVolumeNode") for volume in (fixed, moving))
+    for volume, table in ((fixed, "Magenta"), (moving, "Green")):
+        _tint(volume, f"vtkMRMLColorTableNode{table}" if added else None)
+    for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        with slicer.util.NodeModify(layers):
+            layers.SetBackgroundVolumeID(fixed.GetID())
+            layers.SetForegroundVolumeID(moving.GetID())
+            layers.SetCompositing(layers.Add if added else layers.Alpha)
+            layers.SetForegroundOpacity(1.0 if added else today_share)
+
+
+def unblend(*volumes: Node | None) -> None:
+    present = [volume for volume in volumes if volume is not None]
+    for volume in present:
+        _tint(volume, None)
+    for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        if layers.GetCompositing() == layers.Add or layers.GetForegroundVolumeID() in [v.GetID() for v in present]:
+            with slicer.util.NodeModify(layers):
+                layers.SetCompositing(layers.Alpha)
+                layers.SetForegroundOpacity(0.0)
+
+
+def show_alone(volume: Node) -> None:
+    volume.CreateDefaultDisplayNodes()
+    for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        with slicer.util.NodeModify(layers):
+            layers.SetBackgroundVolumeID(volume.GetID())
+            layers.SetForegroundVolumeID(None)
+
+
+def show_whole(volume: Node) -> None:
+    bounds = np.zeros(6)
+    volume.GetRASBounds(bounds)
+    show_alone(volume)
+    centre_on(volume, frames.flip_points(bounds.reshape(3, 2).mean(axis=1)), (bounds[1::2] - bounds[::2]).max())
+
+
+def centre_on(volume: Node, centre_lps: Array, width_mm: float) -> None:
+    """Put a point of the volume in the middle of every view, with about that much around it."""
+    centre, width_mm = frames.flip_points(centre_lps), max(width_mm, _SMALLEST_VIEW_MM)
+    _face(volume)
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        with slicer.util.NodeModify(view):
+            across, down, thickness = view.GetFieldOfView()
+            scale = width_mm / min(across, down)
+            view.SetFieldOfView(across * scale, down * scale, thickness)
+            view.JumpSliceByCentering(*centre)
+    aim_cameras(centre_lps, width_mm)
+
+
+def aim_cameras(centre_lps: Array, width_mm: float) -> None:
+    """Each keeps its direction."""
+    centre = frames.flip_points(centre_lps)
+    for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
+        away = np.subtract(camera.GetPosition(), camera.GetFocalPoint())
+        distance_mm = width_mm / 2 / np.tan(np.radians(camera.GetViewAngle()) / 2)
+        camera.SetFocalPoint(*centre)
+        camera.SetPosition(*(centre + away / np.linalg.norm(away) * distance_mm))
+        camera.SetParallelScale(width_mm / 2)
+        camera.ResetClippingRange()
+
+
+def show_chart(chart: Node) -> None:
+    slicer.modules.plots.logic().ShowChartInLayout(chart)
+
+
+def _face(volume: Node) -> None:
+    """A single slice can be seen only in its own plane, so the view that is nearest to it is turned to it."""
+    size = () if volume.GetImageData() is None else volume.GetImageData().GetDimensions()
+    if 1 in size and (slices := slicer.util.getNodesByClass("vtkMRMLSliceNode")):
+        normal = np.linalg.inv(frames.to_world_ras(volume) @ inputs.index_to_ras(volume))[size.index(1), :3]
+        normals = np.array([slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 2] for view in slices])
+        cosines = np.abs(normals @ normal) / np.linalg.norm(normal)
+        if cosines.max() < 1 - 1e-9:
+            slices[cosines.argmax()].RotateToVolumePlane(volume)
+
+
+def _tint(volume: Node, table_id: str | None) -> None:
+    """None gives the volume its own colours back."""
+    if table_id is not None:
+        volume.CreateDefaultDisplayNodes()
+    if (display := volume.GetDisplayNode()) is None:
+        return
+    own = display.GetNodeReferenceID(_OWN_COLOURS)
+    if table_id is not None:
+        display.SetNodeReferenceID(_OWN_COLOURS, own or display.GetColorNodeID())
+        display.SetAndObserveColorNodeID(table_id)
+    elif own:
+        display.SetAndObserveColorNodeID(own)
+        display.SetNodeReferenceID(_OWN_COLOURS, None)

@@ -1,0 +1,154 @@
+"""Slicer's end of the worker: start it, hand it a task, and replace it when it is cancelled or dies."""
+
+import contextlib
+import os
+import re
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from multiprocessing.connection import Client, Connection
+from pathlib import Path
+from typing import IO, Any
+
+from USRegQALib.scene.job import Progress, Steps
+from USRegQALib.scene.worker.parcel import Sender
+
+KEY_VARIABLE = "USREGQA_WORKER_KEY"
+_PATIENCE_S = 0.005
+"""How long one step waits for the worker. It is woken at once by a reply."""
+_BOOT = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from USRegQALib.scene.worker.server import serve; serve(sys.argv[2])"
+)
+
+
+class WorkerError(RuntimeError):
+    """The worker died, or failed in a way that is not the user's doing."""
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.process: subprocess.Popen[bytes] | None = None
+        self._connection: Connection | None = None
+        self._warm = False
+        self._sender = Sender()
+        self._resources = contextlib.ExitStack()
+        self._log: IO[bytes]
+
+    @property
+    def running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
+    def _start(self) -> None:
+        if self.running:
+            return
+        self.stop()
+        folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="usregqa-"))
+        self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._key = secrets.token_hex()
+        options: dict[str, Any]
+        if sys.platform == "win32":
+            self._address = rf"\\.\pipe\{Path(folder).name}"
+            options = {"creationflags": subprocess.CREATE_NO_WINDOW}
+        else:
+            self._address = f"{folder}/socket"
+            options = {"start_new_session": True}
+        python = shutil.which("PythonSlicer") or sys.executable
+        self.process = subprocess.Popen(
+            [python, "-c", _BOOT, str(Path(__file__).parents[3]), self._address],
+            env={**os.environ, KEY_VARIABLE: self._key},
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=subprocess.STDOUT,
+            **options,
+        )
+
+    def stop(self) -> None:
+        self._sender.release()
+        if self.process is not None:
+            _end_with_children(self.process)
+        self._resources.close()
+        self.process, self._connection, self._warm = None, None, False
+
+    def connect(self) -> Steps[None]:
+        """Start the worker if need be. Once connected, it loads the engine by itself and ends when Slicer does."""
+        self._start()
+        while self._connection is None and self.running:
+            try:
+                self._connection = self._resources.enter_context(Client(self._address, authkey=self._key.encode()))
+            except (OSError, EOFError):
+                time.sleep(_PATIENCE_S)
+                yield Progress("Starting the engine")
+
+    def ready(self) -> Steps[None]:
+        """Wait until the worker has loaded the engine."""
+        yield from self.connect()
+        if self._connection is None:
+            raise self._death()
+        if not self._warm:
+            yield from self._reply(self._connection)
+            self._warm = True
+
+    def call(self, task: str, *arguments: Any, at_once: bool = False) -> Steps[Any]:
+        """Run a method of `Tasks`. With `at_once`, large arrays too are copied in one step, before they can change."""
+        yield from self.ready()
+        assert self._connection is not None
+        try:
+            parcel = yield from self._sender.pack((Path.cwd(), task, arguments), at_once)
+            with contextlib.suppress(OSError):  # A dead worker is reported below, with its log.
+                self._connection.send(parcel)
+            try:
+                return (yield from self._reply(self._connection))
+            except (GeneratorExit, KeyboardInterrupt):
+                self.stop()
+                raise
+        finally:
+            self._sender.release(keep_small=True)
+
+    def _reply(self, connection: Connection) -> Steps[Any]:
+        while True:
+            progress, deadline = None, time.monotonic() + _PATIENCE_S
+            try:
+                while connection.poll(max(0.0, deadline - time.monotonic())):
+                    kind, content = connection.recv()
+                    if kind != "progress":
+                        break
+                    progress = Progress(*content)
+                else:
+                    kind = "progress"
+            except (OSError, EOFError):
+                raise self._death() from None
+            if kind == "done":
+                return content
+            if kind == "failed":
+                raise content
+            self.check_alive()
+            yield progress
+
+    def check_alive(self) -> None:
+        if not self.running:
+            raise self._death()
+
+    def _death(self) -> WorkerError:
+        self._log.seek(0)
+        log = self._log.read().decode(errors="replace").strip()
+        self.stop()
+        cause = "".join(f" ({line})" for line in re.findall(r"^\w*Error\b.*", log, re.MULTILINE)[-1:])
+        error = WorkerError(f"The engine's process stopped unexpectedly{cause}. The next run starts a new one.")
+        error.add_note(log[-4000:])
+        return error
+
+
+def _end_with_children(process: subprocess.Popen[bytes]) -> None:
+    """PythonSlicer is a launcher with the interpreter as its child, and a batch has children of its own."""
+    if sys.platform == "win32":
+        if process.poll() is None:
+            command = ["taskkill", "/F", "/T", "/PID", str(process.pid)]
+            subprocess.run(command, capture_output=True, check=False, creationflags=subprocess.CREATE_NO_WINDOW)
+    elif process.returncode is None:  # Once it has been reaped, its number may be someone else's.
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS gives the latter for a dead group.
+            os.killpg(process.pid, signal.SIGTERM)
+    process.wait()

@@ -1,0 +1,124 @@
+"""A volume node's content as plain values, and the image that the worker makes of it."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.image import Image, to_grey
+from USRegQALib.imaging.target import Box, Target
+from USRegQALib.io.fan import FanLayout
+
+
+class SpacingInDoubt(InputError):
+    """The user must vouch for the spacing before millimetres are given."""
+
+    node_id: str
+    finding: str
+    """The message without its advice."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    node_id: str
+    name: str
+    voxels: Array
+    """`[k, j, i]`, with a last axis for colour."""
+    index_to_lps: Array
+    """In the world, through the node's parents. For fan data, what moves the whole fan."""
+    stamp: int
+    """VTK's modification time of the voxels, which no other state of any image shares."""
+    transformed: bool = False
+    patient_axes: bool | None = None
+    """Known only for a volume that we read ourselves."""
+    spacing_confirmed: bool = False
+    dicom_path: str | None = None
+    fan: FanLayout | None = None
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256(str(self.voxels.shape).encode())
+        digest.update(np.ascontiguousarray(self.voxels).data)
+        return digest.hexdigest()
+
+    def as_image(self) -> Image:
+        voxels = to_grey(self.voxels) if self.voxels.ndim == 4 else self.voxels
+        if self.fan is not None:
+            return self.fan.place(voxels).moved(self.index_to_lps)
+        grid = Grid(self.index_to_lps)
+        # A picture gets one of Slicer's two default orientations, which says nothing about the patient.
+        axes = self.index_to_lps[:3, :2] / grid.spacing_mm[:2]
+        picture = len(voxels) == 1 and not self.transformed and np.allclose(np.abs(axes), np.eye(3)[:, :2])
+        image = Image(voxels, grid, patient_axes=not picture if self.patient_axes is None else self.patient_axes)
+        if self.dicom_path is not None:
+            return self._checked_against_file(image, self.dicom_path)
+        self._check_placeholder(image)
+        return image
+
+    def _check_placeholder(self, image: Image) -> None:
+        if _has_unit_spacing(image):
+            self._doubt(image, "which is also what Slicer shows when a file states none")
+
+    def _checked_against_file(self, image: Image, path: str) -> Image:
+        """Slicer takes an ultrasound file's spacing only from a single region, and does not check that it fits."""
+        from USRegQALib.io.dicom import frame_count, read_header
+        from USRegQALib.io.dicom_regions import calibration, frame_value
+
+        header = read_header(path)
+        stated, slices = calibration(header), len(image.voxels)
+        placed = frame_value(header, 0, "PlaneOrientationSequence", "ImageOrientationPatient") is not None
+        stepped = frame_value(header, 0, "PixelMeasuresSequence", "SpacingBetweenSlices")
+        same_pixels = image.voxels.shape[1:] == (header.get("Rows"), header.get("Columns"))
+        timed = "FrameTime" in header or "FrameTimeVector" in header
+        if slices > 1 and frame_count(header) > 1 and timed and not stepped:
+            raise InputError(f"{self.name} is a cine, not a volume: load it as a sequence, through the DICOM module.")
+        if stated.spacing_mm is None:
+            self._doubt(image, f"but its DICOM file {stated.doubt}")
+        elif not same_pixels:
+            self._check_placeholder(image)
+        elif not np.allclose(image.spacing_mm[:2], stated.spacing_mm, rtol=1e-3):
+            says = "but its DICOM file says {:.4f} x {:.4f} mm".format(*stated.spacing_mm)
+            if _has_unit_spacing(image):
+                raise InputError(f"{self.name} has a spacing of 1, {says}: enter that in the Volumes module.")
+            self._doubt(image, says)
+        elif slices > 1 and not placed and not stepped:
+            self._doubt(image, "but its DICOM file does not say how far apart the slices are")
+        return Image(image.voxels, image.geometry, stated.tissue if same_pixels else None, placed or self.transformed)
+
+    def _doubt(self, image: Image, why: str) -> None:
+        if not self.spacing_confirmed:
+            spacing = " x ".join(f"{mm:.4g}" for mm in image.spacing_mm[image.size > 1])
+            finding = f"{self.name} has a spacing of {spacing} mm, {why}"
+            error = SpacingInDoubt(
+                f"{finding}: correct it in the Volumes module, or confirm it (confirm_spacing=True)."
+            )
+            error.node_id, error.finding = self.node_id, finding
+            raise error
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """The inputs of one registration."""
+
+    fixed: Scan
+    moving: Scan
+    target: Scan | Box | None
+
+    def by_role(self) -> dict[str, Scan | Box]:
+        return {role: source for role, source in vars(self).items() if source is not None}
+
+    def hashes(self) -> dict[str, str]:
+        return {role: source.sha256() for role, source in self.by_role().items() if isinstance(source, Scan)}
+
+    def images(self) -> tuple[Image, Image, Target | None]:
+        return self.fixed.as_image(), self.moving.as_image(), as_target(self.target)
+
+
+def as_target(source: Scan | Box | None) -> Target | None:
+    return Image(source.voxels, Grid(source.index_to_lps)) if isinstance(source, Scan) else source
+
+
+def _has_unit_spacing(image: Image) -> bool:
+    return bool(np.allclose(image.spacing_mm[image.size > 1], 1, rtol=0, atol=1e-6))
