@@ -1,0 +1,154 @@
+"""The whole panel: it lays the sections out, keeps them in step with the scene, and drives the running job."""
+
+from typing import Any
+
+import qt
+import slicer
+import vtk
+from slicer.util import VTKObservationMixin
+
+from USRegQALib.panel.couch import CouchSection
+from USRegQALib.panel.form import Form
+from USRegQALib.panel.register import RegisterSection
+from USRegQALib.panel.result import ResultSection
+from USRegQALib.panel.review import ReviewSection
+from USRegQALib.panel.studies import StudiesSection
+from USRegQALib.panel.tracking import TrackingSection
+from USRegQALib.scene import packages
+from USRegQALib.scene.job import Cancelled, Job
+from USRegQALib.scene.logic import Logic
+
+_NODE_EVENTS = (
+    vtk.vtkCommand.ModifiedEvent,
+    slicer.vtkMRMLNode.ReferenceAddedEvent,
+    slicer.vtkMRMLNode.ReferenceModifiedEvent,
+    slicer.vtkMRMLNode.ReferenceRemovedEvent,
+    slicer.vtkMRMLTransformableNode.TransformModifiedEvent,
+    slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent,
+    slicer.vtkMRMLMarkupsNode.PointModifiedEvent,
+    slicer.vtkMRMLMarkupsNode.PointRemovedEvent,
+    slicer.vtkMRMLTextNode.TextModifiedEvent,
+    slicer.vtkSegmentation.SourceRepresentationModified,
+    slicer.vtkSegmentation.RepresentationModified,
+    slicer.vtkSegmentation.SegmentAdded,
+    slicer.vtkSegmentation.SegmentRemoved,
+    slicer.vtkSegmentation.SegmentModified,
+)
+_AFTER_THE_SELECTORS = -100.0
+
+
+class Panel(VTKObservationMixin):
+    def __init__(self, logic: Logic, layout: Any) -> None:
+        super().__init__()
+        self.workspace = logic.workspace
+        self._refresh_timer, self._job_timer, self._warm_timer = qt.QTimer(), qt.QTimer(), qt.QTimer()
+        self._refresh_timer.setSingleShot(True)
+        self._refresh_timer.connect("timeout()", self.refresh)
+        self._job_timer.interval = 1
+        self._job_timer.connect("timeout()", self._step)
+        self._warm_timer.interval = 50
+        self._warm_timer.connect("timeout()", self._step_warming)
+        self._warming: Job[None] | None = None
+        self._watched: list[Any] = []
+
+        scene = self.workspace.scene
+        self._form = Form(self.workspace.choices, scene)
+        shared = logic, self._form, self.refresh
+        self.register, self.result = RegisterSection(*shared), ResultSection(*shared)
+        self.couch, self.tracking = CouchSection(*shared), TrackingSection(*shared)
+        self._sections = [self.register, self.result, self.couch, ReviewSection(*shared), self.tracking]
+        self._sections.append(StudiesSection(*shared))
+        for section in self._sections:
+            layout.addWidget(section.widget)
+        layout.addStretch(1)
+
+        for event in (scene.StartBatchProcessEvent, scene.NodeAboutToBeRemovedEvent):
+            self.addObserver(scene, event, self._stop_listening)
+        for event in (scene.EndBatchProcessEvent, scene.NodeRemovedEvent):
+            self.addObserver(scene, event, self._listen_again, priority=_AFTER_THE_SELECTORS)
+        self.addObserver(scene, scene.StartSaveEvent, self._before_saving)
+        self.workspace.on_job_started = self._on_job_started
+        self.refresh()
+
+    @property
+    def driving(self) -> bool:
+        """Whether a job is running, or its end has yet to be shown."""
+        return bool(self._job_timer.isActive())
+
+    def enter(self) -> None:
+        self._warm_up()
+        self.refresh()
+
+    def exit(self) -> None:
+        """A running job carries on, so that tracking does not stop when the user looks at another module."""
+        self.result.stop_flicker()
+
+    def cleanup(self) -> None:
+        self.exit()
+        self.removeObservers()
+        self.workspace.on_job_started = lambda job: None
+        self.workspace.close()
+        for timer in (self._job_timer, self._refresh_timer, self._warm_timer):
+            timer.stop()
+
+    def refresh(self) -> None:
+        if self.workspace.scene.IsBatchProcessing():
+            return
+        self._form.refresh()
+        # The couch comes first: a change to its set-up ends a sign-off, which the banner shows.
+        for section in sorted(self._sections, key=lambda each: each is not self.couch):
+            section.refresh()
+        self._watch(self.workspace.nodes_in_use())
+        self._refresh_timer.stop()
+
+    def _watch(self, nodes: list[Any]) -> None:
+        if nodes != self._watched:
+            self._watched = nodes
+            self.removeObservers(self._refresh_soon)
+            for node in nodes:
+                for event in set(_NODE_EVENTS):
+                    self.addObserver(node, event, self._refresh_soon)
+
+    def _refresh_soon(self, *_: Any) -> None:
+        self._refresh_timer.start()
+
+    def _stop_listening(self, *_: Any) -> None:
+        self._form.deaf = True
+
+    def _listen_again(self, *_: Any) -> None:
+        self._form.deaf = bool(self.workspace.scene.IsBatchProcessing())
+        self._refresh_soon()
+
+    def _before_saving(self, *_: Any) -> None:
+        self.result.stop_flicker()
+
+    def _warm_up(self) -> None:
+        """Start the worker ahead of need, if that takes no installation."""
+        if not self.workspace.worker.running and packages.present(packages.ENGINE):
+            self._warming = Job(self.workspace.worker.connect())
+            self._warm_timer.start()
+
+    def _step_warming(self) -> None:
+        """Should the worker fail to start, the next job finds out again, and says so."""
+        assert self._warming is not None
+        self._warming.step()
+        if self._warming.done:
+            self._warm_timer.stop()
+
+    def _on_job_started(self, job: Job[Any]) -> None:
+        self._job_timer.start()
+        self._refresh_soon()
+
+    def _step(self) -> None:
+        job = self.workspace.job
+        assert job is not None
+        if not job.done and not any(section.job is job for section in self._sections):
+            (self.tracking if self.workspace.session else self.register).follow(job)
+        job.step()
+        if job.done:
+            self._job_timer.stop()
+            self.refresh()
+            if isinstance(job.error, Cancelled):
+                self._warm_up()
+        for section in self._sections:
+            section.show_progress()

@@ -1,0 +1,55 @@
+"""The everyday path: two volumes, a target and Register, with the settings and Assess folded away."""
+
+from dataclasses import asdict
+from typing import Any
+
+from USRegQALib.panel.section import Section
+from USRegQALib.panel.target import TargetPicker
+from USRegQALib.scene import demo, fans, registering, room
+from USRegQALib.scene.job import Job
+from USRegQALib.settings import METHODS, MOTIONS
+
+
+class RegisterSection(Section):
+    UI, PREFIX = "USRegQA", "register"
+
+    def connect(self) -> None:
+        ui, form = self.ui, self.form
+        for role in ("fixed", "moving", "initial", "judged"):
+            form.node(getattr(ui, f"{role}Selector"), role)
+        self._target = TargetPicker(self, "target", "", lambda: self.choices.node("fixed"))
+        form.choice(ui.method, "method", METHODS)
+        form.choice(ui.motion, "motion", MOTIONS)
+        form.number(ui.toleranceMm, "tolerance_mm")
+        form.number(ui.toleranceDeg, "tolerance_deg")
+        form.number(ui.marginMm, "margin_mm")
+        form.number(ui.searchMm, "search_mm")
+        form.check(ui.quality, "quality")
+        form.number(ui.bootstraps, "bootstraps")
+        form.number(ui.seed, "seed")
+        form.path(ui.siteModel, "site_model")
+        form.path(ui.patchNetwork, "patch_network")
+        form.path(ui.fanPath, "fan")
+        self.on_click(ui.registerButton, lambda: self._start(registering.register, "initial"))
+        self.on_click(ui.assessButton, lambda: self._start(registering.assess, "judged"))
+        self.on_click(ui.demoButton, lambda: self.workspace.start(demo.load_case(self.workspace)))
+        self.on_click(ui.fanButton, self._apply_fan)
+
+    def refresh(self) -> None:
+        ui, choices, idle = self.ui, self.choices, not self.workspace.busy
+        ready = idle and choices.node("fixed") is not None and choices.node("moving") is not None
+        ui.registerButton.enabled = ready
+        ui.assessButton.enabled = ready and choices.node("judged") is not None
+        ui.fanButton.enabled = ready and choices["fan"] is not None
+        ui.demoButton.enabled = idle
+        ui.bootstraps.enabled = choices["quality"]
+        ui.patchNetwork.enabled = choices["method"] == "cnn"
+        self._target.roi_button.enabled = choices.node("fixed") is not None
+
+    def _start(self, job: Any, role: str) -> Job[Any]:
+        pair, transform = self.choices.pair(), self.choices.node(role)
+        steps = job(self.workspace, pair, transform, room.chosen_couch(self.choices), asdict(self.choices.settings()))
+        return self.workspace.start(steps, [*pair.nodes, transform])
+
+    def _apply_fan(self) -> Job[Any]:
+        return self.workspace.start(fans.show_chosen(self.workspace, ("moving", "fixed"), self.choices["fan"]))

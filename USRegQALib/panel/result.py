@@ -1,0 +1,130 @@
+"""The result at a glance, and the switches for the views."""
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from USRegQALib import words
+from USRegQALib.errors import InputError
+from USRegQALib.panel import text
+from USRegQALib.panel.section import Section
+from USRegQALib.panel.text import Tone
+from USRegQALib.radiotherapy import signoff
+from USRegQALib.result import Result, Verdict
+from USRegQALib.scene import frames, views
+from USRegQALib.scene.record import RECORD
+from USRegQALib.scene.registration import Registration
+
+_FLICKER_MS = 500
+
+
+class ResultSection(Section):
+    UI = "USRegQAResult"
+
+    def connect(self) -> None:
+        ui, form = self.ui, self.form
+        ui.resultSelector.addAttribute("vtkMRMLTextNode", frames.ROLE, RECORD)
+        form.node(ui.resultSelector, "result", lambda: self.attempt(self._activate))
+        for button, name in ((ui.after, "after"), (ui.twoColours, "two_colours"), (ui.agreement, "agreement")):
+            form.check(button, name, then=lambda: self.attempt(self.workspace.show))
+        self._timer, self._today = qt.QTimer(), False
+        self._timer.interval = _FLICKER_MS
+        self._timer.connect("timeout()", self._flick)
+        ui.flicker.connect("toggled(bool)", self._set_flicker)
+        self.on_click(ui.deleteButton, self._delete)
+        self.on_click(ui.centreButton, lambda: self.logic.registration().centre_views())
+        self.on_click(ui.plotButton, lambda: views.show_chart(self.logic.registration().part("plot")))
+        self.say("")
+
+    def say(self, text: str, error: bool = False) -> None:
+        self.ui.resultMessage.text, self.ui.resultMessage.visible = text, bool(text)
+
+    def stop_flicker(self) -> None:
+        self.ui.flicker.checked = False
+
+    def refresh(self) -> None:
+        ui, record = self.ui, self.workspace.active
+        ui.resultSelector.enabled = not self.workspace.busy
+        ui.deleteButton.enabled = record is not None and not self.workspace.busy
+        ui.before.checked = not self.choices["after"]
+        ui.banner.visible = ui.resultDetails.visible = isinstance(record, Registration)
+        if not isinstance(record, Registration):
+            ui.banner.text = ui.findings.text = ""
+            self.stop_flicker()
+            return
+        ui.plotButton.enabled = record.part("plot") is not None
+        record.show_figures(self.choices)
+        if change := self.workspace.out_of_date(record):
+            # Neither the verdict nor its numbers stay on show: they describe something that is no longer there.
+            lines = [
+                f"{change} {_('Register or assess again.')}",
+                record.sign_off_in_words if record.out_of_date() else "",
+            ]
+            text.show_banner(ui.banner, Tone.NONE, _("Out of date"), lines)
+            ui.findings.text = ""
+        else:
+            self._show_verdict(record)
+            ui.findings.text = _findings(record.result_in_one_frame)
+
+    def _show_verdict(self, record: Registration) -> None:
+        result, signed = record.result, signoff.current_sign_off(record.document)
+        tone, headline = {
+            Verdict.ACCEPT: (Tone.GOOD, _("Accept")),
+            Verdict.REVIEW: (Tone.DOUBT, _("Review")),
+            Verdict.REJECT: (Tone.BAD, _("Reject")),
+            None: (Tone.NONE, _("Not judged")),
+        }[result.verdict]
+        lines = [_("The quality check was off, so nothing says that this result is right.")]
+        if result.verdict is not None:
+            bound = _("Error bound {bound:.1f} mm (95 %), tolerance {tolerance:g} mm. Calibrated on {data}.")
+            lines = [
+                bound.format(
+                    bound=result.error_bound_mm, tolerance=result.settings.tolerance_mm, data=result.calibration
+                )
+            ]
+        if signed and signed.decision == "overridden":
+            tone = Tone.BAD if signed.verdict == Verdict.REJECT else Tone.DOUBT
+            headline = _("{verdict}, overridden").format(verdict=headline)
+        text.show_banner(self.ui.banner, tone, headline, [*lines, record.sign_off_in_words])
+
+    def _activate(self) -> None:
+        self.workspace.activate(self.workspace.record(self.ui.resultSelector.currentNode()))
+
+    def _delete(self) -> None:
+        record = self.workspace.active
+        question = _("Delete {name}? That cannot be undone.")
+        if record is not None and slicer.util.confirmOkCancelDisplay(question.format(name=record.name)):
+            self.logic.remove(record)
+
+    def _set_flicker(self, on: bool) -> None:
+        if on:
+            self._timer.start()
+            self._flick()
+        else:
+            self._timer.stop()
+            self.attempt(self.workspace.show)
+
+    def _flick(self) -> None:
+        self._today = not self._today
+        try:
+            pair = self.logic.registration().pair
+        except InputError:
+            self.stop_flicker()
+        else:
+            views.blend(pair.fixed, pair.moving, two_colours=False, today_share=float(self._today))
+
+
+def _findings(result: Result) -> str:
+    shift = "\n".join(words.shift_in_words(result))
+    rows = [(_("Target today"), shift), (_("Rotation"), words.rotation_in_words(result))]
+    if result.dispersion_mm is not None:
+        rows.append((_("Dispersion"), _("{mm:.2f} mm (repeatability, not accuracy)").format(mm=result.dispersion_mm)))
+    judges = {"bootstrap": _("bootstrap"), "lda": _("LDA"), "forest": _("forest")}
+    opinions = [
+        f"{label} {_('no') if result.opinions[name].poor else _('yes')}"
+        for name, label in judges.items()
+        if name in result.opinions
+    ]
+    if opinions:
+        rows.append((_("Within a voxel?"), ", ".join(opinions)))
+    return text.bullets(result.reasons) + text.table(rows, bold=[shift])

@@ -1,0 +1,86 @@
+"""A person's part: nudge the transform, have it assessed again, sign off, and save the report."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from slicer.i18n import tr as _
+
+from USRegQALib import words
+from USRegQALib.errors import InputError
+from USRegQALib.panel.section import Section, open_in_browser
+from USRegQALib.result import Verdict
+from USRegQALib.scene import registering
+from USRegQALib.scene.job import Job
+from USRegQALib.scene.registration import Registration
+
+_SIGNS = {"Minus": -1, "Plus": 1}
+
+
+class ReviewSection(Section):
+    UI, PREFIX = "USRegQAReview", "review"
+
+    def connect(self) -> None:
+        ui, logic = self.ui, self.logic
+        for axis in range(3):
+            for name, sign in _SIGNS.items():
+                self.on_click(self._button(name, axis), partial(self._nudge, axis, sign, 0))
+                self.on_click(self._button(f"Turn{name}", axis), partial(self._nudge, axis, 0, sign))
+        self.on_click(ui.handles, self._show_handles)
+        self.on_click(ui.assessAgainButton, self._assess_again)
+        self.on_click(ui.approveButton, lambda: logic.approve(*self._signer()))
+        self.on_click(ui.overrideAcceptButton, lambda: logic.override(Verdict.ACCEPT.value, *self._signer()))
+        self.on_click(ui.overrideRejectButton, lambda: logic.override(Verdict.REJECT.value, *self._signer()))
+        self.on_click(ui.reportButton, self._save_report, then=open_in_browser)
+        self._shown: Any = None
+
+    def refresh(self) -> None:
+        ui, record = self.ui, self.workspace.active
+        if record is not self._shown:  # One patient's name must not end up on the next one's report.
+            self._shown, ui.subject.text, ui.signerReason.text = record, "", ""
+        ui.reviewControls.enabled = False
+        if not isinstance(record, Registration):
+            return
+        try:
+            result = record.result
+        except InputError:
+            return
+        current = self.workspace.out_of_date(record) is None
+        ui.reviewControls.enabled = not self.workspace.busy
+        ui.handles.checked = record.has_handles
+        ui.approveButton.enabled = current and result.verdict != Verdict.REJECT
+        ui.overrideAcceptButton.enabled = current and result.verdict != Verdict.ACCEPT
+        ui.overrideRejectButton.enabled = current and result.verdict != Verdict.REJECT
+        ui.reportButton.enabled = current
+        directions = words.directions(result.axes_lps, result.patient_axes)
+        for axis in range(3):
+            for side, name in enumerate(_SIGNS):
+                # A 2D image shifts along its two axes and turns about the third.
+                self._button(name, axis).enabled = axis < result.dimensions
+                self._button(name, axis).text = directions[axis][side].capitalize() if axis < result.dimensions else ""
+                self._button(f"Turn{name}", axis).enabled = result.dimensions == 3 or axis == 2
+
+    def _button(self, name: str, axis: int) -> Any:
+        return getattr(self.ui, f"nudge{name}{axis}")
+
+    def _signer(self) -> tuple[str, str]:
+        return self.ui.signerName.text, self.ui.signerReason.text
+
+    def _nudge(self, axis: int, shifts: int, turns: int) -> None:
+        direction = self.logic.registration().axis_ras(axis)
+        self.logic.nudge(shifts * self.ui.stepMm.value * direction, turns * self.ui.stepDeg.value * direction)
+
+    def _show_handles(self) -> None:
+        self.logic.registration().show_handles(self.ui.handles.checked)
+        self.workspace.show_after()
+
+    def _assess_again(self) -> Job[Any]:
+        record = self.logic.registration()
+        steps = registering.assess_again(self.workspace, record, asdict(self.choices.settings()))
+        return self.workspace.start(steps, [record.node, *record.pair.nodes])
+
+    def _save_report(self) -> Job[Any] | None:
+        record = self.logic.registration()
+        if not (path := self.ask_where(_("Save the report"), "report.html", _("Web pages (*.html)"))):
+            return None
+        return self.workspace.start(registering.save_report(self.workspace, record, path, self.ui.subject.text or None))
