@@ -1,0 +1,108 @@
+"""Commissioning, batches and site training, from the panel and the console."""
+
+import json
+
+import numpy as np
+import pytest
+from host import nodes
+
+from USRegQALib import InputError
+from USRegQALib.imaging import rigid
+from USRegQALib.io.images import write_image
+from USRegQALib.phantom.demo import demo_case
+from USRegQALib.radiotherapy.commissioning.protocol import Protocol
+
+pytest_plugins = ["host.fixtures"]
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    case = demo_case(2)
+    for name, image in [
+        ("plan", case.fixed),
+        ("target", case.target),
+        ("near", case.fixed.moved(rigid.compose((2, 0, 0)))),
+        ("far", case.fixed.moved(rigid.compose((0, 5, 0)))),
+    ]:
+        write_image(tmp_path / f"{name}.nrrd", image)
+    rows = [f"{name},p1,plan.nrrd,{name}.nrrd,target.nrrd" for name in ("near", "lost", "far")]
+    (tmp_path / "cases.csv").write_text("\n".join(["case,patient,fixed,moving,target", *rows]))
+    return tmp_path / "cases.csv"
+
+
+def pick(app, row):
+    app.find("cases").currentRow = row
+    app.finish()
+
+
+def test_the_panel_commissions_the_chosen_pair_with_landmarks(app, logic, tmp_path):
+    case = demo_case(2)
+    logic.load_demo(2)
+    planned = case.centre_lps + np.array([(0, 0, 0), (8, -5, 0), (-6, 7, 0)])
+    app.find("fixedPointsSelector").setCurrentNode(nodes.add_points(*planned * (-1, -1, 1)))
+    app.find("motion").currentIndex, app.find("searchMm").value, app.find("captureMm").value = 1, 8.0, 4.0
+    app.click("commissionButton")
+    assert "both lists" in app.text("studiesMessage")
+    today = rigid.apply(case.fixed_to_moving, planned)
+    app.find("movingPointsSelector").setCurrentNode(nodes.add_points(*today * (-1, -1, 1)))
+    app.click("commissionButton")
+    assert "output folder" in app.text("studiesMessage")
+    app.find("studyFolder").currentPath = str(tmp_path)
+
+    app.click("commissionButton")
+
+    stored = json.loads((tmp_path / "commissioning" / "commissioning.json").read_text())
+    assert stored["landmarks_before_mm"] == pytest.approx(np.linalg.norm(today - planned, axis=1))
+    assert max(stored["landmarks_after_mm"]) < 3 and stored["protocol"]["capture_mm"] == 4
+    assert all(f"{check['name']}: {check['measured']}" in app.text("commissioning") for check in stored["checks"])
+    assert app.user.opened == [str(tmp_path / "commissioning" / "report.html")]
+
+    app.find("targetSelector").setCurrentNode(None)
+    assert app.text("commissioning") == ""
+
+
+def test_the_console_commissions(logic, tmp_path):
+    protocol = Protocol(directions=1, capture_mm=2)
+    found = logic.commission(*logic.load_demo(2), out=tmp_path, protocol=protocol, search_mm=8, motion="translation")
+    assert len(found.walks) == 1 and found.headline in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_picking_a_row_of_a_batch_opens_that_case(app, logic, manifest):
+    app.find("manifest").currentPath = str(manifest)
+    app.find("studyFolder").currentPath = str(manifest.parent / "out")
+    app.click("batchButton")
+    assert app.find("cases").count == 3 and "3 cases" in app.text("tally")
+
+    opened, counts = {}, []
+    for row in range(3):
+        pick(app, row)
+        if logic.active is None:
+            assert "lost has no result" in app.text("studiesMessage")
+            continue
+        opened[logic.active.name] = nodes.to_world(logic.active.input("moving"))[:3, 3].round(1).tolist()
+        counts.append(len(nodes.census()))
+        assert "Accept" in app.text("banner") and app.find("movingSelector").currentNode() is logic.active.input(
+            "moving"
+        )
+    assert opened == {"near 1": [2, 0, 0], "far 1": [0, 5, 0]}
+    assert counts[0] == counts[1], "a case that was only looked at should make room for the next"
+
+    app.find("studyFolder").currentPath = ""
+    app.settle()
+    assert app.find("cases").count == 0
+    app.find("studyFolder").currentPath = str(manifest.parent / "out")
+    app.click("studyReportButton")
+    assert app.find("cases").count == 3 and app.user.opened == [str(manifest.parent / "out" / "report.html")]
+
+
+def test_a_signed_case_stays_and_one_whose_files_changed_is_not_shown_with_its_old_verdict(logic, manifest):
+    study = logic.batch(manifest, manifest.parent / "out", motion="translation")
+    logic.open_case(study, "near")
+    logic.approve("A. Physicist")
+    logic.open_case(study, "far")
+    assert [record.name for record in logic.results] == ["near 1", "far 1"]
+
+    (manifest.parent / "near.nrrd").write_bytes((manifest.parent / "far.nrrd").read_bytes())
+    with pytest.raises(InputError, match="has changed since the batch ran"):
+        logic.open_case(study, "near")
+    assert logic.active is None
