@@ -118,8 +118,8 @@ class Application:
         vtk.vtkOutputWindow.SetInstance(self._output)
         return found
 
-    def photograph(self, dark, width=430):
-        """The panel as a QImage, in a light or a dark palette."""
+    def photograph(self, dark, part=None, width=430):
+        """The panel, or the widget named `part`, as a QImage, in a light or a dark palette."""
         palette = self.qt.style().standardPalette()
         if dark:
             palette = QtGui.QPalette(QtGui.QColor(_DARK["Button"]), QtGui.QColor(_DARK["Window"]))
@@ -129,7 +129,7 @@ class Application:
         for _ in range(3):  # wrapped labels take a few passes to settle
             self.qt.processEvents()
             self.panel.setFixedSize(width, self.panel.layout().totalHeightForWidth(width))
-        return self.panel.grab().toImage()
+        return (self.panel if part is None else pythonqt.unwrap(self.find(part))).grab().toImage()
 
     def _note_fault(self, *error):
         self._faults.append("".join(traceback.format_exception(*error)))
