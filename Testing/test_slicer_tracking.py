@@ -144,6 +144,8 @@ def test_a_sequence_without_times_counts_frames_and_one_of_unit_spacing_needs_co
     sequence = nodes.add_sequence([Image.from_array(frame(seed=n).voxels[0], 1) for n in range(3)], range(3), unit="")
     with pytest.raises(InputError, match="Session has a spacing of 1 x 1 mm"):
         logic.track(sequence)
+    with pytest.raises(InputError, match="Session has a spacing"):
+        logic.track(sequence, reference=nodes.add_volume(frame()))
     assert logic.results == []
     assert logic.track(sequence, confirm_spacing=True).time_unit == "frames"
 

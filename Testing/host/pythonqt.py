@@ -8,7 +8,7 @@ from PyQt5 import QtCore, QtGui, QtWidgets
 # of a ctk or qMRML class, Python sees only properties, slots and Q_INVOKABLE methods.
 MEMBERS = {
     "QObject": "children",
-    # PythonQt hides QTimer's singleShot property behind the static method of that name.
+    # Slicer replaces QTimer's singleShot property by a static method.
     "QTimer": "interval setSingleShot isActive start stop timeout()",
     "QFile": "exists open",
     "QLayout": "addWidget",

@@ -144,8 +144,9 @@ class Panel(VTKObservationMixin):
         assert job is not None
         if not job.done and not any(section.job is job for section in self._sections):
             (self.tracking if self.workspace.session else self.register).follow(job)
-        job.step()
-        if job.done:
+        if not job.done:
+            job.step()
+        else:
             self._job_timer.stop()
             self.refresh()
             if isinstance(job.error, Cancelled):

@@ -16,8 +16,8 @@ from USRegQALib.radiotherapy.study.rows import ERROR, REPORT, STUDY, CaseRow, St
 from USRegQALib.scene import studies
 from USRegQALib.scene.job import Job
 
-_COMMISSIONING = "commissioning"
-"""A folder of its own, since a batch writes a report.html too."""
+_COMMISSIONING, _TRAINING = "commissioning", "training"
+"""Folders of their own, since a batch writes a report.html too."""
 
 
 class StudiesSection(Section):
@@ -37,6 +37,7 @@ class StudiesSection(Section):
         self.on_click(ui.commissionButton, self._commission, then=self._show_commissioning)
         self.on_click(ui.batchButton, self._batch, then=self._list)
         self.on_click(ui.studyReportButton, lambda: open_in_browser(self._out() / REPORT))
+        self.on_click(ui.trainButton, self._train, then=self._show_training)
         ui.cases.connect("currentRowChanged(int)", self._pick)
         self._folder: str | None = None
         self._written_to: Path
@@ -48,7 +49,7 @@ class StudiesSection(Section):
     def refresh(self) -> None:
         ui, choices, idle = self.ui, self.choices, not self.workspace.busy
         ui.commissionButton.enabled = idle and choices.node("fixed") is not None and choices.node("moving") is not None
-        ui.batchButton.enabled = idle and choices["manifest"] is not None
+        ui.batchButton.enabled = ui.trainButton.enabled = idle and choices["manifest"] is not None
         ui.cases.enabled = idle
         ui.commissioning.visible = bool(ui.commissioning.text) and self._commissioned == self._subject()
         if choices["study_folder"] != self._folder:
@@ -96,6 +97,15 @@ class StudiesSection(Section):
         self._list(None)
         options = asdict(self.choices.settings()) | {"degrees_of_freedom": self.choices["degrees_of_freedom"]}
         return self.workspace.start(studies.batch(self.workspace, self.choices["manifest"], self._out(), options))
+
+    def _train(self) -> Job[Any]:
+        self._written_to, options = self._out() / _TRAINING, {"seed": self.choices["seed"]}
+        return self.workspace.start(studies.train(self.workspace, self.choices["manifest"], self._written_to, options))
+
+    def _show_training(self, report: Any) -> None:
+        done = _("The model is in {folder}. To use it, choose it under Settings as the site model.")
+        self.say(done.format(folder=self._written_to))
+        open_in_browser(self._written_to / REPORT)
 
     def _list(self, study: Study | None) -> None:
         self._study, self._rows = None, []

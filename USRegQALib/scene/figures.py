@@ -1,5 +1,6 @@
 """The nodes that show a registration: models for the views, a table and a plot."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,7 @@ from USRegQALib.imaging.target import Box
 from USRegQALib.result import Result
 from USRegQALib.scene import frames, tables
 from USRegQALib.scene.frames import Node
-from USRegQALib.scene.job import Steps
-from USRegQALib.scene.record import Record
+from USRegQALib.scene.record import Record, remove_node
 from USRegQALib.scene.worker.scan import Scan
 
 AGREES, DISAGREES = "agreeing parts", "disagreeing parts"
@@ -24,32 +24,50 @@ AGREEMENT_LIMIT = 0.2
 _BLUE, _ORANGE, _YELLOW = (0.34, 0.71, 0.91), (0.90, 0.45, 0.0), (0.94, 0.89, 0.26)
 
 
-def add_figures(record: Record, result: Result) -> Steps[None]:
-    """`result` is in one frame: its shift is the target's own motion."""
+def add_figures(record: Record) -> Iterator[None]:
+    """Empty and hidden. Making nodes is slow, so it is done before the result is known."""
     record.add("vtkMRMLTableNode", "table")
     add_model(record, "displacement", None, _YELLOW)
-    if result.bootstrap_lps is not None:
-        add_model(record, "bootstrap cloud", None, _ORANGE)
-    if result.verdict is not None:
-        add_model(record, "error bound", None, (1.0, 1.0, 1.0)).GetDisplayNode().SetOpacity(0.2)
-    draw_displacement(record, result)
-    yield None
-    if result.parts_lps is not None and result.part_agreement is not None and result.part_mm:
-        agree = result.part_agreement >= AGREEMENT_LIMIT
-        for role, chosen, colour, line in ((AGREES, agree, _BLUE, 2), (DISAGREES, ~agree, _ORANGE, 4)):
-            outline = _outer_faces(result.parts_lps[chosen], result.axes_lps, result.part_mm)
-            display = add_model(record, role, outline, colour).GetDisplayNode()
+    add_model(record, "bootstrap cloud", None, _ORANGE)
+    add_model(record, "error bound", None, (1.0, 1.0, 1.0)).GetDisplayNode().SetOpacity(0.2)
+    yield
+    for role, colour, line in ((AGREES, _BLUE, 2), (DISAGREES, _ORANGE, 4)):
+        with slicer.util.NodeModify(display := add_model(record, role, None, colour).GetDisplayNode()):
             display.SetVisibility2D(True)
             display.SetVisibility3D(False)
             display.SetSliceIntersectionThickness(line)
-    yield None
-    if result.profiles is not None and result.profile_offsets_mm is not None:
+    yield
+    table = record.add("vtkMRMLTableNode", "similarity")
+    chart = tables.add_chart(record, "Similarity around the result", "Shift from the result (mm)", "Similarity")
+    for colour in tables.AXIS_COLOURS:
+        tables.add_line(record, chart, table, "offset_mm", "similarity", colour)
+
+
+def draw_figures(record: Record, result: Result) -> None:
+    """`result` is in one frame: its shift is the target's own motion. Nodes with nothing to show are removed."""
+    lines = [part for part in record.parts() if part.IsA("vtkMRMLPlotSeriesNode")]
+    unused = [] if result.verdict else ["error bound"]
+    unused += ["bootstrap cloud"] if result.bootstrap_lps is None else []
+    if result.parts_lps is None or result.part_agreement is None or not result.part_mm:
+        unused += [AGREES, DISAGREES]
+    else:
+        agree = result.part_agreement >= AGREEMENT_LIMIT
+        for role, chosen in ((AGREES, agree), (DISAGREES, ~agree)):
+            if (model := record.part(role)) is not None:
+                model.SetAndObservePolyData(_outer_faces(result.parts_lps[chosen], result.axes_lps, result.part_mm))
+    names = []
+    if result.profiles is None or result.profile_offsets_mm is None or (table := record.part("similarity")) is None:
+        unused += ["plot", "similarity"]
+    else:
         names = [f"+ is {positive}" for _, positive in words.directions(result.axes_lps, result.patient_axes)]
-        table = record.add("vtkMRMLTableNode", "similarity")
         tables.fill(table, {"offset_mm": result.profile_offsets_mm, **dict(zip(names, result.profiles, strict=True))})
-        chart = tables.add_chart(record, "Similarity around the result", "Shift from the result (mm)", "Similarity")
-        for name, colour in zip(names, tables.AXIS_COLOURS, strict=False):
-            tables.add_line(record, chart, table, "offset_mm", name, colour)
+    for line, name in zip(lines, names, strict=False):
+        with slicer.util.NodeModify(line):
+            line.SetName(name)
+            line.SetYColumnName(name)
+    for node in filter(None, [*lines[len(names) :], *map(record.part, unused)]):
+        remove_node(node)
+    draw_displacement(record, result)
 
 
 def draw_displacement(record: Record, result: Result) -> None:

@@ -26,6 +26,8 @@ SAMPLES = "USRegQA.Samples"
 """On their scan-converted picture: a reference to that node, and an attribute with the picture's first geometry."""
 PATIENT_AXES = "USRegQA.PatientAxes"
 _CONFIRMED = "USRegQA.ConfirmedSpacing"
+DECLARED = (FAN, PATIENT_AXES, _CONFIRMED)
+"""The attributes that say how a node's voxels are to be read."""
 
 
 def is_a(node: Any, kind: str) -> bool:
@@ -148,7 +150,13 @@ def index_to_ras(volume: Node) -> Array:
 
 
 def _first_index(image: Any) -> Array:
-    return rigid.compose(image.GetExtent()[::2]) if image is not None else np.eye(4)
+    return _translation((0, 0, 0) if image is None else image.GetExtent()[::2])
+
+
+def _translation(shift: Any) -> Array:
+    matrix = np.eye(4)
+    matrix[:3, 3] = shift
+    return matrix
 
 
 def _voxels(image: Any, name: str) -> Array:
@@ -164,8 +172,7 @@ def _voxels(image: Any, name: str) -> Array:
 def _mask(node: Node, key: Any, stamps: Any) -> tuple[Array, Array]:
     """Kept while the stamps stay, since a large mask is slow to cut out and the panel asks at every refresh."""
     if node.IsA("vtkMRMLScalarVolumeNode"):
-        values = _voxels(node.GetImageData(), node.GetName())
-        return _cropped(values > 0 if key is None else values == key, index_to_ras(node))
+        return _cropped(_voxels(node.GetImageData(), node.GetName()), key, index_to_ras(node))
     labels = slicer.vtkOrientedImageData()
     if node.GetSegmentation().ContainsRepresentation("Binary labelmap"):
         node.GetBinaryLabelmapRepresentation(key, labels)
@@ -175,16 +182,22 @@ def _mask(node: Node, key: Any, stamps: Any) -> tuple[Array, Array]:
         return np.empty(0), np.eye(4)
     matrix = vtk.vtkMatrix4x4()
     labels.GetImageToWorldMatrix(matrix)
-    return _cropped(_voxels(labels, node.GetName()) > 0, slicer.util.arrayFromVTKMatrix(matrix) @ _first_index(labels))
+    return _cropped(
+        _voxels(labels, node.GetName()), None, slicer.util.arrayFromVTKMatrix(matrix) @ _first_index(labels)
+    )
 
 
-def _cropped(mask: Array, index_to_local: Array) -> tuple[Array, Array]:
+def _cropped(labels: Array, label: int | None, index_to_local: Array) -> tuple[Array, Array]:
     """Saving a segmentation changes its extent; cut to its content, a mask is the same before and after.
 
     One empty voxel stays around it, so that interpolation finds the same edge as in the whole mask.
     """
-    if mask.ndim != 3:
+    if labels.ndim != 3:
         raise InputError("A colour volume cannot be a target: give an ROI, a segmentation or a label map.")
+    # Slices with nothing in them are passed over without a temporary of the volume's size.
+    used = np.flatnonzero(labels.reshape(len(labels), -1).max(axis=1))
+    first_used, labels = (used[0], labels[used[0] : used[-1] + 1]) if len(used) else (0, labels[:0])
+    mask = labels > 0 if label is None else labels == label
     rows = np.asarray(mask.any(axis=2))
     if not rows.any():
         return np.empty(0), index_to_local
@@ -193,8 +206,8 @@ def _cropped(mask: Array, index_to_local: Array) -> tuple[Array, Array]:
     i = np.flatnonzero(slab.any(axis=(0, 1)))
     content = slab[..., i[0] : i[-1] + 1]
     rim = (np.array(content.shape) > 1).astype(int)
-    first = np.array([i[0], j[0], k[0]]) - rim[::-1]
-    return np.pad(content.astype(np.uint8), rim[:, None]), index_to_local @ rigid.compose(first)
+    first = np.array([i[0], j[0], first_used + k[0]]) - rim[::-1]
+    return np.pad(content.astype(np.uint8), rim[:, None]), index_to_local @ _translation(first)
 
 
 def _spacing_text(volume: Node) -> str:

@@ -76,7 +76,7 @@ class Logic:
         """
         pair = _pair(fixed, moving, target, segment, confirm_spacing)
         steps = registering.register(self.workspace, pair, initial, couch, options)
-        return self.workspace.run(steps, [*pair.nodes, initial]).result
+        return self.workspace.run(steps, [*pair.nodes, initial]).copy_of_result()
 
     def assess(
         self,
@@ -93,7 +93,7 @@ class Logic:
         """Judge a transform node, applied to today's volume or not, or a fixed-to-moving matrix in LPS."""
         pair = _pair(fixed, moving, target, segment, confirm_spacing)
         steps = registering.assess(self.workspace, pair, transform, couch, options)
-        return self.workspace.run(steps, [*pair.nodes, transform]).result
+        return self.workspace.run(steps, [*pair.nodes, transform]).copy_of_result()
 
     def nudge(self, shift_ras_mm: ArrayLike = (0, 0, 0), rotation_ras_deg: ArrayLike = (0, 0, 0)) -> None:
         """Move today's volume by hand, turning about the target. The verdict is then out of date."""
@@ -104,7 +104,7 @@ class Logic:
         """Judge the transform on show as it is now. That makes a new result."""
         record = self.registration()
         steps = registering.assess_again(self.workspace, record, asdict(record.result.settings))
-        return self.workspace.run(steps, [record.node, *record.pair.nodes]).result
+        return self.workspace.run(steps, [record.node, *record.pair.nodes]).copy_of_result()
 
     def couch(
         self, position: str, degrees_of_freedom: int = 3, isocentre: Any = None, moving_isocentre: Any = None
@@ -221,6 +221,13 @@ class Logic:
     def batch(self, manifest: PathLike, out: PathLike, **options: Any) -> Study:
         """Register every row of a manifest. The options are those of `USRegQALib.run_batch`."""
         return self.workspace.run(studies.batch(self.workspace, manifest, out, options))
+
+    def train(
+        self, manifest: PathLike, out: PathLike, *, name: str = "site", seed: int = 0, spacing_mm: float | None = None
+    ) -> Any:
+        """Fit a site model to a manifest's trusted registrations. The folder `out` gets site-model.zip and a report."""
+        options = {"name": name, "seed": seed, "spacing_mm": spacing_mm}
+        return self.workspace.run(studies.train(self.workspace, manifest, out, options))
 
     def open_case(self, study: Study, case: str) -> Registration:
         """Load one case of a batch, with its result, and put it on show."""

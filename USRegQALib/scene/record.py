@@ -4,9 +4,9 @@ Table nodes lose digits when they are saved, so they only ever display.
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import slicer
 
@@ -14,6 +14,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.scene.choices import Choices
 from USRegQALib.scene.frames import ROLE, Node
 
+Parsed = TypeVar("Parsed")
 RECORD = "record"
 KIND = "USRegQA.Kind"
 OWNER = "USRegQA.Record"
@@ -23,7 +24,9 @@ _PART = "USRegQA.Part"
 class Record:
     def __init__(self, node: Node) -> None:
         self.node = node
-        self._parsed: tuple[int, dict[str, Any]] = (0, {})
+        self._text: str | None = None
+        self._document: dict[str, Any] = {}
+        self._parsed: Any = None
 
     @property
     def name(self) -> str:
@@ -32,12 +35,19 @@ class Record:
     @property
     def document(self) -> dict[str, Any]:
         """The stored JSON."""
-        if self._parsed[0] != self.node.GetMTime():
+        if self._text != (text := self.node.GetText()):
             try:
-                self._parsed = self.node.GetMTime(), dict(json.loads(self.node.GetText()))
+                self._document = dict(json.loads(text))
             except (ValueError, TypeError) as error:
                 raise InputError(f"{self.name} no longer holds a USRegQA result: its text was changed.") from error
-        return self._parsed[1]
+            self._text, self._parsed = text, None
+        return self._document
+
+    def parsed(self, parse: Callable[[dict[str, Any]], Parsed]) -> Parsed:
+        """The document as the engine's own type, made once for each text."""
+        document = self.document
+        self._parsed = self._parsed or parse(document)
+        return cast(Parsed, self._parsed)
 
     def write(self, document: Mapping[str, Any]) -> None:
         self.node.SetText(json.dumps(document))

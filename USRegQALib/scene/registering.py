@@ -1,21 +1,19 @@
 """The jobs that register, assess and report on one pair of volumes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
-
-import slicer
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.couch import Couch
+from USRegQALib.result import Result
 from USRegQALib.scene import figures, fingerprints, frames, inputs
 from USRegQALib.scene.job import Steps
 from USRegQALib.scene.pair import Pair
 from USRegQALib.scene.record import OWNER, new_record_node
 from USRegQALib.scene.registration import Registration
-from USRegQALib.scene.worker.scan import Sources
 from USRegQALib.scene.workspace import Workspace
 
 
@@ -27,9 +25,7 @@ def register(
     pair, matrix = with_transform(pair.checked(), initial)
     if matrix is None and couch is not None:
         matrix = couch.initial
-    sources = pair.read()
-    document = yield from workspace.worker.call("register", sources, matrix, dict(options))
-    return (yield from store(workspace, pair, sources, document, document["input_hashes"], couch))
+    return (yield from store(workspace, pair, "Registration", couch, "register", matrix, dict(options)))
 
 
 def assess(
@@ -37,9 +33,7 @@ def assess(
 ) -> Steps[Registration]:
     workspace.activate(None)
     pair, matrix = with_transform(pair.checked(), transform)
-    sources = pair.read()
-    document = yield from workspace.worker.call("assess", sources, matrix, dict(options))
-    record = yield from store(workspace, pair, sources, document, document["input_hashes"], couch)
+    record = yield from store(workspace, pair, "Assessment", couch, "assess", matrix, dict(options))
     if transform is pair.left_out:
         record.set_inputs(judged=transform)
     return record
@@ -61,33 +55,34 @@ def save_report(workspace: Workspace, record: Registration, path: PathLike, subj
 
 
 def store(
-    workspace: Workspace,
-    pair: Pair,
-    sources: Sources,
-    document: Mapping[str, Any],
-    voxel_hashes: Mapping[str, str],
-    couch: Couch | None,
-    name: str | None = None,
+    workspace: Workspace, pair: Pair, name: str, couch: Couch | None, task: str, *more: Any
 ) -> Steps[Registration]:
-    """Put a result into the scene, and on show."""
-    fingerprints.remember(sources.by_role(), voxel_hashes)
-    places = {role: fingerprints.place(source) for role, source in sources.by_role().items()}
-    scene = {"places": places, "hashes": dict(voxel_hashes), "segment": pair.segment}
-    with new_record_node(Registration.KIND, name or ("Assessment" if document["assessed"] else "Registration")) as node:
+    """Put into the scene, and on show, the record that a task of the worker's gives for the pair."""
+    sources = pair.read()
+    yield from workspace.worker.ready()
+    with new_record_node(Registration.KIND, name) as node:
         record = Registration(node)
-        record.write({**document, "scene": scene})
-        record.set_couch(couch)
-        record.set_inputs(fixed=pair.fixed, moving=pair.moving, target=pair.target, left_out=pair.left_out)
-        transform = record.add("vtkMRMLLinearTransformNode", frames.RESULT)
-        record.set_transform(record.result.fixed_to_moving)
-        transform.SetCenterOfTransformation(frames.flip_points(record.result.centre_lps + record.result.shift_lps_mm))
-        # SlicerRT exports a transform as a DICOM registration only with these two.
-        transform.SetNodeReferenceID(slicer.vtkMRMLTransformNode.GetFixedNodeReferenceRole(), pair.fixed.GetID())
-        transform.SetNodeReferenceID(slicer.vtkMRMLTransformNode.GetMovingNodeReferenceRole(), pair.moving.GetID())
-        yield from figures.add_figures(record, record.result_in_one_frame)
-        yield None
+        document, hashes = yield from workspace.worker.call(task, sources, *more, meanwhile=_add_nodes(record, pair))
+        fingerprints.remember(sources.by_role(), hashes)
+        places = {role: fingerprints.place(source) for role, source in sources.by_role().items()}
+        scene = {"places": places, "hashes": hashes, "segment": pair.segment}
+        record.write({**document, **(couch.stored(Result.from_dict(document)) if couch else {}), "scene": scene})
+        result = record.result
+        record.set_transform(result.fixed_to_moving)
+        if record.transform is not None:
+            record.transform.SetCenterOfTransformation(frames.flip_points(result.centre_lps + result.shift_lps_mm))
+        figures.draw_figures(record, record.result_in_one_frame)
     workspace.activate(record)
     return record
+
+
+def _add_nodes(record: Registration, pair: Pair) -> Iterator[None]:
+    record.set_inputs(fixed=pair.fixed, moving=pair.moving, target=pair.target, left_out=pair.left_out)
+    transform = record.add("vtkMRMLLinearTransformNode", frames.RESULT)
+    # SlicerRT exports a transform as a DICOM registration only with these two.
+    transform.SetNodeReferenceID(transform.GetFixedNodeReferenceRole(), pair.fixed.GetID())
+    transform.SetNodeReferenceID(transform.GetMovingNodeReferenceRole(), pair.moving.GetID())
+    yield from figures.add_figures(record)
 
 
 def with_transform(pair: Pair, given: Any) -> tuple[Pair, Array | None]:

@@ -32,6 +32,10 @@ class Registration(Record):
 
     @property
     def result(self) -> Result:
+        return self.parsed(Result.from_dict)
+
+    def copy_of_result(self) -> Result:
+        """One whose arrays a script may change."""
         return Result.from_dict(self.document)
 
     @property

@@ -82,6 +82,11 @@ class Live:
         inputs.check_volume(volume)
         self.node, self._start_s = volume, time.monotonic()
         self._stamp, self._signature, self._arrivals, self._arrived_s = 0, 0, 0, 0.0
+        # A source may replace the node's attributes with every frame, and what the user declared must outlast that.
+        self._declared = slicer.vtkMRMLScalarVolumeNode()
+        self._declared.SetName(volume.GetName())
+        for name in inputs.DECLARED:
+            self._declared.SetAttribute(name, volume.GetAttribute(name))
         events = vtk.vtkCommand.ModifiedEvent, volume.ImageDataModifiedEvent
         self._observers = [volume.AddObserver(event, self._look) for event in events]
 
@@ -99,7 +104,7 @@ class Live:
             return None
         skipped, self._arrivals = self._arrivals - 1, 0
         try:
-            scan: Scan | str = inputs.read_scan(self.node)
+            scan: Scan | str = inputs.read_placed(self.node, self._declared, frames.own_parents(self.node))
         except InputError as error:
             scan = str(error)
         return Frame(self._arrived_s, f"{self._arrived_s:.3f}", scan, skipped)

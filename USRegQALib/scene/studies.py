@@ -1,4 +1,4 @@
-"""The jobs that commission a pair, run a batch and open one of its cases."""
+"""The jobs that commission a pair, run a batch, open one of its cases, and train a site model."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from USRegQALib.radiotherapy.commissioning.findings import Commissioning
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.study.rows import Study
-from USRegQALib.scene import fans, inputs, outputs, registering
+from USRegQALib.scene import fans, inputs, outputs, packages, registering
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.job import Steps
 from USRegQALib.scene.pair import Pair
@@ -39,8 +39,13 @@ def commission(
 
 
 def batch(workspace: Workspace, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Steps[Study]:
-    study: Study = yield from workspace.worker.call("batch", manifest, out, dict(options))
-    return study
+    return workspace.worker.call("batch", manifest, out, dict(options))
+
+
+def train(workspace: Workspace, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Steps[Any]:
+    """Not itself a generator: the question about the packages is asked now, outside the job."""
+    packages.ensure(packages.TRAINING)
+    return workspace.worker.call("train", manifest, out, dict(options))
 
 
 def open_case(workspace: Workspace, study: Study, case: str) -> Steps[Registration]:
@@ -59,11 +64,7 @@ def open_case(workspace: Workspace, study: Study, case: str) -> Steps[Registrati
         nodes.append((yield from fans.add_image(workspace, moving, f"{case} today")))
         nodes.append(target and outputs.add_target(target, f"{case} target"))
         pair = Pair(*nodes).checked()
-        sources = pair.read()
-        hashes = yield from workspace.worker.call("hashes", sources)
-        record = yield from registering.store(
-            workspace, pair, sources, document, hashes, Couch.from_stored(document), case
-        )
+        record = yield from registering.store(workspace, pair, case, Couch.from_stored(document), "adopt", document)
     except BaseException:
         _remove_inputs(nodes)
         raise

@@ -1,7 +1,5 @@
 """A tracked session in the scene: its trace, its plot, and an outline that follows the target."""
 
-from typing import Any
-
 import numpy as np
 import slicer
 
@@ -26,22 +24,15 @@ class Track(Record):
     """Its document is that of track.json."""
 
     KIND = "track"
-    _read: tuple[Any, Trace] | None = None
 
     @property
     def trace(self) -> Trace:
-        if self._read is None or self._read[0] is not self.document:
-            self._read = self.document, Trace.from_dict(self.document)
-        return self._read[1]
+        return self.parsed(Trace.from_dict)
 
     @property
     def motions(self) -> Node | None:
         """The sequence of transforms that take the target from the reference to each accepted frame."""
         return self.part(MOTIONS)
-
-    def finish(self, trace: Trace, provenance: dict[str, Any]) -> None:
-        self.write(trace.to_dict() | provenance)
-        self._read = self.document, trace
 
     def save_csv(self, path: PathLike) -> None:
         write_text(path, table.to_csv(self.trace))

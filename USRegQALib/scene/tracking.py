@@ -28,6 +28,7 @@ from USRegQALib.scene.track import (
     plot_columns,
 )
 from USRegQALib.scene.worker.client import WorkerError
+from USRegQALib.scene.worker.scan import Scan
 from USRegQALib.scene.workspace import Workspace
 
 _DRAW_EVERY_S = 0.2
@@ -44,11 +45,13 @@ def track(workspace: Workspace, session: Session) -> Steps[Track]:
         yield from workspace.worker.ready()
         with closing(streams.open_stream(session.source)) as stream, new_record_node(Track.KIND, "Tracking") as node:
             target = inputs.read_target(session.target, session.segment)
-            reference = stream.first() if session.reference is None else inputs.read_scan(session.reference)
-            options = {**session.options, "live": stream.live}
-            trace, provenance = yield from workspace.worker.call(
-                "begin_tracking", reference, target, options, at_once=True
+            first, options = (
+                _first_frame(stream, needed=session.reference is None),
+                {**session.options, "live": stream.live},
             )
+            reference = first if session.reference is None else inputs.read_scan(session.reference)
+            begin = workspace.worker.call("begin_tracking", reference, first, target, options, at_once=True)
+            trace, provenance = yield from begin
             trace.timed = stream.timed
             record = Track(node)
             record.set_inputs(source=session.source, target=session.target, reference=session.reference)
@@ -71,6 +74,15 @@ def save_report(workspace: Workspace, record: Track, path: PathLike, subject: st
     return path
 
 
+def _first_frame(stream: Replay | Live, needed: bool) -> Scan | None:
+    try:
+        return stream.first()
+    except InputError:
+        if needed:
+            raise
+        return None
+
+
 def _follow(
     workspace: Workspace, session: Session, stream: Replay | Live, display: "_Display"
 ) -> Steps[Exception | None]:
@@ -84,15 +96,18 @@ def _follow(
             if (frame := stream.take()) is None:
                 worker.check_alive()
                 time.sleep(_IDLE_S)
+                yield None
             else:
-                point = yield from worker.call("track_frame", frame.scan, frame.time_s, frame.skipped, at_once=True)
+                # The window has its turn while the worker works, and the next frame is sent as soon as it is done.
+                turn = [Progress("Tracking", stream.fraction)]
+                sent = frame.scan, frame.time_s, frame.skipped
+                point = yield from worker.call("track_frame", *sent, at_once=True, meanwhile=turn)
                 trace.append(point)
                 session.skipped += frame.skipped
                 display.add(frame)
             state = session.state
             if display.draw(state is not None and state.status in (Status.TRACKING, Status.MOVED)):
                 yield from _redraw_picture(workspace, session, stream)
-            yield Progress("Tracking", stream.fraction)
     except (InputError, WorkerError) as error:
         return error
     return None
@@ -163,7 +178,7 @@ class _Display:
 
     def finish(self, provenance: dict[str, Any]) -> Steps[None]:
         record = self.record
-        record.finish(self.trace, provenance)
+        record.write(self.trace.to_dict() | provenance)
         yield None
         self._plot(None)
         tables.fill(record.add("vtkMRMLTableNode", "table"), table.columns(self.trace))

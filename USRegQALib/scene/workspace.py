@@ -1,6 +1,7 @@
 """What the panel and the console share: the worker, the one running job, and the result on show."""
 
 import atexit
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from functools import cache
@@ -22,6 +23,7 @@ from USRegQALib.scene.track import Track
 from USRegQALib.scene.worker.client import Worker
 
 _KINDS: dict[str, type[Record]] = {Registration.KIND: Registration, Track.KIND: Track}
+_TURN_EVERY_S = 0.04
 _INPUTS = ("fixed", "moving", "target")
 
 
@@ -55,10 +57,13 @@ class Workspace:
 
     def wait(self, job: Job[Any], until: Callable[[], bool] = lambda: False) -> None:
         """The window lives on meanwhile, so the panel shows the progress and its Cancel button works."""
+        turn_s = time.monotonic() + _TURN_EVERY_S
         try:
             while not (job.done or until()):
                 job.step()
-                slicer.app.processEvents()
+                if not job.done and time.monotonic() > turn_s:
+                    slicer.app.processEvents()
+                    turn_s = time.monotonic() + _TURN_EVERY_S
         except BaseException:
             job.cancel()
             raise

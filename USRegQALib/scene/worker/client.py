@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
 from typing import IO, Any
@@ -92,8 +93,13 @@ class Worker:
             yield from self._reply(self._connection)
             self._warm = True
 
-    def call(self, task: str, *arguments: Any, at_once: bool = False) -> Steps[Any]:
-        """Run a method of `Tasks`. With `at_once`, large arrays too are copied in one step, before they can change."""
+    def call(
+        self, task: str, *arguments: Any, at_once: bool = False, meanwhile: Iterable[Progress | None] = ()
+    ) -> Steps[Any]:
+        """Run a method of `Tasks`, and the steps of `meanwhile` here while it works.
+
+        With `at_once`, large arrays too are copied in one step, before they can change.
+        """
         yield from self.ready()
         assert self._connection is not None
         try:
@@ -101,12 +107,16 @@ class Worker:
             with contextlib.suppress(OSError):  # A dead worker is reported below, with its log.
                 self._connection.send(parcel)
             try:
-                return (yield from self._reply(self._connection))
-            except (GeneratorExit, KeyboardInterrupt):
-                self.stop()
+                yield from meanwhile
+                kind, content = yield from self._reply(self._connection)
+            except BaseException:
+                self.stop()  # Its answer must not be taken for that of the next call.
                 raise
         finally:
             self._sender.release(keep_small=True)
+        if kind == "failed":
+            raise content
+        return content
 
     def _reply(self, connection: Connection) -> Steps[Any]:
         while True:
@@ -121,10 +131,8 @@ class Worker:
                     kind = "progress"
             except (OSError, EOFError):
                 raise self._death() from None
-            if kind == "done":
-                return content
-            if kind == "failed":
-                raise content
+            if kind != "progress":
+                return kind, content
             self.check_alive()
             yield progress
 

@@ -1,16 +1,19 @@
 """Arguments on their way to the worker: arrays through shared memory, the rest as a small pickle."""
 
 import contextlib
+import gc
 import pickle
 import shutil
 import sys
 from collections.abc import Generator
 from dataclasses import dataclass
+from itertools import accumulate
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
 import numpy as np
 
+from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 
 _STEP_BYTES = 32 * 1024**2
@@ -37,15 +40,16 @@ class Sender:
         buffers: list[pickle.PickleBuffer] = []
         pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         arrays = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
-        block, offset = self._reserve(sum(map(len, arrays))), 0
-        for array in arrays:
+        sizes = tuple(map(len, arrays))
+        *offsets, end = _offsets(sizes)
+        block = self._reserve(end)
+        for array, offset in zip(arrays, offsets, strict=True):
             for start in range(0, len(array), _STEP_BYTES):
                 piece = array[start : start + _STEP_BYTES]
-                _window(block, offset, len(piece))[:] = piece
-                offset += len(piece)
+                _window(block, offset + start, len(piece))[:] = piece
                 if len(piece) == _STEP_BYTES and not at_once:
                     yield
-        return Parcel(pickled, block.name, tuple(map(len, arrays)))
+        return Parcel(pickled, block.name, sizes)
 
     def release(self, keep_small: bool = False) -> None:
         if self._block is None or (keep_small and self._block.size <= _KEPT_BYTES):
@@ -66,21 +70,30 @@ class Sender:
 
 
 class Receiver:
-    """Copies the arrays out, so that the engine may keep them while the block is filled again."""
+    """The arrays that it unpacks are the block's own memory: a task must copy whatever it keeps."""
 
     def __init__(self) -> None:
         self._block: SharedMemory | None = None
 
     def unpack(self, parcel: Parcel) -> Any:
         if self._block is None or self._block.name != parcel.block:
+            self.release()
             self._block = SharedMemory(parcel.block)
-        offsets = np.cumsum([0, *parcel.sizes])
-        arrays = [_window(self._block, start, size).copy() for start, size in zip(offsets, parcel.sizes, strict=False)]
-        if self._block.size > _KEPT_BYTES:
+        places = zip(_offsets(parcel.sizes), parcel.sizes, strict=False)
+        return pickle.loads(parcel.pickled, buffers=[_window(self._block, offset, size) for offset, size in places])
+
+    def release(self, keep_small: bool = False) -> None:
+        if self._block is not None and not (keep_small and self._block.size <= _KEPT_BYTES):
+            gc.collect()  # A block cannot be closed while an array in some forgotten cycle still looks into it.
             self._block.close()
             self._block = None
-        return pickle.loads(parcel.pickled, buffers=arrays)
 
 
-def _window(block: SharedMemory, offset: int, size: int) -> np.ndarray[Any, Any]:
-    return np.ndarray(size, np.uint8, block.buf, offset)
+def _offsets(sizes: tuple[int, ...]) -> list[int]:
+    """Each array starts on a cache line, which also aligns every type. The last offset is the end."""
+    return list(accumulate((size + -size % 64 for size in sizes), initial=0))
+
+
+def _window(block: SharedMemory, offset: int, size: int) -> Array:
+    assert block.buf is not None
+    return np.frombuffer(block.buf, np.uint8, size, offset)

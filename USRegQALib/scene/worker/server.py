@@ -40,4 +40,5 @@ def serve(address: str) -> None:
             failure = WorkerError(f"The engine failed ({type(error).__name__}: {error}).")
             failure.add_note(traceback.format_exc())
             send("failed", failure)
-        arguments = None  # Give the images' memory back while idle.
+        arguments = None
+        receiver.release(keep_small=True)

@@ -1,7 +1,10 @@
 """What the worker can be asked to do. Arguments and answers are pickled, so answers hold no compiled object."""
 
-from collections.abc import Mapping
-from functools import cache
+import importlib
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +29,9 @@ from USRegQALib.radiotherapy.tracking.tracker import Tracker
 from USRegQALib.result import Result
 from USRegQALib.scene.worker.scan import Scan, Sources, as_target
 
+Stored = tuple[dict[str, Any], dict[str, str]]
+"""The content of result.json, and the hashes of the voxels as the worker received them."""
+
 
 class Tasks:
     def __init__(self, progress: engine.Progress) -> None:
@@ -46,14 +52,14 @@ class Tasks:
         case = demo_case(dimensions)
         return case.fixed, case.moving, case.target, case.centre_lps
 
-    def register(self, sources: Sources, initial: Array | None, options: Mapping[str, Any]) -> dict[str, Any]:
-        return _record(engine.register(*sources.images(), initial=initial, progress=self._progress, **options), sources)
+    def register(self, sources: Sources, initial: Array | None, options: Mapping[str, Any]) -> Stored:
+        run = partial(engine.register, *sources.images(), initial=initial, progress=self._progress, **options)
+        return self._record(run, sources)
 
-    def assess(self, sources: Sources, fixed_to_moving: Array, options: Mapping[str, Any]) -> dict[str, Any]:
+    def assess(self, sources: Sources, fixed_to_moving: Array, options: Mapping[str, Any]) -> Stored:
         fixed, moving, target = sources.images()
-        return _record(
-            engine.assess(fixed, moving, fixed_to_moving, target, progress=self._progress, **options), sources
-        )
+        run = partial(engine.assess, fixed, moving, fixed_to_moving, target, progress=self._progress, **options)
+        return self._record(run, sources)
 
     def save_report(self, record: Mapping[str, Any], sources: Sources, path: PathLike, subject: str | None) -> None:
         from USRegQALib.radiotherapy.report.registration import registration_report
@@ -71,10 +77,12 @@ class Tasks:
         return _demo_session().frame(number)
 
     def begin_tracking(
-        self, reference: Scan, target: Scan | Box | None, options: Mapping[str, Any]
+        self, reference: Scan, first: Scan | None, target: Scan | Box | None, options: Mapping[str, Any]
     ) -> tuple[Trace, dict[str, Any]]:
         """The empty trace, and the keys that its stored form gains."""
-        self._tracker = Tracker(reference.as_image(), as_target(target), **options)
+        if first is not None:
+            first.as_image()  # A doubt about the frames' spacing is raised now, not once for every frame.
+        self._tracker = Tracker(reference.as_image(), as_target(deepcopy(target)), **options)
         hashes = {
             role: scan.sha256()
             for role, scan in (("reference", reference), ("target", target))
@@ -123,6 +131,13 @@ class Tasks:
         self._progress("Reading the manifest", 0)
         return run_batch(manifest, out, progress=self._progress, **options)
 
+    def train(self, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Any:
+        importlib.invalidate_caches()  # Its packages may have been installed since this process started.
+        from USRegQALib.radiotherapy.site_training import train
+
+        self._progress("Reading the manifest", 0)
+        return train(manifest, out, progress=self._progress, **options)
+
     def read_case(self, row: CaseRow, result_path: PathLike) -> tuple[dict[str, Any], Image, Image, Target | None]:
         from USRegQALib.io.images import read_image
         from USRegQALib.io.targets import read_target
@@ -139,8 +154,17 @@ class Tasks:
         target = read_target(row.files["target"], fixed, row.segment) if "target" in row.files else None
         return record, fixed, moving, _on_grid(target) if isinstance(target, Image) else target
 
-    def hashes(self, sources: Sources) -> dict[str, str]:
-        return sources.hashes()
+    def adopt(self, sources: Sources, record: dict[str, Any]) -> Stored:
+        """For a result that was made from files."""
+        return record, sources.hashes()
+
+    def _record(self, run: Callable[[], Result], sources: Sources) -> Stored:
+        with ThreadPoolExecutor(1) as beside:
+            hashes = beside.submit(sources.hashes)
+            result = run()
+        models = {name: path for name in ("site_model", "patch_network") if (path := getattr(result.settings, name))}
+        model_hashes = {name: file_hash(path) for name, path in models.items()}
+        return result_record(result, hashes.result() | model_hashes), hashes.result()
 
 
 def _on_grid(image: Image) -> Image:
@@ -153,8 +177,3 @@ def _demo_session() -> Any:
     from USRegQALib.phantom.session import demo_session
 
     return demo_session()
-
-
-def _record(result: Result, sources: Sources) -> dict[str, Any]:
-    models = {name: path for name in ("site_model", "patch_network") if (path := getattr(result.settings, name))}
-    return result_record(result, sources.hashes() | {name: file_hash(path) for name, path in models.items()})
