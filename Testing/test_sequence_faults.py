@@ -111,13 +111,20 @@ def test_any_change_to_a_file_gives_frames_or_one_line(samples, name, draws):
         ("=0 1 2 3", "=0 1 2", "3 time stamps for 4 frames"),
         ("=0 1 2 3", "=0 nan 2 3", "no usable time stamp for frame 1"),
         ("encoding: gzip", "encoding: hex", "encoding 'hex'"),
-        ("space: LPS", 'space units: "cm" "cm" "cm"', "another unit"),
+        ("space: LPS", 'space units: "ft" "ft" "ft"', "units of length"),
         ("space: LPS", "data file: gone.raw", "gone.raw"),
     ],
 )
 def test_a_header_that_cannot_be_used_is_refused_with_its_cause(samples, old, new, cause):
     with pytest.raises(InputError, match=cause):
         read_all(samples, "a.seq.nrrd", (samples / "a.seq.nrrd").read_bytes().replace(old.encode(), new.encode()))
+
+
+def test_centimetres_are_converted_and_an_index_that_is_not_time_gives_no_stamps(tmp_path):
+    lines = [*NRRD, 'space units: "cm" "cm" "cm"', 'units: "" "" "" "%"']
+    recording = open_sequence(files.write_nrrd(tmp_path / "a.seq.nrrd", lines, files.volumes().tobytes()))
+    np.testing.assert_allclose(next(iter(recording)).image.geometry.to_lps((1, 1, 1)), (30, 40, 50))
+    assert not recording.timed
 
 
 @pytest.mark.parametrize("name", ["still.nrrd", "still.mha", "still.nii"])

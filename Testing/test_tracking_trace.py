@@ -101,6 +101,11 @@ def test_a_stored_trace_comes_back_whole(session):
     assert (restored.statuses, restored.resets) == (session.statuses, session.resets)
 
 
+def test_a_track_stored_by_the_first_release_opens(session):
+    stored = json.loads((Path(__file__).parent / "stored" / "track-0.1.0.json").read_text())
+    assert summarise(Trace.from_dict(stored)) == summarise(session)
+
+
 @pytest.mark.parametrize(("change", "cause"), [({"format_version": 99}, "newer"), ({"frames": [{}]}, "not a whole")])
 def test_a_newer_or_broken_stored_trace_is_refused(session, change, cause):
     with pytest.raises(InputError, match=cause):

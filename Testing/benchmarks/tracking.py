@@ -16,6 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 
 ROOT = Path(__file__).parents[2]
 sys.path[:0] = [str(ROOT), str(ROOT / "Testing")]
@@ -178,19 +179,20 @@ def memory():
 
 
 def cine():
-    """The whole command on 5,000 frames of 520 x 520 pixels, swaying through the excursion and back, with no target."""
+    """The whole command on 5,000 frames of 520 x 520 pixels, swaying through the excursion and back."""
     import resource
 
     session = pelvis_session(7200, dimensions=2, spacing_mm=0.2, frames=200)
     sway = np.array([session.frame(index).voxels[0] for index in range(70)])
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "cine.dcm"
+        path, mask = Path(folder) / "cine.dcm", Path(folder) / "gland.png"
+        PIL.Image.fromarray(session.target.voxels[0]).save(mask)
         dataset = sequence_files.cine(sway[:2], FrameTime=33.3, PixelSpacing=[0.2, 0.2], NumberOfFrames=5000)
         del dataset.PixelData
         with sequence_files.save(dataset, path).open("ab") as file:
             file.write(b"\xe0\x7f\x10\x00OB\0\0" + (5000 * sway[0].size).to_bytes(4, "little"))
             file.writelines(sway[69 - abs(index % 138 - 69)].tobytes() for index in range(5000))
-        command = [sys.executable, "-m", "USRegQALib", "track", path, "--out", folder]
+        command = [sys.executable, "-m", "USRegQALib", "track", path, "--target", mask, "--out", folder]
         seconds = timed(lambda: subprocess.run(command, cwd=ROOT, check=True)) / 1e3
         peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3
         size_mb = path.stat().st_size / 1e6

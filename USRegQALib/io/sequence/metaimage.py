@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from USRegQALib.errors import InputError
-from USRegQALib.io.header_geometry import grid_matrix
+from USRegQALib.io.header_geometry import grid_matrix, mm_per_unit
 from USRegQALib.io.reading import reading
 from USRegQALib.io.sequence.header import not_a_sequence, numbers
 from USRegQALib.io.sequence.plus import is_plus
@@ -50,11 +50,11 @@ def read_metaimage(path: Path) -> Stack:
         if fields["ElementType"] not in _TYPES or not flag("BinaryData", "True") or int(fields.get("HeaderSize", 0)):
             raise InputError(f"{path.name} stores its voxels in a way that USRegQA does not read.")
         spatial = max(2, axes - 1)
-        matrix = None
+        matrix, unit_mm = None, mm_per_unit(fields)
         if "ElementSpacing" in fields:
             turn = numbers(fields["TransformMatrix"]).reshape(axes, axes) if "TransformMatrix" in fields else np.eye(4)
             steps = turn[:spatial, :spatial] * numbers(fields["ElementSpacing"])[:spatial].reshape(spatial, 1)
-            matrix = grid_matrix(steps, numbers(fields.get("Offset", "0 0 0"))[:spatial])
+            matrix = grid_matrix(unit_mm * steps, unit_mm * numbers(fields.get("Offset", "0 0 0"))[:spatial])
         return Stack(
             data_path=header.data_path,
             offset=header.data_offset,

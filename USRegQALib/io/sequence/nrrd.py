@@ -8,7 +8,7 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
-from USRegQALib.io.header_geometry import grid_matrix
+from USRegQALib.io.header_geometry import grid_matrix, mm_per_unit, nrrd_index_to_lps, nrrd_to_lps
 from USRegQALib.io.reading import reading
 from USRegQALib.io.sequence.header import not_a_sequence, numbers
 from USRegQALib.io.sequence.plus import is_plus
@@ -29,11 +29,6 @@ _TYPE_NAMES = {
 }
 _TYPES = {name: code for code, names in _TYPE_NAMES.items() for name in names.split(", ")}
 _ENCODINGS = {"raw": "raw", "gz": "gzip", "gzip": "gzip", "bz2": "bzip2", "bzip2": "bzip2"}
-_TO_LPS = {
-    **dict.fromkeys(("left-posterior-superior", "lps"), (1, 1, 1)),
-    **dict.fromkeys(("right-anterior-superior", "ras"), (-1, -1, 1)),
-    **dict.fromkeys(("left-anterior-superior", "las"), (1, -1, 1)),
-}
 _SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "msec": 1e-3, "min": 60.0}
 _SPATIAL = ("domain", "space")
 
@@ -52,10 +47,6 @@ def read_nrrd(path: Path) -> Stack:
                 raise InputError(f"{path.name} has the {name} {fields[name][:20]!r}, which USRegQA does not read.")
         if any(int(fields.get(name, 0)) for name in ("byte skip", "byteskip", "line skip", "lineskip")):
             raise InputError(f"{path.name} skips part of its data file, which USRegQA does not read.")
-        if set(fields.get("space units", "").replace('"', " ").split()[:3]) - {"mm"}:
-            raise InputError(f"{path.name} gives its lengths in another unit than mm.")
-        to_lps = _TO_LPS.get(fields.get("space", "").lower().removesuffix("-time"))
-        matrix = _index_to_space(fields, spatial)
         return Stack(
             data_path=header.data_path,
             offset=header.data_offset,
@@ -65,8 +56,8 @@ def read_nrrd(path: Path) -> Stack:
             ),
             count=1 if time is None else sizes[time],
             size=tuple(sizes[axis] for axis in spatial),
-            index_to_lps=None if matrix is None else np.diag([*(to_lps or (1, 1, 1)), 1]) @ matrix,
-            patient_axes=to_lps is not None,
+            index_to_lps=_index_to_lps(fields, spatial),
+            patient_axes=nrrd_to_lps(fields) is not None,
             channels=sizes[0] if colour else 1,
             interleaved=time is not None and time < spatial[0],
             stamps_s=None if time is None else _stamps_s(fields, time),
@@ -90,18 +81,20 @@ def _axes(path: Path, sizes: list[int], kinds: list[str], plus: bool) -> tuple[i
     return (others[0] if others else None), colour, spatial
 
 
-def _index_to_space(fields: dict[str, str], spatial: list[int]) -> Array | None:
-    if "space directions" not in fields:
-        if "spacings" not in fields:
-            return None
-        return grid_matrix(np.diag(numbers(fields["spacings"])[spatial]), np.zeros(3))
-    directions = re.findall(r"\([^()]*\)|none", fields["space directions"])
-    steps = np.array([_vector(directions[axis]) for axis in spatial])
-    return grid_matrix(steps, _vector(fields.get("space origin", "(0,0,0)")))
-
-
-def _vector(text: str) -> Array:
-    return np.array(text.strip("()").split(","), float)[:3]
+def _index_to_lps(fields: dict[str, str], spatial: list[int]) -> Array | None:
+    # The entries of the time axis are left out: Slicer lets its unit be anything.
+    own = {"space": fields.get("space", ""), "space units": fields.get("space units", "")}
+    if "space directions" in fields:
+        directions = re.findall(r"\([^()]*\)|none", fields["space directions"])
+        own["space directions"] = " ".join(directions[axis] for axis in spatial)
+        matrix = nrrd_index_to_lps(fields | own)
+    elif "spacings" in fields:
+        units = dict(enumerate(re.findall(r'"[^"]*"', fields.get("units", ""))))
+        own["units"] = " ".join(units.get(axis, "") for axis in spatial)
+        matrix = grid_matrix(np.diag(numbers(fields["spacings"])[spatial]), np.zeros(3))
+    else:
+        return None
+    return np.diag([*[mm_per_unit(own)] * 3, 1]) @ matrix
 
 
 def _stamps_s(fields: dict[str, str], time: int) -> Array | None:
