@@ -1,11 +1,20 @@
-"""What the search compares in place of raw intensities, which follow shadows, gain and the bladder."""
+"""What the search compares in place of raw intensities, which follow shadows, gain and the bladder.
+
+A band-pass and a local normalisation do the first half. A small network, trained through the search itself, then
+weighs the bands and turns down whatever belongs to the view rather than to the anatomy.
+"""
 
 import numpy as np
 
 from USRegQALib.arrays import Array
-from USRegQALib.imaging.region import SPACING_MM
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.smooth import smooth
+from USRegQALib.runtime import shipped
+
+INPUTS = 4
+MULTIPLE = 4
+"""The network halves its input twice, so each side must be a multiple of this."""
+_BAND_POINTS = {2: 4.0, 3: 2.0}
 
 
 def lattice_values(scan: Scan, index_to_lps: Array, size: Array) -> Array:
@@ -13,13 +22,24 @@ def lattice_values(scan: Scan, index_to_lps: Array, size: Array) -> Array:
     return scan.smoothed_on(index_to_lps, size, 0.5 * float(np.linalg.norm(index_to_lps[:3, 0])))
 
 
-def describe(values: Array, dimensions: int) -> Array:
-    """[channel, k, j, i] descriptors of lattice values, zero where unseen."""
-    seen = np.isfinite(values)
-    mask, known = seen.view(np.uint8), np.where(seen, values, np.float32(0))
-    sigma = 3 / SPACING_MM[dimensions]
-    weight = seen / np.maximum(smooth(mask, sigma), np.float32(1e-3))
+def network_inputs(values: Array, dimensions: int) -> Array:
+    """[channel, k, j, i]: the band in units of local and of typical contrast, the intensity, and where it is seen."""
+    seen, sigma = np.isfinite(values), _BAND_POINTS[dimensions]
+    known = np.where(seen, values, np.float32(0))
+    weight = seen / np.maximum(smooth(seen.view(np.uint8), sigma), np.float32(1e-3))
     band = known - smooth(known, sigma) * weight
     spread = np.sqrt(smooth(band * band, sigma) * weight)
-    typical = np.median(spread[seen][::13]) if seen.any() else 1
-    return (band / (spread + np.float32(0.5 * typical + 1e-4)))[None]
+    some = spread.ravel()[::29][seen.ravel()[::29]]
+    # Where most of the image is even, as in a digital phantom, the median says nothing.
+    typical = np.float32(max(np.median(some), 0.3 * some.mean(), 1e-3) if some.size else 1)
+    return np.array([band / (spread + typical / 2), np.clip(band / (2 * typical), -4, 4), np.clip(known, -4, 4), seen], np.float32)
+
+
+def describe(values: Array, dimensions: int) -> Array:
+    """[channel, k, j, i] descriptors of lattice values, zero where unseen."""
+    inputs = network_inputs(values, dimensions)
+    if dimensions == 2:
+        inputs = inputs[:, 0]
+    padded = np.pad(inputs, [(0, 0), *((0, -n % MULTIPLE) for n in inputs.shape[1:])])
+    described = shipped(f"descriptor-{dimensions}d").run(None, {"inputs": padded[None]})[0][0]
+    return np.ascontiguousarray(described[:, *map(slice, inputs.shape[1:])]).reshape(-1, *values.shape)
