@@ -22,8 +22,6 @@ def in_parallel(function: Callable[[Item], Answer], items: Iterable[Item]) -> li
         return list(pool.map(function, items))
 
 
-def is_cached() -> bool:
-    """Whether the kernels will load from Numba's cache rather than be compiled, which takes some tens of seconds."""
-    from USRegQALib.registration.optimiser import climb
-
-    return bool(climb.signatures or climb._cache._cache_file._load_index())
+def at_once(*jobs: Callable[[], Any]) -> list[Any]:
+    """The answers of several different jobs, worked out side by side."""
+    return in_parallel(lambda job: job(), jobs)

@@ -1,23 +1,25 @@
 """`register` and `assess`: the one engine behind the panel, the console and the command."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from USRegQALib.arrays import Array
-from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
+from USRegQALib.quality import models
 from USRegQALib.quality.bootstrap import voxel_bootstrap
 from USRegQALib.quality.judge import judge
+from USRegQALib.registration.cnn import register_cnn
+from USRegQALib.registration.local import register_locally
 from USRegQALib.registration.match import Match, match, strength
 from USRegQALib.registration.ncc import ncc_at
-from USRegQALib.registration.optimiser import Optimum, optimise
+from USRegQALib.registration.optimiser import Optimum, climb
 from USRegQALib.registration.pair import Pair
+from USRegQALib.registration.patch_network import load_patch_network
 from USRegQALib.result import Result
 from USRegQALib.settings import Settings
 
@@ -38,26 +40,30 @@ def register(
     `target` is a mask or a box; without one, the whole field of view is aligned. `initial` is a 4x4 fixed-to-moving
     matrix in LPS. `progress` is called with a stage and the share done. The other options are those of `Settings`.
     """
-    settings, report = _settings(options), progress or _silent
+    settings, report = Settings.of(options), progress or _silent
     report("Preparing the images", 0.0)
     pair = Pair.of(fixed, moving, target, initial, settings)
     reference, replicates, found = pair.reference, None, None
+    model = models.load(settings.site_model, fixed.dimensions) if settings.quality else None
+    network = load_patch_network(settings.patch_network, fixed.dimensions) if settings.method == "cnn" else None
     report("Registering", 0.2)
     if settings.method == "ncc":
-        optimum = optimise(pair.moving.volume, reference.samples, pair.start, reference.voxel_mm / 50)
+        result = local_result(pair, pair.start, settings)
         if settings.quality:
             replicates = voxel_bootstrap(reference, pair.moving.volume, pair.start, settings.bootstraps)
     else:
         found = match(reference, pair.moving, pair.start, settings.search_mm)
         optimum = found.best.optimum
-    pose = optimum.pose.copy()
-    if settings.motion == "translation":
-        pose[:3, :3] = pair.start[:3, :3]
-    result = _result(pair, settings, reference.region.transform(pose), optimum, assessed=False)
-    if not settings.quality:
+        if network is not None:
+            optimum, replicates = register_cnn(reference, found, network, settings.bootstraps)
+        pose = optimum.pose.copy()
+        if settings.motion == "translation":
+            pose[:3, :3] = pair.start[:3, :3]
+        result = _result(pair, settings, reference.region.transform(pose), optimum, assessed=False)
+    if model is None:
         return result
     report("Judging the result", 0.7)
-    return judge(result, pair, found or match(reference, pair.moving, pair.start, settings.search_mm), replicates)
+    return judge(result, pair, found or match(reference, pair.moving, pair.start, settings.search_mm), model, replicates)
 
 
 def assess(
@@ -70,16 +76,24 @@ def assess(
     **options: Any,
 ) -> Result:
     """Judge someone else's 4x4 fixed-to-moving matrix in LPS, which the result holds unchanged."""
-    settings, report = _settings({**options, "quality": True}), progress or _silent
+    settings, report = Settings.of({**options, "quality": True}), progress or _silent
     report("Preparing the images", 0.0)
     matrix = rigid.checked(fixed_to_moving, "The transform")
     pair = Pair.of(fixed, moving, target, matrix, settings)
+    model = models.load(settings.site_model, fixed.dimensions)
     report("Searching for other alignments", 0.2)
     found = _second_opinion(pair, settings)
     ncc = float(ncc_at(found.landscape.moving, pair.reference.descriptor_samples, pair.start[None])[0][0])
     result = _result(pair, settings, matrix, Optimum(pair.start, ncc, 0, "assessed, not optimised"), assessed=True)
     report("Judging the transform", 0.7)
-    return judge(result, pair, found)
+    return judge(result, pair, found, model)
+
+
+def local_result(pair: Pair, start: Array, settings: Settings) -> Result:
+    """Shams's registration from the pose `start`, unjudged."""
+    reference = pair.reference
+    optimum = register_locally(reference, pair.moving.volume, start)
+    return _result(pair, settings, reference.region.transform(optimum.pose), optimum, assessed=False)
 
 
 def warm_up() -> None:
@@ -88,6 +102,11 @@ def warm_up() -> None:
     for each in (voxels.astype(np.uint8), voxels[0].astype(np.float32)):
         image = Image.from_array(each, 1.5)
         register(image, image, method="ncc", search_mm=5, bootstraps=5)
+
+
+def is_compiled() -> bool:
+    """Whether `warm_up` will find the kernels in Numba's cache, or first take some seconds to compile them."""
+    return bool(climb.signatures or climb._cache._cache_file._load_index())
 
 
 def _second_opinion(pair: Pair, settings: Settings) -> Match:
@@ -101,13 +120,6 @@ def _second_opinion(pair: Pair, settings: Settings) -> Match:
     # The given rotation must earn its place: within a factor of e^2 in likelihood, the unturned start wins.
     scores = [strength(each.best.optimum.ncc, each.best.overlap, noise) - 2 * n for n, each in enumerate(found)]
     return found[int(np.argmax(scores))]
-
-
-def _settings(options: dict[str, Any]) -> Settings:
-    known = [each.name for each in fields(Settings)]
-    for name in options.keys() - known:
-        raise InputError(f"There is no option {name!r}; the options are {', '.join(known)}.")
-    return Settings(**options)
 
 
 def _result(pair: Pair, settings: Settings, fixed_to_moving: Array, optimum: Optimum, *, assessed: bool) -> Result:

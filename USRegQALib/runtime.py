@@ -5,6 +5,9 @@ from pathlib import Path
 
 import onnxruntime
 
+from USRegQALib.errors import InputError
+
+MOST_BYTES = 200 * 2**20
 MODELS = Path(__file__).with_name("models")
 
 onnxruntime.disable_telemetry_events()
@@ -27,3 +30,13 @@ def session(model: bytes, *, heavy: bool = False) -> onnxruntime.InferenceSessio
 @cache
 def shipped(name: str) -> onnxruntime.InferenceSession:
     return session((MODELS / f"{name}.onnx").read_bytes())
+
+
+def read_model(path: Path, noun: str) -> bytes:
+    """A model file's bytes. `noun` names it in messages."""
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"The {noun} {path} is over the limit of {MOST_BYTES // 2**20} MB.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the {noun} {path}: {error.strerror}.") from error

@@ -1,7 +1,8 @@
 """The options of a registration, checked in one place. Light enough for the panel and `--help` to import."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,6 +10,8 @@ from USRegQALib.errors import InputError
 
 METHODS = ("auto", "ncc", "cnn")
 MOTIONS = ("rigid", "translation")
+STEP_MM = 2.0
+"""Shams et al., II.B: each start lies this much further away, by their Eq. 3."""
 
 _RANGES = {
     "tolerance_mm": (Real, 0.01, 100),
@@ -39,6 +42,14 @@ class Settings:
     """Path of a model from `usregqa train`, used in place of the shipped classifiers and calibration."""
     patch_network: str | None = None
     """Path of the user's own ONNX patch network for method="cnn"."""
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Settings":
+        """From a user's keywords, naming any that we do not know."""
+        known = [each.name for each in fields(cls)]
+        for name in options.keys() - known:
+            raise InputError(f"There is no option {name!r}; the options are {', '.join(known)}.")
+        return cls(**options)
 
     def __post_init__(self) -> None:
         for name, choices in (("method", METHODS), ("motion", MOTIONS)):

@@ -45,7 +45,7 @@ def pelvis_case(
     """
     who = pelvis_patient(patient, tier, dimensions)
     today = pelvis.day(who, day, dimensions == 3)
-    to_room, fixed, target = _planning(who, dimensions, spacing_mm)
+    to_room, fixed, target = planning(who, dimensions, spacing_mm)
     motion = today.motion.copy()
     if dimensions == 2:
         motion[0, 3] = 0
@@ -80,7 +80,7 @@ def in_room(who: pelvis.Patient, dimensions: int, spacing_mm: float | None) -> t
 
 
 @lru_cache(maxsize=1)
-def _planning(who: pelvis.Patient, dimensions: int, spacing_mm: float | None) -> tuple[Array, Image, Image]:
+def planning(who: pelvis.Patient, dimensions: int, spacing_mm: float | None) -> tuple[Array, Image, Image]:
     to_room, target = in_room(who, dimensions, spacing_mm)
     fixed = pelvis.scan(who, pelvis.day(who, 0, dimensions == 3)).moved(to_room)
     return to_room, on_grid(fixed, spacing_mm, to_room[:3, 3]), target

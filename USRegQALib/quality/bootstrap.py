@@ -6,8 +6,9 @@ from USRegQALib.arrays import Array
 from USRegQALib.compiled import in_parallel
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.volume import Volume
+from USRegQALib.registration.local import register_locally
 from USRegQALib.registration.ncc import correlations
-from USRegQALib.registration.optimiser import optimise, stepped
+from USRegQALib.registration.optimiser import stepped
 from USRegQALib.registration.reference import Reference
 
 _TRIMMED = 0.1
@@ -15,12 +16,7 @@ _TRIMMED = 0.1
 
 def voxel_bootstrap(reference: Reference, moving: Volume, start: Array, count: int) -> Array:
     """Shams's Algorithm 1 with Eq. 9 and 10: the poses of `count` registrations, each from `start`."""
-    samples = reference.samples
-
-    def replicate(number: int) -> Array:
-        return optimise(moving, samples.resampled(reference.rng(2, number)), start, reference.voxel_mm / 20).pose
-
-    return np.array(in_parallel(replicate, range(count)))
+    return np.array(in_parallel(lambda n: register_locally(reference, moving, start, reference.rng(2, n)).pose, range(count)))
 
 
 def part_weights(parts: int, count: int, rng: np.random.Generator) -> Array:

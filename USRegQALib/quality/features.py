@@ -5,8 +5,8 @@ import numpy as np
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.quality.bootstrap import probes
-from USRegQALib.registration.ncc import S_F, S_FF, S_FG, S_G, S_GG, N, correlations, ncc_at, part_sums
-from USRegQALib.registration.samples import Samples
+from USRegQALib.registration.ncc import S_F, S_FF, S_G, S_GG, N, correlations, ncc_at, part_sums
+from USRegQALib.registration.samples import FREE, Samples
 
 PROBE_MM = 2.0
 """The paper's step s, as a distance by Eq. 3."""
@@ -24,27 +24,21 @@ def paper_features(moving: Volume, samples: Samples, pose: Array, dimensions: in
     costs = -ncc_at(moving, samples, probes(pose, samples.free, arc_mm))[0]
     orthants = orthant_scores(parts, samples, dimensions)
     information, divergence = _histogram_features(samples.values[0], moving.at(samples.points, pose)[0])
-    features = {
-        "NCC": ncc,
-        "N": total[N] / samples.values.size,
-        "S_f": s[S_F],
-        "S_g": s[S_G],
-        "S_ff": s[S_FF],
-        "S_fg": s[S_FG],
-        "S_gg": s[S_GG],
-        "C_f": np.sqrt(max(s[S_FF] - s[S_F] ** 2, 0)),
-        "C_g": np.sqrt(max(s[S_GG] - s[S_G] ** 2, 0)),
-        "DO": distinctiveness(-ncc, costs, PROBE_MM),
-        "MS": mirror_symmetry(-ncc, costs),
-        **{f"DissimProbes[{n}]": cost for n, cost in enumerate(costs)},
-        **{f"OrthantScores[{n}]": score for n, score in enumerate(orthants)},
-        "MinOrthantScores": orthants.min(),
-        "MaxOrthantScores": orthants.max(),
-        "OrthantScoreRange": np.ptp(orthants),
-        "MI": information,
-        "KL": divergence,
-    }
-    return {name: float(value) for name, value in features.items()}
+    contrasts = np.sqrt(np.maximum(s[[S_FF, S_GG]] - s[[S_F, S_G]] ** 2, 0))
+    shape = distinctiveness(-ncc, costs, PROBE_MM), mirror_symmetry(-ncc, costs)
+    spread = orthants.min(), orthants.max(), np.ptp(orthants)
+    values = (ncc, total[N] / samples.values.size, *s[S_F : S_GG + 1], *contrasts, *shape, *costs, *orthants, *spread)
+    names = feature_names(dimensions, "rigid" if len(samples.free) > dimensions else "translation")
+    return dict(zip(names, map(float, (*values, information, divergence)), strict=True))
+
+
+def feature_names(dimensions: int, motion: str) -> list[str]:
+    return [
+        *("NCC", "N", "S_f", "S_g", "S_ff", "S_fg", "S_gg", "C_f", "C_g", "DO", "MS"),
+        *(f"DissimProbes[{n}]" for n in range(2 * len(FREE[dimensions, motion]))),
+        *(f"OrthantScores[{n}]" for n in range(2**dimensions)),
+        *("MinOrthantScores", "MaxOrthantScores", "OrthantScoreRange", "MI", "KL"),
+    ]
 
 
 def distinctiveness(cost: float, probed: Array, step_mm: float) -> float:

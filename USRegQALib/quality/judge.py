@@ -6,9 +6,11 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
+from USRegQALib.imaging.region import SPACING_MM
 from USRegQALib.quality.bootstrap import dispersion_mm
 from USRegQALib.quality.evidence import weigh
 from USRegQALib.quality.features import paper_features
+from USRegQALib.quality.models import QualityModel
 from USRegQALib.quality.verdict import Findings, decide
 from USRegQALib.registration.match import Match
 from USRegQALib.registration.ncc import N, correlations, part_sums
@@ -19,26 +21,24 @@ from USRegQALib.result import Opinion, Result
 _PROFILE_MM = np.arange(-10.0, 10.5, 1.0)
 
 
-def judge(result: Result, pair: Pair, match: Match, replicates: Array | None = None) -> Result:
+def judge(result: Result, pair: Pair, match: Match, model: QualityModel, replicates: Array | None = None) -> Result:
     """The result with its verdict. `replicates` are the poses of the method's own bootstrap, where it has one.
 
     Every method is judged alike: the search's best match gets calibrated bounds, and the result's distance from that
     match widens them.
     """
     reference, settings = pair.reference, result.settings
-    region, best = reference.region, match.best.optimum.pose
+    region, n, best = reference.region, reference.region.dimensions, match.best.optimum.pose
     pose = region.pose(result.fixed_to_moving)
     evidence = weigh(reference, match, settings.bootstraps)
-    features = paper_features(pair.moving.volume, reference.samples, pose, region.dimensions)
-    v = evidence.values
-    bounds = (
-        0.5 + 3 * v["shift_spread_mm"] + 20 * v["switches"] + 5 * (v["peak_height"] < 5),
-        3 * v["turn_spread_deg"],
-    )
-    found = Findings(evidence.values, *bounds, *rigid.difference(pose, best, np.zeros(3)), match.on_edge, ())
+    features = paper_features(pair.moving.volume, reference.samples, pose, n)
+    bounds, unfamiliar = model.bounds(n, evidence.values), model.unfamiliar(n, evidence.values)
+    # The evidence is in units of the lattice, which is coarser than usual for a very large region.
+    bounds = bounds[0] * region.spacing_mm / SPACING_MM[n], bounds[1]
+    found = Findings(evidence.values, *bounds, *rigid.difference(pose, best, np.zeros(3)), match.on_edge, unfamiliar)
     verdict, reasons = decide(found, settings)
     replicates = evidence.replicates if replicates is None else replicates
-    dispersion = dispersion_mm(replicates, region.dimensions)
+    dispersion = dispersion_mm(replicates, n)
     judged = replace(
         result,
         verdict=verdict,
@@ -46,8 +46,8 @@ def judge(result: Result, pair: Pair, match: Match, replicates: Array | None = N
         dispersion_mm=dispersion,
         error_bound_mm=found.error_bound_mm,
         rotation_bound_deg=found.rotation_bound_deg,
-        calibration="nothing yet",
-        opinions={"bootstrap": Opinion(dispersion > reference.voxel_mm, dispersion, reference.voxel_mm)},
+        calibration=model.calibration,
+        opinions={"bootstrap": Opinion(dispersion > reference.voxel_mm, dispersion, reference.voxel_mm), **model.opinions(n, settings.motion, features)},
         features={**features, **evidence.values},
         better_fixed_to_moving=region.transform(best) if found.clearly_better(settings) else None,
         bootstrap_lps=replicates[:, :3, 3].copy(),

@@ -9,6 +9,7 @@ import numpy as np
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.smooth import smooth
+from USRegQALib.imaging.volume import Volume, readable
 from USRegQALib.runtime import shipped
 
 INPUTS = 4
@@ -33,6 +34,12 @@ def network_inputs(values: Array, dimensions: int) -> Array:
     # Where most of the image is even, as in a digital phantom, the median says nothing.
     typical = np.float32(max(np.median(some), 0.3 * some.mean(), 1e-3) if some.size else 1)
     return np.array([band / (spread + typical / 2), np.clip(band / (2 * typical), -4, 4), np.clip(known, -4, 4), seen], np.float32)
+
+
+def described(intensities: Volume, dimensions: int) -> Volume:
+    """The descriptors of a volume of lattice values, on the same lattice."""
+    values = intensities.voxels[0]
+    return intensities._replace(voxels=readable(describe(values, dimensions))).seen_in(np.isfinite(values))
 
 
 def describe(values: Array, dimensions: int) -> Array:

@@ -10,13 +10,14 @@ from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.volume import Volume
-from USRegQALib.registration.descriptor import describe, lattice_values
+from USRegQALib.registration.descriptor import described, lattice_values
 from USRegQALib.registration.samples import Samples, draw_points, read_samples
 
 VOXELS_3D = 20_000
 SHARE_2D = 0.35
 """Shams's sample sizes: a number of voxels in 3D, and a share of the region's pixels in 2D."""
 
+_BROAD_MM = 4.0
 CONTEXT = 4
 """Lattice points of surroundings that the region's descriptors are given."""
 
@@ -26,6 +27,7 @@ class Reference:
 
     def __init__(self, scan: Scan, region: Region, motion: str = "rigid", seed: int = 0) -> None:
         self.scan, self.region, self.motion, self.seed = scan, region, motion, seed
+        self._spacing_mm = scan.image.spacing_mm[scan.image.size > 1]
 
     def rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *purpose])
@@ -33,27 +35,27 @@ class Reference:
     @cached_property
     def voxel_mm(self) -> float:
         """The fixed image's smallest spacing: Shams's tau."""
-        return float(self.scan.image.spacing_mm[self.scan.image.size > 1].min())
+        return float(self._spacing_mm.min())
 
     @cached_property
     def samples(self) -> Samples:
         """Intensities, for Shams's registration."""
-        region, image = self.region, self.scan.image
-        spacing_mm = image.spacing_mm[image.size > 1]
-        count = VOXELS_3D
-        if region.dimensions == 2:
-            count = max(int(SHARE_2D * np.count_nonzero(region.mask) * region.spacing_mm**2 / spacing_mm.prod()), 500)
-        points = draw_points(region, count, self.rng(0))
-        step_mm = float(np.median(spacing_mm))
-        return _enough(read_samples(self.scan.volume, region.frame_to_lps, points, region, self.motion, step_mm))
+        return self._intensity_samples(float(np.median(self._spacing_mm)))
+
+    @cached_property
+    def broad_samples(self) -> Samples:
+        """The same, with gradients that span the speckle."""
+        return self._intensity_samples(_BROAD_MM)
+
+    @cached_property
+    def intensities(self) -> Volume:
+        """On the lattice around the region, in its frame."""
+        index_to_frame, size = self.region.lattice(CONTEXT)
+        return Volume.of(lattice_values(self.scan, self.region.frame_to_lps @ index_to_frame, size), Grid(index_to_frame))
 
     @cached_property
     def descriptors(self) -> Volume:
-        """Around the region, in its frame."""
-        index_to_frame, size = self.region.lattice(CONTEXT)
-        values = lattice_values(self.scan, self.region.frame_to_lps @ index_to_frame, size)
-        described = describe(values, self.region.dimensions)
-        return Volume.of(described, Grid(index_to_frame)).seen_in(np.isfinite(values))
+        return described(self.intensities, self.region.dimensions)
 
     @cached_property
     def template(self) -> Array:
@@ -67,6 +69,17 @@ class Reference:
         region = self.region
         points = draw_points(region, int(np.clip(np.count_nonzero(region.mask), 2000, 16_000)), self.rng(1))
         return _enough(read_samples(self.descriptors, np.eye(4), points, region, "rigid", region.spacing_mm / 2))
+
+    @cached_property
+    def _points(self) -> Array:
+        region, count = self.region, VOXELS_3D
+        if region.dimensions == 2:
+            pixels = np.count_nonzero(region.mask) * region.spacing_mm**2 / self._spacing_mm.prod()
+            count = max(int(SHARE_2D * pixels), 500)
+        return draw_points(region, count, self.rng(0))
+
+    def _intensity_samples(self, step_mm: float) -> Samples:
+        return _enough(read_samples(self.scan.volume, self.region.frame_to_lps, self._points, self.region, self.motion, step_mm))
 
 
 def _enough(samples: Samples) -> Samples:

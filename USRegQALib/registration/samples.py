@@ -11,7 +11,7 @@ from USRegQALib.imaging.volume import Volume
 
 _PART_POINTS = {2: 12, 3: 8}
 """Lattice points along a part's side: several speckle and clutter widths, so that parts err independently."""
-_FREE = {
+FREE = {
     (3, "rigid"): (0, 1, 2, 3, 4, 5),
     (3, "translation"): (0, 1, 2),
     (2, "rigid"): (0, 1, 5),
@@ -95,7 +95,7 @@ def read_samples(volume: Volume, pose: Array, points: Array, region: Region, mot
         points, labels, values, gradient = (each.compress(known, -1) for each in (points, labels, values, gradient))
     gx, gy, gz = gradient / np.float32(2 * step_mm)
     x, y, z = points / np.float32(rigid.EQ3_RADIUS_MM)
-    free = np.array(_FREE[n, motion])
+    free = np.array(FREE[n, motion])
     jacobians = np.array([gx, gy, gz, y * gz - z * gy, z * gx - x * gz, x * gy - y * gx])[free]
 
     starts = np.flatnonzero(np.diff(labels.astype(np.int32), prepend=-1))

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import fft
 
 from USRegQALib.arrays import Array
+from USRegQALib.compiled import at_once
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.volume import Volume
-from USRegQALib.registration.descriptor import describe, lattice_values
+from USRegQALib.registration.descriptor import described, lattice_values
 from USRegQALib.registration.reference import Reference
 
 _PEAK_RADIUS_MM = 4.0
@@ -20,8 +21,9 @@ _PEAK_RADIUS_MM = 4.0
 class Landscape:
     start: Array
     """The pose at the middle of the search."""
+    intensities: Volume
     moving: Volume
-    """The moving image's descriptors, as far as the search reaches."""
+    """The moving image's intensities and its descriptors, as far as the search reaches."""
     scores: Array
     """[k, j, i]: the correlation at each shift of the lattice. Unseen parts count as uncorrelated."""
     spacing_mm: float
@@ -52,22 +54,23 @@ def search(reference: Reference, moving: Scan, start: Array, reach_mm: float) ->
     region = reference.region
     reach = int(np.ceil(reach_mm / region.spacing_mm))
     index_to_frame, size = region.lattice(reach)
-    values = lattice_values(moving, start @ index_to_frame, size)
-    described = describe(values, region.dimensions)
-    volume = Volume.of(described, Grid(start @ index_to_frame)).seen_in(np.isfinite(values))
-    return Landscape(start, volume, _correlate(reference.template, region.mask, described), region.spacing_mm)
+    intensities = Volume.of(lattice_values(moving, start @ index_to_frame, size), Grid(start @ index_to_frame))
+    # The fixed image's descriptors, unless it has them already, are worked out beside the moving image's.
+    volume, template = at_once(lambda: described(intensities, region.dimensions), lambda: reference.template)
+    return Landscape(start, intensities, volume, correlate(template, region.mask, volume.voxels), region.spacing_mm)
 
 
-def _correlate(template: Array, mask: Array, described: Array) -> Array:
-    shifts = np.array(described.shape[1:]) - mask.shape + 1
-    lengths = [fft.next_fast_len(n, real=True) for n in described.shape[1:]]
+def correlate(template: Array, mask: Array, moving: Array) -> Array:
+    """[k, j, i] correlations of the masked template at each place where it fits into the moving descriptors."""
+    shifts = np.array(moving.shape[1:]) - mask.shape + 1
+    lengths = [fft.next_fast_len(n, real=True) for n in moving.shape[1:]]
 
     def spectra(channels: Array, last: Array) -> Array:
         # An axis at a time, so that no transform is spent on the rows that padding adds.
         spectrum = fft.rfft(np.concatenate([channels, last[None]], dtype=np.float32), lengths[2], axis=3)
         return fft.fft(fft.fft(spectrum, lengths[1], axis=2, overwrite_x=True), lengths[0], axis=1, overwrite_x=True)
 
-    products = spectra(described, np.einsum("c...,c...->...", described, described))
+    products = spectra(moving, np.einsum("c...,c...->...", moving, moving))
     fixed = spectra(template, mask)
     products *= np.conjugate(fixed, out=fixed)
     both = np.array([products[:-1].sum(axis=0), products[-1]])

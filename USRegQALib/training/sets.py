@@ -58,12 +58,14 @@ class Subject:
         files = real_files(self.data, self.purpose, self.dimensions)
         return files[self.number % len(files)][0].name.replace(".", "_").split("_")[0]
 
+    @property
+    def spacing_mm(self) -> float:
+        return np.random.default_rng([9, self.number]).uniform(*((0.58, 1.0) if self.dimensions == 3 else (0.25, 0.5)))
+
     def case(self, day: int) -> Case:
-        low, high = (0.58, 1.0) if self.dimensions == 3 else (0.25, 0.5)
-        spacing_mm = np.random.default_rng([9, self.number]).uniform(low, high)
         if self.data is None:
-            return pelvis_case(self.number, day, self.tier, self.dimensions, spacing_mm)
-        return rescan_case(self.source, self.number, day, self.tier, spacing_mm)
+            return pelvis_case(self.number, day, self.tier, self.dimensions, self.spacing_mm)
+        return rescan_case(self.source, self.number, day, self.tier, self.spacing_mm)
 
 
 def subjects(

@@ -6,7 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from USRegQALib.errors import InputError
-from USRegQALib.radiotherapy.commissioning.protocol import STEP_MM, Protocol
+from USRegQALib.radiotherapy.commissioning.protocol import Protocol
+from USRegQALib.settings import STEP_MM
 from USRegQALib.result import Result, Verdict
 
 FORMAT_VERSION = 1

@@ -1,15 +1,12 @@
 """The motions that commissioning imposes. Each is about the target's centre and along the axes that were measured."""
 
-from collections.abc import Iterator
-from itertools import count
-
 import numpy as np
-from scipy.optimize import brentq
 
 from USRegQALib import words
 from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
-from USRegQALib.radiotherapy.commissioning.protocol import KNOWN_ROTATION_DEG, KNOWN_SHIFT_MM, STEP_MM
+from USRegQALib.quality.stepping import rotation_axes
+from USRegQALib.radiotherapy.commissioning.protocol import KNOWN_ROTATION_DEG, KNOWN_SHIFT_MM
 from USRegQALib.result import Result
 
 # Uneven, so that a swap of axes or of signs shows and no shift is a whole number of voxels.
@@ -18,7 +15,7 @@ _MIXED_SHIFT_MM, _MIXED_ROTATION_DEG = np.array([6.3, -4.1, 7.7]), np.array([-3.
 
 def known_motions(like: Result) -> dict[str, Array]:
     """A shift along each axis, a rotation about each, and all at once, by name."""
-    axes, turns, centre = like.axes_lps, _rotation_axes(like), like.centre_lps
+    axes, turns, centre = like.axes_lps, rotation_axes(like), like.centre_lps
     directions = words.directions(axes, like.patient_axes)
     motions = {
         words.phrase(KNOWN_SHIFT_MM, ends): rigid.compose(KNOWN_SHIFT_MM * axis)
@@ -32,30 +29,3 @@ def known_motions(like: Result) -> dict[str, Array]:
     shift, turn = _MIXED_SHIFT_MM[: len(axes)] @ axes, _MIXED_ROTATION_DEG[: len(turns)] @ turns
     degrees = f" and {np.linalg.norm(turn):.1f} degrees" if len(turns) else ""
     return motions | {f"{np.linalg.norm(shift):.1f} mm{degrees}, mixed": rigid.compose(shift, turn, centre)}
-
-
-def steps_away(like: Result, rng: np.random.Generator) -> Iterator[Array]:
-    """Shams et al., II.B: motions in one random direction of the parameters, each `STEP_MM` larger by Eq. 3.
-
-    The paper does not say how it weighs rotation against shift; here a degree counts as a millimetre.
-    """
-    axes, turns, centre = like.axes_lps, _rotation_axes(like), like.centre_lps
-    shift, turn = rng.normal(size=len(axes)) @ axes, rng.normal(size=len(turns)) @ turns
-
-    def motion(scale: float) -> Array:
-        return rigid.compose(scale * shift, scale * turn, centre)
-
-    def excess_mm(scale: float, wanted_mm: float) -> float:
-        return float(rigid.distance_mm(motion(scale), np.eye(4), centre, axes)) - wanted_mm
-
-    scale = 0.0
-    for wanted_mm in count(STEP_MM, STEP_MM):
-        # Eq. 3 is never less than the shift at the centre, which brackets the root.
-        scale = brentq(excess_mm, scale, 1.01 * wanted_mm / np.linalg.norm(shift), (wanted_mm,))
-        yield motion(scale)
-
-
-def _rotation_axes(like: Result) -> Array:
-    if like.settings.motion == "translation":
-        return np.empty((0, 3))
-    return like.axes_lps if like.dimensions == 3 else np.cross(*like.axes_lps)[None]

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from numbers import Integral, Real
 
-from USRegQALib.settings import checked_number
+from USRegQALib.settings import STEP_MM, checked_number
 
-STEP_MM = 2.0
-"""Shams et al., II.B: each start lies this much further away, by their Eq. 3."""
 KNOWN_SHIFT_MM = 5.0
 KNOWN_ROTATION_DEG = 5.0
 

@@ -1,0 +1,110 @@
+"""The trained judges: the paper's classifiers and the calibrated bounds, shipped or a site's own.
+
+A model is `quality.json` beside its ONNX files: in the package's folder, or in one zip file for a site.
+"""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
+from USRegQALib.quality.evidence import DIRECTIONS
+from USRegQALib.quality.features import feature_names
+from USRegQALib.settings import MOTIONS
+from USRegQALib.result import Opinion
+from USRegQALib.runtime import MODELS, MOST_BYTES, read_model, session
+
+FORMAT_VERSION = 1
+INDEX = "quality.json"
+CLASSIFIERS = ("lda", "forest")
+BOUND_PARTS = ("shift", "turn", "wrong")
+MOST_MM, MOST_DEG = 50.0, 90.0
+"""Past these a bound says only that nothing is known."""
+_EVEN_ODDS = 0.04
+"""The chance of a false peak at which a bound is twice what it would be on a sure one."""
+
+
+class QualityModel:
+    def __init__(self, folder: Path | zipfile.Path) -> None:
+        self.folder = folder
+        self.index: dict[str, Any] = json.loads((folder / INDEX).read_bytes())
+        self._sessions: dict[str, Any] = {}
+
+    @property
+    def calibration(self) -> str:
+        return str(self.index["calibration"])
+
+    def opinions(self, dimensions: int, motion: str, features: Mapping[str, float]) -> dict[str, Opinion]:
+        kind = f"{dimensions}d-{motion}"
+        row = np.array([[features[name] for name in self.index["classifiers"][kind]["features"]]])
+        chances = {name: float(self.run(f"{name}-{kind}", row)[0]) for name in CLASSIFIERS}
+        return {name: Opinion(chance > 0.5, chance, 0.5) for name, chance in chances.items()}
+
+    def bounds(self, dimensions: int, evidence: Mapping[str, float]) -> tuple[float, float]:
+        """The calibrated 95 % bounds on the best match's error, in mm and degrees."""
+        entry = self.index["bounds"][f"{dimensions}d"]
+        shift, turn = self.scales(dimensions, np.array([[evidence[name] for name in entry["features"]]]))
+        return min(float(shift[0]) * entry["factor_mm"], MOST_MM), min(float(turn[0]) * entry["factor_deg"], MOST_DEG)
+
+    def scales(self, dimensions: int, rows: Array) -> tuple[Array, Array]:
+        """What calibration multiplies: the typical error on a true peak, widened by the odds that it is false."""
+        shift, turn, wrong = (self.run(f"bound-{dimensions}d-{part}", rows) for part in BOUND_PARTS)
+        widening = 1 + wrong / (1.001 - wrong) / _EVEN_ODDS
+        return np.exp(shift) * widening, np.exp(turn) * np.sqrt(widening)
+
+    def unfamiliar(self, dimensions: int, evidence: Mapping[str, float]) -> list[str]:
+        """The evidence that lies outside what calibration saw. Only the bad side has a limit."""
+        limits = self.index["bounds"][f"{dimensions}d"]["limits"]
+        return [name for name, (side, limit) in limits.items() if not side * evidence[name] <= side * limit]
+
+    def run(self, name: str, rows: Array) -> Array:
+        """A regressor's values, or a classifier's probabilities of the positive class."""
+        if name not in self._sessions:
+            self._sessions[name] = session((self.folder / f"{name}.onnx").read_bytes())
+        return self._sessions[name].run(None, {"features": rows.astype(np.float32)})[-1][:, -1].astype(float)
+
+
+def load(site_model: str | None, dimensions: int) -> QualityModel:
+    """The shipped model, or the site's after a trial run of all that it holds."""
+    if site_model is None:
+        return _shipped()
+    model = _site(read_model(Path(site_model), "site model"), site_model)
+    if f"{dimensions}d" not in model.index["bounds"]:
+        raise InputError(f"The site model {site_model} was not trained on {dimensions}D images.")
+    return model
+
+
+@cache
+def _shipped() -> QualityModel:
+    return QualityModel(MODELS)
+
+
+@lru_cache(maxsize=2)
+def _site(content: bytes, name: str) -> QualityModel:
+    try:
+        archive = zipfile.ZipFile(BytesIO(content))
+        if sum(each.file_size for each in archive.infolist()) > MOST_BYTES:
+            raise ValueError("it unpacks to too much")
+        model = QualityModel(zipfile.Path(archive))
+        if model.index["format_version"] > FORMAT_VERSION:
+            raise InputError(f"The site model {name} was made by a newer USRegQA: update the extension to use it.")
+        for kind in model.index["bounds"]:
+            n, evidence = int(kind[0]), dict.fromkeys(DIRECTIONS, 0.5)
+            model.unfamiliar(n, evidence)
+            if not (min(model.bounds(n, evidence)) > 0 and model.calibration):
+                raise ValueError("its calibration is missing or not positive")
+            for motion in MOTIONS:
+                model.opinions(n, motion, dict.fromkeys(feature_names(n, motion), 0.5))
+    except InputError:
+        raise
+    except Exception as error:  # onnxruntime's and zlib's errors share no other base.
+        cause = " ".join(str(error).split())[:120]
+        raise InputError(f"{name} is not a whole site model from `usregqa train` ({cause}).") from error
+    return model

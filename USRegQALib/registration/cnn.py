@@ -1,0 +1,87 @@
+"""Zhu's registration: the shift with the highest sum of patch scores, found without trying every shift."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from USRegQALib.arrays import Array
+from USRegQALib.compiled import in_parallel
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.volume import Volume
+from USRegQALib.registration.match import SAME_PEAK_MM, Match
+from USRegQALib.registration.optimiser import Optimum, optimise
+from USRegQALib.registration.patch_network import PatchNetwork
+from USRegQALib.registration.patches import Slices, layout
+from USRegQALib.registration.reference import Reference
+
+_CANDIDATES = 16
+_FINALISTS = 3
+_FIRST_LOOK = 48
+"""Slices on which every candidate is scored; only the finalists get them all."""
+_FINISH_STEPS = (1.0, 0.5)
+"""In lattice spacings: how far to each side the parabolas of the finish reach."""
+
+
+@dataclass(frozen=True, eq=False)
+class Similarity:
+    """Zhu's Eq. 1, before the sum."""
+
+    network: PatchNetwork
+    slices: Slices
+    moving: Volume
+
+    @classmethod
+    def of(cls, network: PatchNetwork, reference: Reference, match: Match) -> "Similarity":
+        region = reference.region
+        index_to_frame, size = region.lattice()
+        mask = Volume.of(region.mask.view(np.uint8), Grid(index_to_frame))
+        slices = Slices.of(reference.intensities, mask, layout(region.low_mm, rigid.apply(index_to_frame, size - 1)))
+        return cls(network, slices, match.landscape.intensities)
+
+    def scores(self, poses: list[Array], most: int | None = None) -> Array:
+        """(poses, slices), on about `most` evenly spread slices if that is given."""
+        which = slice(None, None, max(len(self.slices.grids) // most, 1) if most else 1)
+        return np.array(in_parallel(lambda pose: self.network.scores(self.slices.pairs(self.moving, pose, which)), poses))
+
+
+def register_cnn(reference: Reference, match: Match, network: PatchNetwork, bootstraps: int) -> tuple[Optimum, Array]:
+    """The optimum, and the poses of a bootstrap that resamples the slices."""
+    similarity, start, n = Similarity.of(network, reference, match), match.landscape.start, reference.region.dimensions
+    candidates: list[Array] = []
+    for pose in [peak.optimum.pose.copy() for peak in match.peaks] + match.landscape.peaks(_CANDIDATES):
+        if all(np.linalg.norm((pose - kept)[:3, 3]) > SAME_PEAK_MM for kept in candidates):
+            # The network compares shifts, as in the paper: every candidate has the start's rotation.
+            pose[:3, :3] = start[:3, :3]
+            candidates.append(pose)
+    first = similarity.scores(candidates, _FIRST_LOOK).sum(axis=1)
+    finalists = [candidates[index] for index in np.argsort(-first, kind="stable")[:_FINALISTS]]
+    if reference.motion == "rigid":
+        for pose in finalists:
+            refined = optimise(match.landscape.moving, reference.descriptor_samples, pose, 0.02, 40, match.stiffness)
+            pose[:3, :3] = refined.pose[:3, :3]
+    final = similarity.scores(finalists)
+    winner = int(final.sum(axis=1).argmax())
+
+    rng, pose = reference.rng(4), finalists[winner]
+    for step in _FINISH_STEPS:
+        step_mm, centre = step * reference.region.spacing_mm, pose
+        around = [centre @ rigid.compose(sign * step_mm * axis) for axis in np.eye(3)[:n] for sign in (1, -1)]
+        probed = similarity.scores([centre, *around], 2 * _FIRST_LOOK)
+        pose = centre @ _vertex(probed.sum(axis=1), step_mm)
+
+    def redrawn(scores: Array) -> Array:
+        return scores[:, rng.integers(scores.shape[1], size=scores.shape[1])].sum(axis=1)
+
+    choices = [int(redrawn(final).argmax()) for _ in range(bootstraps)]
+    replicates = [centre @ _vertex(redrawn(probed), step_mm) if c == winner else finalists[c] for c in choices]
+    tried = len(candidates) + len(finalists) + len(_FINISH_STEPS) * len(probed) + 1
+    return Optimum(pose, float(similarity.scores([pose]).sum()), tried, "converged"), np.array(replicates)
+
+
+def _vertex(totals: Array, step_mm: float) -> Array:
+    """The shift to the top of a parabola along each axis, from the score at the centre and a step to each side."""
+    up, down = totals[1::2], totals[2::2]
+    bend = np.maximum(2 * totals[0] - up - down, 1e-9)
+    shift_mm = step_mm * np.clip((up - down) / (2 * bend), -1, 1)
+    return rigid.compose(np.pad(shift_mm, (0, 3 - len(shift_mm))))

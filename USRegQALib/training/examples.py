@@ -1,0 +1,88 @@
+"""The labelled registrations that the shipped classifiers and bounds are made from and measured on."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from USRegQALib.errors import InputError
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.image import Image
+from USRegQALib.imaging.target import Box, Target
+from USRegQALib.phantom import copies
+from USRegQALib.phantom.pairs import Case
+from USRegQALib.registration.pair import Pair
+from USRegQALib.settings import MOTIONS, Settings
+from USRegQALib.training.bounds import Observed, observe
+from USRegQALib.training.protocol import Labelled, stepped_registrations
+from USRegQALib.training.sets import Subject
+
+DAYS = 3
+
+
+def between_days(subject: Subject) -> list[Observed]:
+    """Three days as they come; then one with another kind of target, one that is easy and some that are hopeless."""
+    rng, observed = np.random.default_rng([12, subject.number]), []
+    stranger = replace(subject, number=subject.number + 7).case(1) if rng.random() < 0.5 else None
+    cases = [subject.case(day) for day in range(1, DAYS + 1)]
+
+    def add(group: str, case: Case, target: Target | None, answered: bool = True, margin_mm: float | None = None) -> None:
+        settings = Settings() if margin_mm is None else Settings(margin_mm=margin_mm)
+        try:
+            pair = Pair.of(case.fixed, case.moving, target, None, settings)
+            observed.append(observe(subject.patient, group, pair, case.fixed_to_moving if answered else None))
+        except InputError:
+            pass  # A refusal needs no bound.
+
+    for case in cases:
+        add(f"{subject.kind} {subject.tier}", case, case.target)
+    box = Box(rigid.compose(cases[0].centre_lps), rng.uniform(12, 50) * rng.uniform(0.7, 1.3, 3))
+    add("other targets", cases[0], box, margin_mm=rng.uniform(0, 10))
+    if rng.random() < 0.4:
+        case = _easy(subject, cases[0], rng)
+        add("one fraction", case, rng.choice([case.target, box]))
+    if stranger is not None:
+        for kind in (copies.HOPELESS[0], rng.choice(copies.HOPELESS[1:])):
+            case = cases[rng.integers(DAYS)]
+            add(kind, replace(case, moving=copies.hopeless(case, stranger, kind, rng)), case.target, answered=False)
+    return observed
+
+
+def within_a_fraction(subject: Subject, bootstraps: int = 0) -> list[tuple[str, Labelled]]:
+    """The paper's protocol on one pair, for each kind of motion."""
+    rng = np.random.default_rng([13, subject.number])
+    case = _easy(subject, None, rng)
+    return [(motion, each) for motion in MOTIONS for each in _stepped(subject, case, motion, rng, bootstraps)]
+
+
+def on_another_day(subject: Subject) -> list[tuple[str, Labelled]]:
+    """The same from a daily scan, so that the classifiers also know good results whose speckle differs."""
+    rng, case = np.random.default_rng([14, subject.number]), subject.case(1)
+    return [(motion, each) for motion in MOTIONS for each in _stepped(subject, case, motion, rng, 0)]
+
+
+def _stepped(subject: Subject, case: Case, motion: str, rng: np.random.Generator, bootstraps: int) -> Iterator[Labelled]:
+    pair = Pair.of(case.fixed, case.moving, case.target, case.fixed_to_moving, Settings(motion=motion))
+    yield from stepped_registrations(subject.patient, pair, rng, directions=2, bootstraps=bootstraps, within_mm=1.5)
+
+
+def _easy(subject: Subject, like: Case | None, rng: np.random.Generator) -> Case:
+    """Two images of one fraction: simulated, or a real image against a moved copy, each with noise of its own."""
+    n = subject.dimensions
+    if subject.data is None:
+        on_fan = like is None and n == 3 and subject.number % 2
+        return copies.fraction_case(subject.number, 1, subject.tier, n, None if on_fan else subject.spacing_mm)
+    source = subject.source
+    centre = source.geometry.to_lps(np.argwhere(source.voxels[::4, ::4, ::4]).mean(axis=0)[::-1] * 4)
+    source = source.moved(rigid.compose(-centre))
+    shift, turn = rng.normal(0, 2, 3) * (1, 1, n == 3), rng.normal(0, 1.5, 3) * (n == 3, n == 3, 1)
+    motion, share = rigid.compose(shift, turn), rng.uniform(0.02, 0.3)
+    target = _ball(rng.uniform(12, 22), n)
+    fixed, moving = (copies.noisy(image, rng, share) for image in (source, copies.moved_copy(source, motion)))
+    return Case(fixed, moving, target, motion, np.zeros(3))
+
+
+def _ball(radius_mm: float, dimensions: int) -> Image:
+    offsets = np.indices((1 if dimensions == 2 else 51, 51, 51)) - np.array([25 * (dimensions == 3), 25, 25]).reshape(3, 1, 1, 1)
+    inside = np.linalg.norm(offsets, axis=0) < radius_mm
+    return Image.from_array(inside.view(np.uint8), 1.0, offsets[::-1, 0, 0, 0])
