@@ -63,7 +63,9 @@ def register(
     if model is None:
         return result
     report("Judging the result", 0.7)
-    return judge(result, pair, found or match(reference, pair.moving, pair.start, settings.search_mm), model, replicates)
+    return judge(
+        result, pair, found or match(reference, pair.moving, pair.start, settings.search_mm), model, replicates
+    )
 
 
 def assess(

@@ -19,7 +19,9 @@ def shift_in_words(result: Result) -> tuple[str, ...]:
     # An oblique slice sees only part of each patient axis that it is tilted against.
     in_plane = (result.axes_lps**2).sum(axis=0)
     return tuple(
-        f"{name} not measured" if share < 0.01 else phrase(mm, words) + ("" if share > 0.99 else " (in-plane part only)")
+        f"{name} not measured"
+        if share < 0.01
+        else phrase(mm, words) + ("" if share > 0.99 else " (in-plane part only)")
         for mm, words, name, share in zip(result.shift_lps_mm, _PATIENT, _PATIENT_AXES, in_plane, strict=True)
     )
 

@@ -26,9 +26,9 @@ def announce_compilation() -> None:
 
     Call it after the inputs have been checked.
     """
-    from USRegQALib import compiled, engine
+    from USRegQALib import engine
 
-    if not compiled.is_cached():
+    if not engine.is_compiled():
         say("Compiling the kernels for this computer. It takes up to a minute, once after each install.")
         engine.warm_up()
 

@@ -67,7 +67,10 @@ def patient(number: int, difficulty: float, swept: bool = True) -> Patient:
     vivid = np.float32(((1.25 - 1.05 * difficulty) if swept else (1.7 - 1.1 * difficulty)) * rng.uniform(0.85, 1.15))
     fine, medium = noise(rng, shape, rng.uniform(0.9, 1.8)), broad(rng.uniform(2.2, 4.5))
     texture = np.float32(rng.uniform(1.2, 2.6)) * fine + np.float32(rng.uniform(1.2, 2.8)) * medium
-    echo = texture * (1 + np.float32(rng.uniform(0, 0.5)) * (1 - inside)) - np.float32(rng.uniform(2, 9)) * inside
+    # Some glands are known by their texture, others by their outline alone.
+    grain = np.float32(np.random.default_rng([15, number]).uniform(0.45, 1.3))
+    echo = grain * texture * (1 + np.float32(rng.uniform(0, 0.5)) * (1 - inside))
+    echo -= np.float32(rng.uniform(2, 9)) / grain**0.7 * inside
     echo += np.float32(rng.uniform(0, 4)) * np.exp(-((outside_mm / np.float32(rng.uniform(1, 2))) ** 2))
     echo -= np.float32(rng.uniform(-1, 3.5)) * _step(-(outside_mm + np.float32(rng.uniform(5, 9)) + y / 4) / 2)
     urethra = x**2 + (y + np.float32(rng.uniform(1, 5)) - z**2 / np.float32(rng.uniform(80, 300))) ** 2

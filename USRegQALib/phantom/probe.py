@@ -150,7 +150,9 @@ class Probe:
         fine = noise(rng, knots, scale * rng.uniform(0.4, 1.1, 3))
         broad = noise(rng, knots, scale * rng.uniform(1.2, 3.0, 3))
         share = rng.uniform(0.25, 0.8)
-        return share**0.5 * fine + (1 - share) ** 0.5 * 1.4 * broad
+        # In some views its brightest spots flare, like calcifications that are not there.
+        flares = np.maximum(fine - 1.6, 0) * max(6 * (self.seed % 100) / 100 - 3, 0)
+        return share**0.5 * fine + (1 - share) ** 0.5 * 1.4 * broad + flares
 
     def _shading(self, rng: np.random.Generator, knots: tuple[int, ...]) -> Array:
         """Uneven gain with depth, streaks from poor contact, and wedges behind things that the beam meets."""

@@ -16,7 +16,9 @@ _TRIMMED = 0.1
 
 def voxel_bootstrap(reference: Reference, moving: Volume, start: Array, count: int) -> Array:
     """Shams's Algorithm 1 with Eq. 9 and 10: the poses of `count` registrations, each from `start`."""
-    return np.array(in_parallel(lambda n: register_locally(reference, moving, start, reference.rng(2, n)).pose, range(count)))
+    return np.array(
+        in_parallel(lambda n: register_locally(reference, moving, start, reference.rng(2, n)).pose, range(count))
+    )
 
 
 def part_weights(parts: int, count: int, rng: np.random.Generator) -> Array:

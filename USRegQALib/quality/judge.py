@@ -47,7 +47,10 @@ def judge(result: Result, pair: Pair, match: Match, model: QualityModel, replica
         error_bound_mm=found.error_bound_mm,
         rotation_bound_deg=found.rotation_bound_deg,
         calibration=model.calibration,
-        opinions={"bootstrap": Opinion(dispersion > reference.voxel_mm, dispersion, reference.voxel_mm), **model.opinions(n, settings.motion, features)},
+        opinions={
+            "bootstrap": Opinion(dispersion > reference.voxel_mm, dispersion, reference.voxel_mm),
+            **model.opinions(n, settings.motion, features),
+        },
         features={**features, **evidence.values},
         better_fixed_to_moving=region.transform(best) if found.clearly_better(settings) else None,
         bootstrap_lps=replicates[:, :3, 3].copy(),

@@ -17,9 +17,9 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.quality.evidence import DIRECTIONS
 from USRegQALib.quality.features import feature_names
-from USRegQALib.settings import MOTIONS
 from USRegQALib.result import Opinion
 from USRegQALib.runtime import MODELS, MOST_BYTES, read_model, session
+from USRegQALib.settings import MOTIONS
 
 FORMAT_VERSION = 1
 INDEX = "quality.json"

@@ -42,7 +42,9 @@ class Similarity:
     def scores(self, poses: list[Array], most: int | None = None) -> Array:
         """(poses, slices), on about `most` evenly spread slices if that is given."""
         which = slice(None, None, max(len(self.slices.grids) // most, 1) if most else 1)
-        return np.array(in_parallel(lambda pose: self.network.scores(self.slices.pairs(self.moving, pose, which)), poses))
+        return np.array(
+            in_parallel(lambda pose: self.network.scores(self.slices.pairs(self.moving, pose, which)), poses)
+        )
 
 
 def register_cnn(reference: Reference, match: Match, network: PatchNetwork, bootstraps: int) -> tuple[Optimum, Array]:

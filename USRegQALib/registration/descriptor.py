@@ -33,7 +33,9 @@ def network_inputs(values: Array, dimensions: int) -> Array:
     some = spread.ravel()[::29][seen.ravel()[::29]]
     # Where most of the image is even, as in a digital phantom, the median says nothing.
     typical = np.float32(max(np.median(some), 0.3 * some.mean(), 1e-3) if some.size else 1)
-    return np.array([band / (spread + typical / 2), np.clip(band / (2 * typical), -4, 4), np.clip(known, -4, 4), seen], np.float32)
+    return np.array(
+        [band / (spread + typical / 2), np.clip(band / (2 * typical), -4, 4), np.clip(known, -4, 4), seen], np.float32
+    )
 
 
 def described(intensities: Volume, dimensions: int) -> Volume:

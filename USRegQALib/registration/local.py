@@ -9,12 +9,13 @@ from USRegQALib.imaging.volume import Volume
 from USRegQALib.registration.optimiser import Optimum, optimise
 from USRegQALib.registration.reference import Reference
 
-
 _STIFFNESS = 0.003
 """Holds the rotation back in the first climb alone: far from the answer, turning mostly fits the wrong anatomy."""
 
 
-def register_locally(reference: Reference, moving: Volume, start: Array, rng: np.random.Generator | None = None) -> Optimum:
+def register_locally(
+    reference: Reference, moving: Volume, start: Array, rng: np.random.Generator | None = None
+) -> Optimum:
     """Climb from the pose `start`; with `rng`, on a bootstrap resample of the voxels.
 
     Far from the answer, gradients between neighbouring voxels are mostly speckle, and where they lead is a matter of

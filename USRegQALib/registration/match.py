@@ -15,8 +15,8 @@ from USRegQALib.registration.search import Landscape, search
 
 SAME_PEAK_MM = 3.0
 _PEAKS = 4
-_USUAL_TURN_DEG = 4.0
-_USUAL_SHIFT_MM = 7.0
+_USUAL_TURN_DEG = {2: 4.0, 3: 2.5}
+_USUAL_SHIFT_MM = 5.0
 """Widths of the mild priors on the motion. They settle near ties; the verdict does not rely on them."""
 
 
@@ -60,7 +60,8 @@ def match(reference: Reference, moving: Scan, start: Array, reach_mm: float) -> 
     landscape = search(reference, moving, start, reach_mm)
     samples, scores = reference.descriptor_samples, landscape.scores
     noise = max(1.4826 * float(np.median(np.abs(scores.ravel()[::3]))), 0.01)
-    usual_turn_mm = np.radians(_USUAL_TURN_DEG) * rigid.EQ3_RADIUS_MM
+    usual_turn_deg = _USUAL_TURN_DEG[reference.region.dimensions]
+    usual_turn_mm = np.radians(usual_turn_deg) * rigid.EQ3_RADIUS_MM
 
     probable = strength(scores, 1.0, noise) - _shift_cost(landscape.distances_mm(np.zeros(3)))
     starts = landscape.peaks(_PEAKS, probable + 1e-3 * scores)
@@ -70,7 +71,7 @@ def match(reference: Reference, moving: Scan, start: Array, reach_mm: float) -> 
         optimum = optimise(landscape.moving, samples, found_at, 0.02, 40, stiffness)
         sums = part_sums(landscape.moving, samples, optimum.pose)
         shift_mm, turn_deg = rigid.difference(optimum.pose, start, np.zeros(3))
-        cost = float(_shift_cost(shift_mm) + 2 * np.log1p((turn_deg / _USUAL_TURN_DEG) ** 2 / 4))
+        cost = float(_shift_cost(shift_mm) + 2 * np.log1p((turn_deg / usual_turn_deg) ** 2 / 4))
         return Peak(optimum, sums, overlap(sums, samples), found_at, cost)
 
     refined = in_parallel(refine, starts)

@@ -51,7 +51,9 @@ class Reference:
     def intensities(self) -> Volume:
         """On the lattice around the region, in its frame."""
         index_to_frame, size = self.region.lattice(CONTEXT)
-        return Volume.of(lattice_values(self.scan, self.region.frame_to_lps @ index_to_frame, size), Grid(index_to_frame))
+        return Volume.of(
+            lattice_values(self.scan, self.region.frame_to_lps @ index_to_frame, size), Grid(index_to_frame)
+        )
 
     @cached_property
     def descriptors(self) -> Volume:
@@ -79,7 +81,9 @@ class Reference:
         return draw_points(region, count, self.rng(0))
 
     def _intensity_samples(self, step_mm: float) -> Samples:
-        return _enough(read_samples(self.scan.volume, self.region.frame_to_lps, self._points, self.region, self.motion, step_mm))
+        return _enough(
+            read_samples(self.scan.volume, self.region.frame_to_lps, self._points, self.region, self.motion, step_mm)
+        )
 
 
 def _enough(samples: Samples) -> Samples:

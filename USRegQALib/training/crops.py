@@ -3,15 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.region import SPACING_MM, Region
 from USRegQALib.imaging.resample import target_mask
-from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.scan import Scan
-from USRegQALib.registration.descriptor import lattice_values
+from USRegQALib.registration.descriptor import lattice_values, network_inputs
+from USRegQALib.registration.search import correlate
+from USRegQALib.settings import Settings
 from USRegQALib.training.sets import Subject
 
 WIDTH = {2: 104, 3: 40}
@@ -26,6 +29,8 @@ class Crop(NamedTuple):
     moving: Array
     shift: Array
     """In lattice points along k, j and i, from the middle of the search."""
+    false_peaks_mm: Array
+    """(8, 3): the shifts along x, y and z, 5 mm or more from the truth, that a band-passed search likes best."""
 
 
 def crops_of(subject: Subject) -> list[Crop]:
@@ -35,7 +40,7 @@ def crops_of(subject: Subject) -> list[Crop]:
     for day in range(1, _DAYS + 1):
         case = subject.case(day)
         fixed = Scan.of(case.fixed, "fixed image")
-        region = Region.of(fixed, case.target, 4.0)
+        region = Region.of(fixed, case.target, Settings.margin_mm)
         about = np.array([n == 3, n == 3, 1])
         frame = region.frame_to_lps @ rigid.compose(rotation_deg=rng.normal(0, rng.choice([0.01, 25]), 3) * about)
         size, larger = np.where(used, WIDTH[n], 1), np.where(used, WIDTH[n] + 2 * REACH[n], 1)
@@ -49,5 +54,15 @@ def crops_of(subject: Subject) -> list[Crop]:
         around = Grid.of(spacing, ((1 - larger) / 2 - shift) * spacing).moved(start)
         moving = lattice_values(Scan.of(case.moving, "moving image"), around.index_to_lps, larger)
         values = lattice_values(fixed, grid.index_to_lps, size)
-        crops.append(Crop(values.astype(np.float16), target_mask(drawn, grid, size), moving.astype(np.float16), shift[::-1]))
+        mask = target_mask(drawn, grid, size)
+        decoys = _false_peaks(values, mask, moving, shift * spacing, n)
+        crops.append(Crop(values.astype(np.float16), mask, moving.astype(np.float16), shift[::-1], decoys))
     return crops
+
+
+def _false_peaks(fixed: Array, mask: Array, moving: Array, truth_mm: Array, n: int) -> Array:
+    scores = correlate(network_inputs(fixed, n)[:1] * mask, mask, network_inputs(moving, n)[:1])
+    shifts_mm = (np.indices(scores.shape).reshape(3, -1).T - np.array(scores.shape) // 2)[:, ::-1] * SPACING_MM[n]
+    is_peak = ndimage.maximum_filter(scores, 3) == scores
+    rank = (scores + 2 * is_peak).ravel() - 10 * (np.linalg.norm(shifts_mm - truth_mm, axis=1) < 5)
+    return shifts_mm[np.argsort(-rank)[:8]]

@@ -63,7 +63,9 @@ def train_descriptor(crops: Sequence[Crop], dimensions: int, steps: int, log: Ca
     return network.cpu().eval()
 
 
-def search_loss(network: nn.Module, fixed: Tensor, mask: Tensor, moving: Tensor, shift: Tensor, sharpness: Tensor) -> Tensor:
+def search_loss(
+    network: nn.Module, fixed: Tensor, mask: Tensor, moving: Tensor, shift: Tensor, sharpness: Tensor
+) -> Tensor:
     """Cross-entropy over all shifts, of the correlation in units of its own spread, as the search ranks them."""
     n = shift.shape[1]
     layout = torch.channels_last if n == 2 else torch.channels_last_3d

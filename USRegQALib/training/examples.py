@@ -13,7 +13,7 @@ from USRegQALib.phantom import copies
 from USRegQALib.phantom.pairs import Case
 from USRegQALib.registration.pair import Pair
 from USRegQALib.settings import MOTIONS, Settings
-from USRegQALib.training.bounds import Observed, observe
+from USRegQALib.training.calibration import Observed, observe
 from USRegQALib.training.protocol import Labelled, stepped_registrations
 from USRegQALib.training.sets import Subject
 
@@ -26,7 +26,9 @@ def between_days(subject: Subject) -> list[Observed]:
     stranger = replace(subject, number=subject.number + 7).case(1) if rng.random() < 0.5 else None
     cases = [subject.case(day) for day in range(1, DAYS + 1)]
 
-    def add(group: str, case: Case, target: Target | None, answered: bool = True, margin_mm: float | None = None) -> None:
+    def add(
+        group: str, case: Case, target: Target | None, answered: bool = True, margin_mm: float | None = None
+    ) -> None:
         settings = Settings() if margin_mm is None else Settings(margin_mm=margin_mm)
         try:
             pair = Pair.of(case.fixed, case.moving, target, None, settings)
@@ -61,7 +63,9 @@ def on_another_day(subject: Subject) -> list[tuple[str, Labelled]]:
     return [(motion, each) for motion in MOTIONS for each in _stepped(subject, case, motion, rng, 0)]
 
 
-def _stepped(subject: Subject, case: Case, motion: str, rng: np.random.Generator, bootstraps: int) -> Iterator[Labelled]:
+def _stepped(
+    subject: Subject, case: Case, motion: str, rng: np.random.Generator, bootstraps: int
+) -> Iterator[Labelled]:
     pair = Pair.of(case.fixed, case.moving, case.target, case.fixed_to_moving, Settings(motion=motion))
     yield from stepped_registrations(subject.patient, pair, rng, directions=2, bootstraps=bootstraps, within_mm=1.5)
 
@@ -83,6 +87,8 @@ def _easy(subject: Subject, like: Case | None, rng: np.random.Generator) -> Case
 
 
 def _ball(radius_mm: float, dimensions: int) -> Image:
-    offsets = np.indices((1 if dimensions == 2 else 51, 51, 51)) - np.array([25 * (dimensions == 3), 25, 25]).reshape(3, 1, 1, 1)
+    offsets = np.indices((1 if dimensions == 2 else 51, 51, 51)) - np.array([25 * (dimensions == 3), 25, 25]).reshape(
+        3, 1, 1, 1
+    )
     inside = np.linalg.norm(offsets, axis=0) < radius_mm
     return Image.from_array(inside.view(np.uint8), 1.0, offsets[::-1, 0, 0, 0])

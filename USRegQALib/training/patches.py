@@ -54,7 +54,9 @@ def train_patches(crops: Sequence[Crop], dimensions: int, steps: int, log: Calla
     rng, network = np.random.default_rng(0), PatchPairs().to(DEVICE, memory_format=torch.channels_last)
 
     def loss() -> Tensor:
-        batch = np.array([_contest(crops[n], dimensions, rng) for n in rng.integers(len(crops), size=_CROPS[dimensions])])
+        batch = np.array(
+            [_contest(crops[n], dimensions, rng) for n in rng.integers(len(crops), size=_CROPS[dimensions])]
+        )
         with torch.autocast(DEVICE, torch.bfloat16):
             scores = network(torch.from_numpy(batch).to(DEVICE).flatten(0, 2))
         totals = scores.reshape(batch.shape[:3]).sum(2)

@@ -25,7 +25,9 @@ class Performance:
         shares = {"ACC": (tp + tn, n), "MCC": (tp * tn - fp * fn, margins)}
         shares |= {"TP": (tp, n), "TN": (tn, n), "FP": (fp, n), "FN": (fn, n)}
         shares |= {"Sensitivity": (tp, tp + fn), "Specificity": (tn, tn + fp)}
-        return {name: 100 * part / whole if whole else float("nan") for name, (part, whole) in shares.items()} | {"N": n}
+        return {name: 100 * part / whole if whole else float("nan") for name, (part, whole) in shares.items()} | {
+            "N": n
+        }
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,7 @@ class TrainingReport:
     def in_words(self) -> str:
         lines = [f"Trained on {len(self.training_patients)} patients, tested on {len(self.test_patients)} others."]
         for kind, report in self.classifiers.items():
-            tables = {name: judge.table() for name, judge in report.judges.items()}
-            lines += ["", f"{kind:<16}" + "".join(f"{name:>11}" for name in tables)]
-            for row in tables["forest"]:
-                cells = (f"{t[row]:>11.0f}" if row == "N" else f"{t[row]:>9.2f} %" for t in tables.values())
-                lines.append(f"{row:<16}" + "".join(cells))
+            lines += ["", table_in_words(kind, report)]
         held = self.coverage
         lines += [
             "",
@@ -83,3 +81,13 @@ class TrainingReport:
             f"Results will say: calibrated on {self.calibration}.",
         ]
         return "\n".join(lines)
+
+
+def table_in_words(kind: str, report: ClassifierReport) -> str:
+    """Table I as plain text."""
+    tables = {name: judge.table() for name, judge in report.judges.items()}
+    lines = [f"{kind:<16}" + "".join(f"{name:>11}" for name in tables)]
+    for row in tables["forest"]:
+        cells = (f"{t[row]:>11.0f}" if row == "N" else f"{t[row]:>9.2f} %" for t in tables.values())
+        lines.append(f"{row:<16}" + "".join(cells))
+    return "\n".join(lines)

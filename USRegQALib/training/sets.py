@@ -1,6 +1,7 @@
 """The simulated sets, split by patient so that no patient serves two purposes."""
 
 import csv
+import multiprocessing
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -93,7 +94,8 @@ def real_files(data: Path, purpose: str, dimensions: int) -> list[tuple[Path, fl
 
 def for_each(function: Callable[[Subject], Iterable[Answer]], chosen: list[Subject]) -> Iterator[Answer]:
     """Everything that `function` gives for each subject, in order, worked out on every core."""
-    with ProcessPoolExecutor(os.cpu_count()) as pool:
+    # Spawned, since forking after PyTorch or onnxruntime has started threads can hang.
+    with ProcessPoolExecutor(os.cpu_count(), multiprocessing.get_context("spawn")) as pool:
         for answers in pool.map(function, chosen, chunksize=4):
             yield from answers
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from USRegQALib.errors import InputError
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
-from USRegQALib.settings import STEP_MM
 from USRegQALib.result import Result, Verdict
+from USRegQALib.settings import STEP_MM
 
 FORMAT_VERSION = 1
 

@@ -21,12 +21,12 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.resample import resample, scan_convert
 from USRegQALib.imaging.target import Box, Target
 from USRegQALib.io.landmarks import Landmarks
+from USRegQALib.quality.stepping import steps_away
 from USRegQALib.radiotherapy.commissioning.findings import Commissioning, Trial
 from USRegQALib.radiotherapy.commissioning.motions import known_motions
-from USRegQALib.quality.stepping import steps_away
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
-from USRegQALib.settings import STEP_MM
 from USRegQALib.result import Result
+from USRegQALib.settings import STEP_MM
 
 
 def commission(

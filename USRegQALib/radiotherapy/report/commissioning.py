@@ -9,10 +9,10 @@ import numpy as np
 
 from USRegQALib import words
 from USRegQALib.radiotherapy.commissioning.findings import Commissioning, Trial
-from USRegQALib.settings import STEP_MM
 from USRegQALib.radiotherapy.report.markup import note, number, section, side_by_side, table, tag
 from USRegQALib.radiotherapy.report.page import banner, page, provenance, sign_off
 from USRegQALib.radiotherapy.report.plots import Rules, Series, plot
+from USRegQALib.settings import STEP_MM
 
 
 def commissioning_report(record: Mapping[str, Any], subject: str | None = None) -> str:

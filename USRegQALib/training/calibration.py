@@ -1,0 +1,60 @@
+"""Split conformal calibration: the factor that makes the bounds hold on patients they were not fitted to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from USRegQALib.arrays import Array
+from USRegQALib.imaging import rigid
+from USRegQALib.quality.evidence import DIRECTIONS, weigh
+from USRegQALib.quality.models import MOST_DEG, MOST_MM, QualityModel
+from USRegQALib.registration.match import match
+from USRegQALib.registration.pair import Pair
+from USRegQALib.settings import Settings
+
+LEAST_CASES = 19
+"""With fewer, not even the worst case seen is a 95 % bound on the next."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The evidence for one search's best match, and how wrong that match was."""
+
+    patient: str
+    group: str
+    evidence: dict[str, float]
+    error_mm: float
+    error_deg: float
+
+
+def observe(patient: str, group: str, pair: Pair, truth: Array | None) -> Observed:
+    """`truth` is the right fixed-to-moving transform, or None where there is none to find."""
+    region, found = pair.reference.region, match(pair.reference, pair.moving, pair.start, Settings.search_mm)
+    errors = MOST_MM, MOST_DEG
+    if truth is not None:
+        errors = rigid.difference(region.transform(found.best.optimum.pose), truth, region.centre_lps)
+    return Observed(patient, group, weigh(pair.reference, found, Settings.bootstraps).values, *errors)
+
+
+def rows_of(observed: Sequence[Observed]) -> Array:
+    return np.array([[each.evidence[name] for name in DIRECTIONS] for each in observed], np.float32)
+
+
+def bounds_of(model: QualityModel, dimensions: int, observed: Sequence[Observed]) -> Array:
+    """(cases, 2), in mm and degrees."""
+    return np.array([model.bounds(dimensions, each.evidence) for each in observed])
+
+
+def factors(model: QualityModel, dimensions: int, observed: Sequence[Observed], coverage: float) -> Array:
+    """What the model's scales for shift and rotation must be multiplied by to cover that share of new cases."""
+    errors = np.array([(each.error_mm, each.error_deg) for each in observed])
+    ratios = np.sort(errors / np.column_stack(model.scales(dimensions, rows_of(observed))), axis=0)
+    return ratios[min(int(np.ceil(coverage * (len(ratios) + 1))), len(ratios)) - 1]
+
+
+def limits(observed: Sequence[Observed], known: Mapping[str, Sequence[float]] | None = None) -> dict[str, list[float]]:
+    """For each piece of evidence, its bad side and the worst value seen with a right result, or already `known`."""
+    right = [each.evidence for each in observed if each.error_mm <= Settings.tolerance_mm]
+    right += [{name: limit for name, (_, limit) in known.items()}] if known else []
+    return {name: [side, side * max(side * each[name] for each in right)] for name, side in DIRECTIONS.items()}

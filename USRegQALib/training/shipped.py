@@ -1,0 +1,109 @@
+"""The recipes of the shipped models: which sets, how many patients, how long."""
+
+import json
+import pickle
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from USRegQALib.io.atomic import whole_file, write_text
+from USRegQALib.quality import models
+from USRegQALib.registration.descriptor import INPUTS
+from USRegQALib.registration.patches import SIDE
+from USRegQALib.runtime import MODELS
+from USRegQALib.settings import MOTIONS, Settings
+from USRegQALib.training import examples
+from USRegQALib.training.crops import Crop, crops_of
+from USRegQALib.training.sets import Subject, for_each, subjects
+
+STEPS = ("descriptor", "patches", "classifiers", "bounds")
+
+_BOTH = ("ordinary", "hard")
+_MOSTLY_HARD = ("hard", "faint", "hard", "ordinary", "hard")
+
+
+@dataclass(frozen=True)
+class Workshop:
+    data: Path
+    work: Path
+    dimensions: int
+
+    def descriptor(self) -> None:
+        import torch
+
+        from USRegQALib.training.descriptor import train_descriptor
+        from USRegQALib.training.networks import export
+
+        n = self.dimensions
+        network = train_descriptor(self._crops(), n, {2: 8000, 3: 16_000}[n], self._log)
+        example, path = torch.zeros(1, INPUTS, *[32] * n), MODELS / f"descriptor-{n}d.onnx"
+        export(network, example, path, ("inputs", "descriptors"), range(2, 2 + n))
+
+    def patches(self) -> None:
+        import torch
+
+        from USRegQALib.training.networks import export
+        from USRegQALib.training.patches import train_patches
+
+        n = self.dimensions
+        network = train_patches(self._crops(), n, {2: 4000, 3: 5000}[n], self._log)
+        export(network, torch.zeros(2, 2, SIDE, SIDE), MODELS / f"patches-{n}d.onnx", ("pairs", "scores"), [0])
+
+    def classifiers(self) -> None:
+        """Also prints Table I on the test patients, who are as many as the training ones."""
+        from USRegQALib.training.classifiers import train_classifiers
+        from USRegQALib.training.report import table_in_words
+
+        count = {2: 300, 3: 110}[self.dimensions]
+        training = self._set("fraction", examples.within_a_fraction, "verdicts", count, _BOTH)
+        training += self._set("daily", examples.on_another_day, "verdicts", count, ("ordinary",))
+        test = self._set(
+            "fraction", partial(examples.within_a_fraction, bootstraps=Settings.bootstraps), "test", count, _BOTH
+        )
+        for motion in MOTIONS:
+            kind = f"{self.dimensions}d-{motion}"
+            trained = train_classifiers(*([row for its, row in rows if its == motion] for rows in (training, test)))
+            self._save({f"{name}-{kind}": content for name, content in trained.onnx.items()})
+            self._index("classifiers", kind, {"features": trained.features})
+            self._log(f"\n{table_in_words(kind, trained.report)}\ncross-validated: {trained.report.cross_validated}")
+
+    def bounds(self) -> None:
+        from USRegQALib.quality.evidence import DIRECTIONS
+        from USRegQALib.training.bounds import calibrate, fit_bounds
+
+        n, (fitted, calibrated) = self.dimensions, {2: (2500, 900), 3: (700, 320)}[self.dimensions]
+        training = self._set("days", examples.between_days, "verdicts", fitted, _MOSTLY_HARD)
+        calibration = self._set("days", examples.between_days, "calibration", calibrated, _BOTH)
+        self._save({f"bound-{n}d-{part}": content for part, content in fit_bounds(training).items()})
+        entry = calibrate(models.QualityModel(MODELS), n, calibration)
+        self._index("bounds", f"{n}d", {"features": list(DIRECTIONS), **entry})
+        self._log(f"{len(training)} registrations fitted, {len(calibration)} calibrated")
+
+    def _crops(self) -> list[Crop]:
+        return self._set("crops", crops_of, "networks", {2: 2000, 3: 750}[self.dimensions], _MOSTLY_HARD)
+
+    def _set(
+        self, name: str, function: Callable[[Subject], Iterable[Any]], purpose: str, count: int, tiers: tuple[str, ...]
+    ) -> list[Any]:
+        path = self.work / f"{name}-{purpose}-{self.dimensions}d-{count}.pickle"
+        if not path.exists():
+            self._log(f"simulating {path.stem}")
+            rows = list(for_each(function, subjects(purpose, self.dimensions, count, tiers, self.data)))
+            with whole_file(path) as temporary:
+                temporary.write_bytes(pickle.dumps(rows))
+        return list(pickle.loads(path.read_bytes()))
+
+    def _save(self, files: dict[str, bytes]) -> None:
+        for stem, content in files.items():
+            with whole_file(MODELS / f"{stem}.onnx") as temporary:
+                temporary.write_bytes(content)
+
+    def _index(self, section: str, key: str, entry: dict[str, Any]) -> None:
+        index = json.loads((MODELS / models.INDEX).read_bytes())
+        index[section][key] = entry
+        write_text(MODELS / models.INDEX, json.dumps(index, indent=1) + "\n")
+
+    def _log(self, line: str) -> None:
+        print(f"{self.dimensions}D: {line}", flush=True)
