@@ -10,6 +10,7 @@ from skl2onnx.common.data_types import FloatTensorType
 from sklearn.base import is_classifier
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix, roc_curve
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
@@ -66,6 +67,11 @@ def performance(poor: Array, scores: Array, threshold: float) -> Performance:
 
 def as_onnx(estimator: Any) -> bytes:
     """With one input, "features", and the values or probabilities as the last output."""
+    if isinstance(estimator, LinearDiscriminantAnalysis):
+        # The same function. skl2onnx doubles the log-odds of a two-class LDA, but not those of a logistic regression.
+        discriminant, estimator = estimator, LogisticRegression()
+        for name in ("coef_", "intercept_", "classes_", "n_features_in_"):
+            setattr(estimator, name, getattr(discriminant, name))
     inputs = [("features", FloatTensorType([None, estimator.n_features_in_]))]
     options = {"zipmap": False} if is_classifier(estimator) else None
     opsets = {"": 17, "ai.onnx.ml": 3}

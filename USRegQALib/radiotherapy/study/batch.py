@@ -40,7 +40,7 @@ def run_batch(
     An `executor`'s workers must see the caller's files. Without one, `workers` threads run the cases: one a core.
     `position` and `spacing_mm` serve rows that give none. The other options are those of `Settings`.
     """
-    settings = Settings(**options)
+    settings = Settings.of(options)
     threads = os.cpu_count() if workers is None else int(checked_number("workers", workers, Integral, 1, 1024))
     if not settings.quality:
         raise InputError("A batch needs the quality check: its statistics count accepted results only.")

@@ -1,0 +1,70 @@
+"""The engine on public data that it was not made from."""
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from benchmarks.check_sets import NAMES, check_cases
+
+from USRegQALib import Box, read_image, register
+from USRegQALib.imaging import rigid
+from USRegQALib.phantom.copies import noisy
+
+RESECT = (1, 3, 4, 5, 8, 12, 14, 16, 18, 24, 25, 26)
+
+
+def direction(rng):
+    vector = rng.normal(size=3)
+    return vector / np.linalg.norm(vector)
+
+
+@pytest.fixture(scope="module")
+def resect_pairs(data, tmp_path_factory):
+    """Each volume, and a copy that SimpleITK moved by 15 mm and 8 degrees."""
+    pairs, path = [], tmp_path_factory.mktemp("resect") / "moved.mha"
+    for number in RESECT:
+        rng, source = np.random.default_rng(number), data / "resect" / f"Case{number}.nii.gz"
+        fixed = read_image(source)
+        centre = fixed.geometry.to_lps(np.argwhere(fixed.voxels).mean(axis=0)[::-1])
+        truth = rigid.compose(15 * direction(rng), 8 * direction(rng), centre)
+        back = np.linalg.inv(truth)
+        sitk.WriteImage(sitk.Resample(sitk.ReadImage(source), sitk.AffineTransform(back[:3, :3].ravel(), back[:3, 3])), path)
+        pairs.append((fixed, read_image(path), truth, centre))
+    return pairs
+
+
+@pytest.mark.parametrize("method", ["auto", "ncc", "cnn"])
+def test_two_compoundings_of_one_liver_sweep_coincide(data, method):
+    result = register(read_image(data / "liver" / "even.mha"), read_image(data / "liver" / "odd.mha"), method=method)
+    assert rigid.distance_mm(result.fixed_to_moving, np.eye(4), result.centre_lps, np.eye(3)) < 0.5
+    assert result.verdict == "accept"
+
+
+def test_every_moved_brain_is_right_to_half_a_voxel_and_accepted(resect_pairs):
+    for fixed, moving, truth, centre in resect_pairs:
+        result = register(fixed, moving)
+        assert rigid.distance_mm(result.fixed_to_moving, truth, centre, np.eye(3)) < 0.25
+        assert result.verdict == "accept", result.reasons
+
+
+def test_ncc_from_nearby_ends_within_half_a_voxel_despite_noise(resect_pairs):
+    rng, errors = np.random.default_rng(0), []
+    for fixed, moving, truth, centre in resect_pairs:
+        images, box = [noisy(image, rng, 0.25) for image in (fixed, moving)], Box(rigid.compose(centre), (30, 30, 30))
+        for _ in range(5):
+            start = rigid.compose(rng.uniform(2, 4) * direction(rng)) @ truth
+            result = register(*images, box, method="ncc", initial=start, quality=False)
+            errors.append(rigid.distance_mm(result.fixed_to_moving, truth, centre, np.eye(3)))
+    assert np.mean(np.array(errors) < 0.25) >= 0.95
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_check_sets(data, name):
+    rows = []
+    for case in check_cases(name, data):
+        auto, cnn = (register(case.fixed, case.moving, case.target, method=method) for method in ("auto", "cnn"))
+        rows.append((case.error(auto.fixed_to_moving)[0], auto.verdict == "accept", case.error(cnn.fixed_to_moving)[0]))
+    errors, accepted, cnn_errors = map(np.array, zip(*rows, strict=True))
+    assert np.mean(errors < 2) >= 0.85
+    assert errors[accepted].max() < 3
+    assert accepted[errors < 2].mean() >= 0.8
+    assert np.mean(cnn_errors < 5) >= 0.95

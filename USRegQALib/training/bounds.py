@@ -1,0 +1,52 @@
+"""The shipped bounds: monotone boosted trees on the evidence, then calibration on other patients.
+
+Monotone, so that cleaner evidence than any in training can never look worse, nor poorer evidence better.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from USRegQALib.quality.evidence import DIRECTIONS
+from USRegQALib.quality.models import MOST_MM, QualityModel
+from USRegQALib.training.calibration import Observed, factors, limits, rows_of
+from USRegQALib.training.classifiers import as_onnx
+
+FALSE_PEAK_MM = 4.0
+_COVERAGE = 0.97
+"""Above the promised 95 %, since a patient's days are not independent and no clinic is like the simulation."""
+
+
+def fit_bounds(training: Sequence[Observed]) -> dict[str, bytes]:
+    """The logarithms of the typical errors on a true peak, and the chance that a peak is false, as ONNX."""
+    rows = rows_of(training)
+    errors = np.array([(each.error_mm, each.error_deg) for each in training])
+    wrong = errors[:, 0] > FALSE_PEAK_MM
+    shared: dict[str, Any] = {
+        "monotonic_cst": list(DIRECTIONS.values()),
+        "learning_rate": 0.04,
+        "max_iter": 220,
+        "max_depth": 3,
+        "max_features": 0.3,
+        "min_samples_leaf": 25,
+        "early_stopping": False,
+        "random_state": 0,
+    }
+    # The floors keep the fit from chasing errors far below a voxel.
+    logs = np.log(errors[~wrong] + (0.1, 0.3))
+    fitted = {
+        "shift": HistGradientBoostingRegressor(**shared).fit(rows[~wrong], logs[:, 0]),
+        "turn": HistGradientBoostingRegressor(**shared).fit(rows[~wrong], logs[:, 1]),
+        "wrong": HistGradientBoostingClassifier(**shared).fit(rows, wrong.astype(int)),
+    }
+    return {part: as_onnx(estimator) for part, estimator in fitted.items()}
+
+
+def calibrate(model: QualityModel, dimensions: int, calibration: Sequence[Observed]) -> dict[str, Any]:
+    """The largest factors that any group with answers needs, so that the bounds hold in each separately."""
+    answered = [each for each in calibration if each.error_mm < MOST_MM]
+    groups = [[each for each in answered if each.group == name] for name in {each.group for each in answered}]
+    factor_mm, factor_deg = np.max([factors(model, dimensions, group, _COVERAGE) for group in groups], axis=0)
+    return {"factor_mm": factor_mm, "factor_deg": factor_deg, "limits": limits(calibration)}
