@@ -1,12 +1,14 @@
 """`register` and `assess`: the one engine behind the panel, the console and the command."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from USRegQALib.arrays import Array
+from USRegQALib.compiled import at_once
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
@@ -43,16 +45,18 @@ def register(
     settings, report = Settings.of(options), progress or _silent
     report("Preparing the images", 0.0)
     pair = Pair.of(fixed, moving, target, initial, settings)
-    reference, replicates, found = pair.reference, None, None
     model = models.load(settings.site_model, fixed.dimensions) if settings.quality else None
     network = load_patch_network(settings.patch_network, fixed.dimensions) if settings.method == "cnn" else None
+    reference, replicates = pair.reference, None
+    search = partial(match, reference, pair.moving, pair.start, settings.search_mm)
     report("Registering", 0.2)
     if settings.method == "ncc":
         result = local_result(pair, pair.start, settings)
-        if settings.quality:
-            replicates = voxel_bootstrap(reference, pair.moving.volume, pair.start, settings.bootstraps)
+        if model is not None:
+            bootstrap = partial(voxel_bootstrap, reference, pair.moving.volume, pair.start, settings.bootstraps)
+            found, replicates = at_once(search, bootstrap)
     else:
-        found = match(reference, pair.moving, pair.start, settings.search_mm)
+        found = search()
         optimum = found.best.optimum
         if network is not None:
             optimum, replicates = register_cnn(reference, found, network, settings.bootstraps)
@@ -63,9 +67,7 @@ def register(
     if model is None:
         return result
     report("Judging the result", 0.7)
-    return judge(
-        result, pair, found or match(reference, pair.moving, pair.start, settings.search_mm), model, replicates
-    )
+    return judge(result, pair, found, model, replicates)
 
 
 def assess(

@@ -134,7 +134,7 @@ def interpolate(volume: Volume, to_lps: Array, points: Array, values: Array) -> 
     level, gain = np.float32(volume.level), np.float32(volume.gain)
     where = np.empty((3, BLOCK), np.float32)
     address, cell = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32)
-    scale = np.empty(BLOCK, np.float32)
+    scale, c = np.empty(BLOCK, np.float32), np.empty((8, BLOCK), voxels.dtype)
     for start in range(0, points.shape[1], BLOCK):
         count = min(BLOCK, points.shape[1] - start)
         _locate(volume, matrix, points, start, count, where)
@@ -162,10 +162,14 @@ def interpolate(volume: Volume, to_lps: Array, points: Array, values: Array) -> 
         for channel in range(channels):
             v = voxels[channel]
             for n in range(uint64(count)):
-                at, x, y, z = uint64(address[n]), where[0, n], where[1, n], where[2, n]
-                near = _blend(_blend(v[at], v[at + di], x), _blend(v[at + dj], v[at + dj + di], x), y)
+                at = uint64(address[n])
+                c[0, n], c[1, n], c[2, n], c[3, n] = v[at], v[at + di], v[at + dj], v[at + dj + di]
                 at += dk
-                far = _blend(_blend(v[at], v[at + di], x), _blend(v[at + dj], v[at + dj + di], x), y)
+                c[4, n], c[5, n], c[6, n], c[7, n] = v[at], v[at + di], v[at + dj], v[at + dj + di]
+            for n in range(uint64(count)):
+                x, y, z = where[0, n], where[1, n], where[2, n]
+                near = _blend(_blend(c[0, n], c[1, n], x), _blend(c[2, n], c[3, n], x), y)
+                far = _blend(_blend(c[4, n], c[5, n], x), _blend(c[6, n], c[7, n], x), y)
                 values[channel, uint64(start) + n] = (_blend(near, far, z) - level) * scale[n]
 
 

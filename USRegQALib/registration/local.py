@@ -22,8 +22,11 @@ def register_locally(
     chance. So a first climb follows gradients taken over several millimetres, and the second finishes from there.
     """
     broad, fine = reference.broad_samples, reference.samples
+    precision_mm, most_iterations = reference.voxel_mm / 50, 100
     if rng is not None:
         broad, fine = broad.resampled(rng), fine.resampled(rng)
-    first = optimise(moving, broad, start, 0.15, 30, _STIFFNESS)
-    second = optimise(moving, fine, first.pose, reference.voxel_mm / (50 if rng is None else 15))
+        # A replicate is only compared with the voxel size, and one that still wanders after this is lost anyway.
+        precision_mm, most_iterations = reference.voxel_mm / 15, 25
+    first = optimise(moving, broad, start, 0.15, 25, _STIFFNESS)
+    second = optimise(moving, fine, first.pose, precision_mm, most_iterations)
     return replace(second, iterations=first.iterations + second.iterations)

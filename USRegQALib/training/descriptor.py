@@ -59,7 +59,7 @@ def train_descriptor(crops: Sequence[Crop], dimensions: int, steps: int, log: Ca
         fixed, mask, moving, shift = (torch.from_numpy(np.array(each)).to(DEVICE) for each in zip(*batch, strict=True))
         return search_loss(network, fixed, mask, moving, shift, sharpness.exp())
 
-    fit(network, loss, steps, 3e-3, log, [sharpness])
+    fit(network, loss, steps, 1.2e-3, log, [sharpness])
     return network.cpu().eval()
 
 

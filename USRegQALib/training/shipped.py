@@ -37,7 +37,7 @@ class Workshop:
         from USRegQALib.training.networks import export
 
         n = self.dimensions
-        network = train_descriptor(self._crops(), n, {2: 8000, 3: 16_000}[n], self._log)
+        network = train_descriptor(self._crops(), n, {2: 7000, 3: 15_000}[n], self._log)
         example, path = torch.zeros(1, INPUTS, *[32] * n), MODELS / f"descriptor-{n}d.onnx"
         export(network, example, path, ("inputs", "descriptors"), range(2, 2 + n))
 
