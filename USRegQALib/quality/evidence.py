@@ -1,17 +1,19 @@
 """What the images say about the search's best match: the inputs of the error bounds.
 
-None of it depends on how far the match lies from the start, so a wrong transform cannot vouch for itself.
+A match near where the set-up put the patient is more credible than a far one. That is measured from the identity, never
+from an initial or assessed transform, so a wrong transform cannot vouch for itself.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logsumexp
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.region import SPACING_MM
 from USRegQALib.quality import bootstrap, features
-from USRegQALib.registration.match import Match, strength
+from USRegQALib.registration.match import Match, shift_cost, strength
 from USRegQALib.registration.ncc import N, correlations, ncc_at
 from USRegQALib.registration.optimiser import optimise, stepped
 from USRegQALib.registration.reference import Reference
@@ -20,6 +22,10 @@ from USRegQALib.registration.samples import read_samples
 DIRECTIONS = {
     "correlation": -1,
     "peak_height": -1,
+    "search_height": -1,
+    "steadiness": -1,
+    "credence": -1,
+    "credence_gap": -1,
     "peak_margin": -1,
     "rival_share": 1,
     "rival_gap": -1,
@@ -43,6 +49,8 @@ DIRECTIONS = {
 
 _REPLICATES = 200
 _RIVAL_MM = 5.0
+_FAR_MM = 14.0
+"""Beyond this from the identity all shifts are equally credible: the images may simply not share a frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +85,17 @@ def weigh(reference: Reference, match: Match, replicates: int) -> Evidence:
     top, rival = (float(landscape.scores.max(where=where, initial=0)) for where in (~apart, apart))
     rival_ncc = max([rival] + [peak.optimum.ncc * peak.overlap**0.5 for peak in match.peaks[1:]])
     height = ncc * best.overlap**0.5
+    from_set_up = np.minimum(landscape.distances_mm(landscape.shift_of(region.frame_to_lps)), _FAR_MM)
+    credences = strength(landscape.scores, 1.0, match.noise) - shift_cost(from_set_up)
+    own, others = (logsumexp(credences[where]) if where.any() else -20.0 for where in (~apart, apart))
     shown = best.sums[:, N] > 0.3 * np.median(np.diff(samples.bounds)) * len(samples.values)
     values = {
         "correlation": ncc,
         "peak_height": height / match.noise,
+        "search_height": top / match.noise,
+        "steadiness": ncc / (resampled[0][0][:_REPLICATES].std() + 1e-3),
+        "credence": own - logsumexp(-shift_cost(from_set_up)),
+        "credence_gap": own - others,
         "peak_margin": (top - rival) / match.noise,
         "rival_share": rival_ncc / max(height, 1e-3),
         "rival_gap": (height - rival_ncc) / match.noise,

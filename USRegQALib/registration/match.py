@@ -63,7 +63,7 @@ def match(reference: Reference, moving: Scan, start: Array, reach_mm: float) -> 
     usual_turn_deg = _USUAL_TURN_DEG[reference.region.dimensions]
     usual_turn_mm = np.radians(usual_turn_deg) * rigid.EQ3_RADIUS_MM
 
-    probable = strength(scores, 1.0, noise) - _shift_cost(landscape.distances_mm(np.zeros(3)))
+    probable = strength(scores, 1.0, noise) - shift_cost(landscape.distances_mm(np.zeros(3)))
     starts = landscape.peaks(_PEAKS, probable + 1e-3 * scores)
     stiffness = noise**2 / max(float(scores.max()), noise) / usual_turn_mm**2
 
@@ -71,7 +71,7 @@ def match(reference: Reference, moving: Scan, start: Array, reach_mm: float) -> 
         optimum = optimise(landscape.moving, samples, found_at, 0.02, 40, stiffness)
         sums = part_sums(landscape.moving, samples, optimum.pose)
         shift_mm, turn_deg = rigid.difference(optimum.pose, start, np.zeros(3))
-        cost = float(_shift_cost(shift_mm) + 2 * np.log1p((turn_deg / usual_turn_deg) ** 2 / 4))
+        cost = float(shift_cost(shift_mm) + 2 * np.log1p((turn_deg / usual_turn_deg) ** 2 / 4))
         return Peak(optimum, sums, overlap(sums, samples), found_at, cost)
 
     refined = in_parallel(refine, starts)
@@ -85,6 +85,6 @@ def match(reference: Reference, moving: Scan, start: Array, reach_mm: float) -> 
     return Match(landscape, tuple(peaks), noise, stiffness, bool(furthest_mm > min(limit_mm, reach_mm)))
 
 
-def _shift_cost(distance_mm: Array | float) -> Array:
+def shift_cost(distance_mm: Array | float) -> Array:
     """Student's t: heavy-tailed, so that a clear match wins at any distance."""
     return 3.5 * np.log1p((distance_mm / _USUAL_SHIFT_MM) ** 2 / 2)

@@ -42,7 +42,7 @@ def between_days(subject: Subject) -> list[Observed]:
     add("other targets", cases[0], box, margin_mm=rng.uniform(0, 10))
     if rng.random() < 0.4:
         case = _easy(subject, cases[0], rng)
-        add("one fraction", case, rng.choice([case.target, box]))
+        add("one fraction", case, case.target)
     if stranger is not None:
         for kind in (copies.HOPELESS[0], rng.choice(copies.HOPELESS[1:])):
             case = cases[rng.integers(DAYS)]

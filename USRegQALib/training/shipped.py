@@ -73,7 +73,7 @@ class Workshop:
         from USRegQALib.quality.evidence import DIRECTIONS
         from USRegQALib.training.bounds import calibrate, fit_bounds
 
-        n, (fitted, calibrated) = self.dimensions, {2: (2500, 900), 3: (700, 320)}[self.dimensions]
+        n, (fitted, calibrated) = self.dimensions, {2: (1800, 800), 3: (600, 300)}[self.dimensions]
         training = self._set("days", examples.between_days, "verdicts", fitted, _MOSTLY_HARD)
         calibration = self._set("days", examples.between_days, "calibration", calibrated, _BOTH)
         self._save({f"bound-{n}d-{part}": content for part, content in fit_bounds(training).items()})
