@@ -12,7 +12,7 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.resample import resample, target_mask
 from USRegQALib.phantom import pelvis
 
-TIERS = {"ordinary": (0.0, 0.4), "hard": (0.55, 0.75), "faint": (0.75, 0.95)}
+TIERS = {"ordinary": (0.0, 0.4), "hard": (0.52, 0.72), "faint": (0.72, 0.9)}
 """The range of difficulty from which each tier's patients are drawn."""
 
 _WIDTH_MM = 104.0

@@ -27,6 +27,8 @@ class Patient:
     tissue: Volume
     """Two channels: echo strength in dB, and the interfaces that shine when the beam meets them squarely."""
     gland: Image
+    drag_mm: float
+    """How far from the gland the tissue still follows half of its motion. Some glands all but slide."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,7 @@ class Day:
 def patient(number: int, difficulty: float, swept: bool = True) -> Patient:
     """Patients differ in the gland's shape, contrast and texture, and in calcifications and markers."""
     rng = np.random.default_rng([1, number])
-    radii = np.array([22.0, 17, 19]) * rng.uniform(0.8, 1.2) * rng.uniform(0.88, 1.12, 3)
+    radii = np.array([22.0, 17, 19]) * rng.uniform(0.75, 1.2) * rng.uniform(0.88, 1.12, 3)
     half = np.array([_HALF_MM if swept else 8, _HALF_MM, _HALF_MM])
     z, y, x = (
         np.arange(-h, h + 1, dtype=np.float32).reshape(-1, *[1] * n) for h, n in zip(half[::-1], (2, 1, 0), strict=True)
@@ -65,12 +67,12 @@ def patient(number: int, difficulty: float, swept: bool = True) -> Patient:
 
     # A slice holds far less evidence than a volume, so its anatomy fades less.
     vivid = np.float32(((1.25 - 1.05 * difficulty) if swept else (1.7 - 1.1 * difficulty)) * rng.uniform(0.85, 1.15))
-    fine, medium = noise(rng, shape, rng.uniform(0.9, 1.8)), broad(rng.uniform(2.2, 4.5))
+    fine, medium = noise(rng, shape, rng.uniform(0.8, 1.8)), broad(rng.uniform(2.2, 4.5))
     texture = np.float32(rng.uniform(1.2, 2.6)) * fine + np.float32(rng.uniform(1.2, 2.8)) * medium
     # Some glands are known by their texture, others by their outline alone.
-    grain = np.float32(np.random.default_rng([15, number]).uniform(0.45, 1.3))
-    echo = grain * texture * (1 + np.float32(rng.uniform(0, 0.5)) * (1 - inside))
-    echo -= np.float32(rng.uniform(2, 9)) / grain**0.7 * inside
+    grain = np.float32(np.random.default_rng([15, number]).uniform(0.7, 1.5))
+    echo = grain * texture * (1 + np.float32(rng.uniform(-0.7, 0.3)) * (1 - inside))
+    echo -= np.float32(rng.uniform(0.5, 8)) / grain**0.7 * inside
     echo += np.float32(rng.uniform(0, 4)) * np.exp(-((outside_mm / np.float32(rng.uniform(1, 2))) ** 2))
     echo -= np.float32(rng.uniform(-1, 3.5)) * _step(-(outside_mm + np.float32(rng.uniform(5, 9)) + y / 4) / 2)
     urethra = x**2 + (y + np.float32(rng.uniform(1, 5)) - z**2 / np.float32(rng.uniform(80, 300))) ** 2
@@ -90,7 +92,7 @@ def patient(number: int, difficulty: float, swept: bool = True) -> Patient:
     fascia = _step(wobble * 9 + medium) * _step((outside_mm - 3) / 4)
     interfaces = vivid * np.float32(rng.uniform(0.5, 3.5)) * _step(-outside_mm) + np.float32(rng.uniform(0, 2)) * fascia
     tissue = Volume.of(np.array([echo, interfaces]), grid)
-    return Patient(number, difficulty, radii, tissue, Image((outside_mm < 0).view(np.uint8), grid))
+    return Patient(number, difficulty, radii, tissue, Image((outside_mm < 0).view(np.uint8), grid), rng.uniform(4, 16))
 
 
 def day(who: Patient, number: int, swept: bool = True) -> Day:
@@ -107,7 +109,7 @@ def day(who: Patient, number: int, swept: bool = True) -> Day:
         shift[0] *= 1 if swept else 0.25
         motion = rigid.compose(shift, np.clip(rng.normal(0, (3.5, 1.8, 1.8)), -9, 9) * in_plane)
     deformation = rng.uniform(0.15, 0.6 + 0.3 * who.difficulty)
-    gas = rng.uniform(4, 12) * (rng.random() < 0.3 + 0.4 * who.difficulty)
+    gas = rng.uniform(4, 15) * (rng.random() < 0.4 + 0.5 * who.difficulty)
     return Day(probe, motion, int(rng.integers(2**32)), deformation, rng.uniform(20, 42), gas)
 
 
@@ -127,31 +129,35 @@ def scan(
     """
     probe, rng = when.probe, np.random.default_rng(when.seed)
     room = probe.knots_lps
-    began = room if drift is None else _undone(drift, room, rigid.apply(when.motion, (0, 0, 0)), who.radii_mm)
-    plan = _undone(when.motion, began, np.zeros(3), who.radii_mm)
+    began = room if drift is None else _undone(drift, room, rigid.apply(when.motion, (0, 0, 0)), who)
+    plan = _undone(when.motion, began, np.zeros(3), who)
     plan = plan + deformation(rng, plan, _depth_mm(plan, 0, who.radii_mm) < 0, when.deformation_mm)
     echo, interfaces = probe.read(who.tissue, plan)
 
     fixed = np.random.default_rng([3, who.number])
     _, b, c = who.radii_mm
     radii = when.bladder_mm * rng.uniform(0.85, 1.15, 3)
-    bladder = _depth_mm(plan, (rng.normal(0, 2), rng.normal(-9, 4), c + 0.9 * radii[2] + rng.uniform(-1, 4)), radii)
+    # The bladder and the rectum lie against the gland, but have a shape and a place of their own each day.
+    beside = plan + rng.uniform(0, 0.8) * (room - plan)
+    gland = _depth_mm(plan, 0, who.radii_mm)
+    bladder = _depth_mm(beside, (rng.normal(0, 3), rng.normal(-9, 5), c + 0.9 * radii[2] + rng.uniform(-7, 3)), radii)
+    bladder = np.maximum(bladder, rng.uniform(0, 4) - gland)
     width = rng.uniform(9, 15) + when.gas_mm / 3
-    rectum = _depth_mm(plan, (rng.normal(0, 2), b + width + rng.uniform(2, 5), 0), (1.3 * width, width, 90))
-    bubble = (rng.normal(0, 4), b + width + rng.uniform(-2, 3), rng.uniform(-35, 10))
-    blockers = [_depth_mm(room, (0, -b - fixed.uniform(13, 24), -fixed.uniform(8, 24)), (24, 10, 17))]
+    rectum = _depth_mm(beside, (rng.normal(0, 2), b + width + rng.uniform(2, 5), 0), (1.3 * width, width, 90))
+    bubble = (rng.normal(0, 4), b + when.gas_mm + rng.uniform(-4, 5), rng.uniform(-42, 5))
+    blockers = [_depth_mm(room, (0, -b - fixed.uniform(11, 24), -fixed.uniform(8, 28)), (28, 10, 17))]
     for side in (-1, 1):
         blockers.append(_depth_mm(room, (side * fixed.uniform(27, 38), -8, -fixed.uniform(22, 34)), (8, 30, 8)))
     if when.gas_mm:
-        blockers.append(_depth_mm(plan, bubble, when.gas_mm * np.array([1.2, 0.9, 1.4])))
+        blockers.append(np.maximum(_depth_mm(beside, bubble, when.gas_mm * np.array([1.2, 0.9, 1.4])), 3 - gland))
     if gas_at is not None:
         blockers.append(_depth_mm(room, gas_at[0], np.full(3, gas_at[1])))
     blocker = np.minimum.reduce(blockers)
 
-    urine, solid = _step(-probe.spread(bladder) / 1.5), _step(-probe.spread(blocker) / 1.5)
+    urine, solid = _step(-probe.spread(bladder) / fixed.uniform(1.5, 4)), _step(-probe.spread(blocker) / 1.5)
     wall = -4 * np.exp(-((rectum / 2.5) ** 2)) + _step(-rectum / 4 - 1) * 4 * noise(rng, rectum.shape, 1.0)
-    echo += probe.spread(wall) - 28 * urine
-    interfaces = interfaces * (1 - urine) + rng.uniform(2, 6) * urine + rng.uniform(6, 16) * solid
+    echo += probe.spread(wall) - fixed.choice([5, 8, 14, 28]) * rng.uniform(0.8, 1.25) * urine
+    interfaces = interfaces * (1 - urine) + max(fixed.uniform(-4, 6), 0) * urine + max(fixed.uniform(-6, 16), 0) * solid
     per_mm = rng.uniform(2, 5) * _step(-blocker / 3 - 0.5) - 0.12 * _step(-bladder / 3)
     loss = np.minimum(np.cumsum(per_mm, axis=-1) * np.linalg.norm(room[0, 0, 1] - room[0, 0, 0]), 45)
     moved = None if drift is None else began
@@ -165,10 +171,10 @@ def deformation(rng: np.random.Generator, points: Array, target: Array, size_mm:
     return field - (field[target].mean(axis=0) if target.any() else 0)
 
 
-def _undone(motion: Array, points: Array, centre: Array, radii_mm: Array) -> Array:
+def _undone(motion: Array, points: Array, centre: Array, who: Patient) -> Array:
     """Where the points were before the gland, then at `centre`, moved. Tissue follows it less the further away it is."""
     back = rigid.apply(np.linalg.inv(motion), points)
-    follows = _step(1 - (_depth_mm(back, centre, radii_mm) - 4) / 14)
+    follows = _step(1 - (_depth_mm(back, centre, who.radii_mm) - 1) / who.drag_mm)
     return points + follows[..., None] * (back - points)
 
 

@@ -62,7 +62,7 @@ class Probe:
         offset = radius - rng.uniform(18, 25)
         to_lps[:3, 3] -= (radius - offset) * to_lps[:3, 2]
         fan = Fan(radius, step, line_deg * (1 - lines) / 2, line_deg, plane_deg * (1 - planes) / 2, plane_deg, offset)
-        blur = np.array([0.45, 0.8, 0.8] if swept else [0.8, 1.5, 0]) * rng.uniform(0.8, 1.3, 3)
+        blur = np.array([0.45, 0.8, 0.8] if swept else [0.8, 1.5, 0]) * rng.uniform(0.8, (2.0, 1.4, 1.3))
         return cls(
             fan.moved(to_lps),
             np.array([int(depth_mm / step), lines, planes]),
@@ -173,4 +173,4 @@ class Probe:
         """What fills the dark: electronic noise, side lobes, and reverberations parallel to the probe's face."""
         arcs = noise(rng, knots, (0.4, *rng.uniform(2, 7, 2)))
         near = np.exp(-np.linspace(0, 1, knots[2]) / rng.uniform(0.15, 0.6))
-        return rng.uniform(-27, -20) + 1.5 * self.clutter_db + (2 + self.clutter_db) * arcs + rng.uniform(3, 12) * near
+        return rng.uniform(-33, -20) + 1.5 * self.clutter_db + (2 + self.clutter_db) * arcs + rng.uniform(3, 12) * near

@@ -70,7 +70,7 @@ class Subject:
 
 
 def subjects(
-    purpose: str, dimensions: int, count: int, tiers: tuple[str, ...], data: Path, rescanned: float = 0.35
+    purpose: str, dimensions: int, count: int, tiers: tuple[str, ...], data: Path, rescanned: float = 0.3
 ) -> list[Subject]:
     """The first `count` subjects for a purpose, taking the tiers in turn. A share of them are real anatomy."""
     numbers = FIRST_PATIENT[purpose] + np.arange(count)

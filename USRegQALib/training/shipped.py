@@ -37,7 +37,7 @@ class Workshop:
         from USRegQALib.training.networks import export
 
         n = self.dimensions
-        network = train_descriptor(self._crops(), n, {2: 7000, 3: 15_000}[n], self._log)
+        network = train_descriptor(self._crops(), n, {2: 6000, 3: 14_000}[n], self._log)
         example, path = torch.zeros(1, INPUTS, *[32] * n), MODELS / f"descriptor-{n}d.onnx"
         export(network, example, path, ("inputs", "descriptors"), range(2, 2 + n))
 
@@ -48,7 +48,7 @@ class Workshop:
         from USRegQALib.training.patches import train_patches
 
         n = self.dimensions
-        network = train_patches(self._crops(), n, {2: 4000, 3: 5000}[n], self._log)
+        network = train_patches(self._crops(), n, {2: 3000, 3: 5000}[n], self._log)
         export(network, torch.zeros(2, 2, SIDE, SIDE), MODELS / f"patches-{n}d.onnx", ("pairs", "scores"), [0])
 
     def classifiers(self) -> None:
@@ -82,7 +82,7 @@ class Workshop:
         self._log(f"{len(training)} registrations fitted, {len(calibration)} calibrated")
 
     def _crops(self) -> list[Crop]:
-        return self._set("crops", crops_of, "networks", {2: 2000, 3: 750}[self.dimensions], _MOSTLY_HARD)
+        return self._set("crops", crops_of, "networks", {2: 1800, 3: 700}[self.dimensions], _MOSTLY_HARD)
 
     def _set(
         self, name: str, function: Callable[[Subject], Iterable[Any]], purpose: str, count: int, tiers: tuple[str, ...]
