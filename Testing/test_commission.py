@@ -13,9 +13,9 @@ from USRegQALib.io.images import write_image
 from USRegQALib.io.landmarks import COLUMNS, Landmarks
 from USRegQALib.phantom.demo import demo_case
 from USRegQALib.phantom.pairs import pelvis_case
+from USRegQALib.quality.stepping import steps_away
 from USRegQALib.radiotherapy.commissioning import run
 from USRegQALib.radiotherapy.commissioning.findings import Commissioning
-from USRegQALib.radiotherapy.commissioning.motions import steps_away
 
 QUICK = Protocol(directions=1)
 

@@ -34,7 +34,11 @@ def case():
 
 
 def trusted(patients):
-    cases = [(patient, pelvis_case(9100 + patient, day, dimensions=2, spacing_mm=0.5)) for patient in range(patients) for day in (1, 2)]
+    cases = [
+        (patient, pelvis_case(9100 + patient, day, dimensions=2, spacing_mm=0.5))
+        for patient in range(patients)
+        for day in (1, 2)
+    ]
     return [TrustedCase(f"p{p}", lambda c=c: (c.fixed, c.moving, c.target), c.fixed_to_moving) for p, c in cases]
 
 
@@ -47,7 +51,18 @@ def site(tmp_path_factory):
 def test_table_one_on_paper():
     table = Performance(40, 45, 5, 10, ()).table()
     assert table == pytest.approx(
-        {"ACC": 85, "MCC": 70.35, "TP": 40, "TN": 45, "FP": 5, "FN": 10, "Sensitivity": 80, "Specificity": 90, "N": 100}, abs=0.01
+        {
+            "ACC": 85,
+            "MCC": 70.35,
+            "TP": 40,
+            "TN": 45,
+            "FP": 5,
+            "FN": 10,
+            "Sensitivity": 80,
+            "Specificity": 90,
+            "N": 100,
+        },
+        abs=0.01,
     )
 
 
@@ -60,7 +75,9 @@ def test_the_protocol_steps_by_two_millimetres_until_it_fails():
     assert rows[0].dispersion_voxels < 1 < rows[-1].dispersion_voxels
     like = register(case.fixed, case.moving, case.target, quality=False)
     steps = steps_away(like, np.random.default_rng(0))
-    assert [rigid.distance_mm(next(steps), np.eye(4), like.centre_lps, like.axes_lps) for _ in range(3)] == pytest.approx([2, 4, 6])
+    assert [
+        rigid.distance_mm(next(steps), np.eye(4), like.centre_lps, like.axes_lps) for _ in range(3)
+    ] == pytest.approx([2, 4, 6])
 
 
 @pytest.mark.parametrize("dimensions", [2, 3])
@@ -73,7 +90,9 @@ def test_no_patient_that_shapes_a_model_calibrates_or_tests_it(data, dimensions)
     assert sum(map(len, groups)) == len(set().union(*groups))
 
 
-@pytest.mark.parametrize("estimator", [LinearDiscriminantAnalysis(), RandomForestClassifier(5), HistGradientBoostingClassifier()])
+@pytest.mark.parametrize(
+    "estimator", [LinearDiscriminantAnalysis(), RandomForestClassifier(5), HistGradientBoostingClassifier()]
+)
 def test_exported_classifiers_give_scikit_learns_probabilities(estimator):
     rows = np.random.default_rng(0).normal(size=(200, 4)).astype(np.float32)
     estimator.fit(rows, (rows[:, 0] + rows[:, 1] ** 2 > 1).astype(int))
@@ -127,7 +146,11 @@ def test_a_broken_or_newer_site_model_gets_a_clear_error(site, case, tmp_path, d
 def test_a_site_model_that_is_cut_missing_or_for_slices_is_refused(site, tmp_path):
     case = demo_case(3)
     (tmp_path / "cut.zip").write_bytes(site[0].read_bytes()[:5000])
-    for path, cause in ((tmp_path / "cut.zip", "not a whole"), (tmp_path / "no.zip", "Cannot read"), (site[0], "not trained on 3D")):
+    for path, cause in (
+        (tmp_path / "cut.zip", "not a whole"),
+        (tmp_path / "no.zip", "Cannot read"),
+        (site[0], "not trained on 3D"),
+    ):
         with pytest.raises(InputError, match=cause):
             register(case.fixed, case.moving, case.target, site_model=path)
 
@@ -190,7 +213,12 @@ def test_training_runs_and_the_export_agrees_with_pytorch(kind, dimensions, tmp_
         network = train_descriptor(crops, dimensions, 3, lines.append)
         traced, other, free = (1, 4, *[16] * dimensions), (1, 4, *[24, 20, 28][:dimensions]), range(2, 2 + dimensions)
     else:
-        network, traced, other, free = train_patches(crops, dimensions, 3, lines.append), (2, 2, 64, 64), (5, 2, 64, 64), [0]
+        network, traced, other, free = (
+            train_patches(crops, dimensions, 3, lines.append),
+            (2, 2, 64, 64),
+            (5, 2, 64, 64),
+            [0],
+        )
     assert len(lines) == 3
     assert "nan" not in "".join(lines)
     export(network, torch.zeros(traced), tmp_path / "network.onnx", ("x", "y"), free)

@@ -27,7 +27,9 @@ def resect_pairs(data, tmp_path_factory):
         centre = fixed.geometry.to_lps(np.argwhere(fixed.voxels).mean(axis=0)[::-1])
         truth = rigid.compose(15 * direction(rng), 8 * direction(rng), centre)
         back = np.linalg.inv(truth)
-        sitk.WriteImage(sitk.Resample(sitk.ReadImage(source), sitk.AffineTransform(back[:3, :3].ravel(), back[:3, 3])), path)
+        sitk.WriteImage(
+            sitk.Resample(sitk.ReadImage(source), sitk.AffineTransform(back[:3, :3].ravel(), back[:3, 3])), path
+        )
         pairs.append((fixed, read_image(path), truth, centre))
     return pairs
 

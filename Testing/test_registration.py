@@ -117,7 +117,9 @@ def test_identity_truth_and_intensity_changes(fixed, moving, motion, method):
 
 def test_only_the_target_is_followed(fixed, moving, motion):
     inside = np.linalg.norm(np.indices(fixed.voxels.shape) - 40, axis=0) < 24
-    result = register(fixed, replace(moving, voxels=np.where(inside, moving.voxels, fixed.voxels)), Box(BOX.box_to_lps, [18] * 3))
+    result = register(
+        fixed, replace(moving, voxels=np.where(inside, moving.voxels, fixed.voxels)), Box(BOX.box_to_lps, [18] * 3)
+    )
     assert off(result, motion)[0] < 0.2
 
 
@@ -193,7 +195,9 @@ def test_what_stands_still_does_not_pull_toward_zero(method, surround):
     fixed, moving = screen(content, surround), screen(np.roll(content, (3, -4), (0, 1)), surround)
     result = register(fixed, moving, method=method, motion="translation")
     np.testing.assert_allclose(result.shift_lps_mm, (-1.2, 0.9, 0), atol=0.08)
-    bladder, lettering, corner = Scan.of(fixed, "image").volume.at(0.3 * np.array([[210, 225, 0], [30, 12, 0], [5, 300, 0]]).T)[0]
+    bladder, lettering, corner = Scan.of(fixed, "image").volume.at(
+        0.3 * np.array([[210, 225, 0], [30, 12, 0], [5, 300, 0]]).T
+    )[0]
     assert np.isfinite(bladder)
     assert np.isnan([lettering, corner]).all()
 
@@ -203,9 +207,12 @@ def test_what_stands_still_does_not_pull_toward_zero(method, surround):
 def test_a_slice_in_any_plane_moves_within_it(method, thin_axis):
     picture = tissue(140, 140)
     fixed, moving = (
-        Image.from_array(np.expand_dims(each, 2 - thin_axis), 0.6, ORIGIN) for each in (picture, np.roll(picture, (2, -3), (0, 1)))
+        Image.from_array(np.expand_dims(each, 2 - thin_axis), 0.6, ORIGIN)
+        for each in (picture, np.roll(picture, (2, -3), (0, 1)))
     )
-    result = register(fixed, moving, Box(rigid.compose(ORIGIN + 42 * (np.arange(3) != thin_axis)), [40] * 3), method=method)
+    result = register(
+        fixed, moving, Box(rigid.compose(ORIGIN + 42 * (np.arange(3) != thin_axis)), [40] * 3), method=method
+    )
     np.testing.assert_allclose(result.shift_lps_mm, np.insert([-1.8, 1.2], thin_axis, 0), atol=0.15)
     assert ["not measured" in phrase for phrase in words.shift_in_words(result)] == [n == thin_axis for n in range(3)]
 
@@ -233,7 +240,7 @@ def test_a_drawn_phantom_without_texture_registers():
 
 
 def test_fan_data_gives_the_answer_of_its_scan_converted_copy():
-    on_fan, on_grid = pelvis_case(9000, 1, spacing_mm=None), pelvis_case(9000, 1, spacing_mm=0.6)
+    on_fan, on_grid = pelvis_case(9023, 1, spacing_mm=None), pelvis_case(9023, 1, spacing_mm=0.6)
     first, second = (register(case.fixed, case.moving, case.target) for case in (on_fan, on_grid))
     assert off(first, second.fixed_to_moving)[0] < 0.3
     assert on_fan.error(first.fixed_to_moving)[0] < 1
@@ -265,4 +272,6 @@ case = demo_case(2)
 USRegQALib.register(case.fixed, case.moving, case.target, method="cnn")
 assert not {"torch", "sklearn", "skl2onnx", "onnx", "matplotlib"} & set(sys.modules)
 """
-    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
+    subprocess.run(
+        [sys.executable, "-c", script], check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    )

@@ -34,7 +34,15 @@ def test_interpolation_on_oblique_flipped_grids_is_simpleitks(seed, dtype):
     image = Image.from_array(voxels, spacing, origin, direction)
     corner = image.geometry.to_lps((image.size - 1) / 2) - 5
     expected = sitk.Resample(
-        theirs, [14] * 3, sitk.Transform(), sitk.sitkLinear, corner, [0.77] * 3, np.eye(3).ravel(), np.nan, sitk.sitkFloat32
+        theirs,
+        [14] * 3,
+        sitk.Transform(),
+        sitk.sitkLinear,
+        corner,
+        [0.77] * 3,
+        np.eye(3).ravel(),
+        np.nan,
+        sitk.sitkFloat32,
     )
     found, expected = resample(image, Grid.of(0.77, corner), [14] * 3), sitk.GetArrayFromImage(expected)
     both = np.isfinite(found + expected)
@@ -100,8 +108,13 @@ def test_the_kernels_ncc_is_numpys_and_its_gradient_is_the_slope():
     pose = pair.start @ rigid.compose((0.5, -0.4, 0.3), (1, -1, 2))
     (ncc,), (gradient,) = ncc_at(volume, samples, pose[None])
     points = rigid.apply(pose, samples.points.T)[:, ::-1].T
-    assert ncc == pytest.approx(np.corrcoef(samples.values[0], ndimage.map_coordinates(image.voxels, points, order=1))[0, 1], abs=1e-4)
-    ends = [ncc_at(volume, samples, np.array([stepped(pose, samples.free, s * d) for s in (0.1, -0.1)]))[0] for d in np.eye(6)]
+    assert ncc == pytest.approx(
+        np.corrcoef(samples.values[0], ndimage.map_coordinates(image.voxels, points, order=1))[0, 1], abs=1e-4
+    )
+    ends = [
+        ncc_at(volume, samples, np.array([stepped(pose, samples.free, s * d) for s in (0.1, -0.1)]))[0]
+        for d in np.eye(6)
+    ]
     slope = np.array([(up - down) / 0.2 for up, down in ends])
     assert np.linalg.norm(gradient - slope) < 0.15 * np.linalg.norm(slope)
 

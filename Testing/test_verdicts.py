@@ -166,4 +166,6 @@ def test_poorer_evidence_never_narrows_a_bound(good, name, amount):
 def test_the_joined_bound_is_at_least_the_noncentral_chi_percentile(bound_mm, apart_mm, dimensions):
     sigma = bound_mm / stats.chi.ppf(0.95, dimensions)
     exact = sigma * stats.ncx2.ppf(0.95, dimensions, (apart_mm / sigma) ** 2 + 1e-9) ** 0.5
-    assert exact - 1e-6 <= Findings({}, bound_mm, 1, apart_mm, 0, False, ()).error_bound_mm <= bound_mm + apart_mm + 1e-9
+    assert (
+        exact - 1e-6 <= Findings({}, bound_mm, 1, apart_mm, 0, False, ()).error_bound_mm <= bound_mm + apart_mm + 1e-9
+    )

@@ -16,7 +16,7 @@ from USRegQALib.quality import models
 from USRegQALib.quality.bootstrap import voxel_bootstrap
 from USRegQALib.quality.judge import judge
 from USRegQALib.registration.cnn import register_cnn
-from USRegQALib.registration.local import register_locally
+from USRegQALib.registration.local import polished, register_locally
 from USRegQALib.registration.match import Match, match, strength
 from USRegQALib.registration.ncc import ncc_at
 from USRegQALib.registration.optimiser import Optimum, climb
@@ -57,8 +57,9 @@ def register(
             found, replicates = at_once(search, bootstrap)
     else:
         found = search()
-        optimum = found.best.optimum
-        if network is not None:
+        if network is None:
+            optimum = polished(reference, pair.moving.volume, found.best.optimum)
+        else:
             optimum, replicates = register_cnn(reference, found, network, settings.bootstraps)
         pose = optimum.pose.copy()
         if settings.motion == "translation":
@@ -105,7 +106,7 @@ def warm_up() -> None:
     voxels = np.random.default_rng(0).integers(256, size=(24, 24, 24))
     for each in (voxels.astype(np.uint8), voxels[0].astype(np.float32)):
         image = Image.from_array(each, 1.5)
-        register(image, image, method="ncc", search_mm=5, bootstraps=5)
+        register(image, image, image, method="ncc", search_mm=5, bootstraps=5)
 
 
 def is_compiled() -> bool:

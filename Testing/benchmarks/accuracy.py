@@ -39,7 +39,9 @@ def errors_of(case, methods, seed):
             if method in PEERS:
                 found = PEERS[method](case.fixed, case.moving, case.target, start)()
             elif method != "doing nothing":
-                found = register(case.fixed, case.moving, case.target, method=method, initial=start, quality=False).fixed_to_moving
+                found = register(
+                    case.fixed, case.moving, case.target, method=method, initial=start, quality=False
+                ).fixed_to_moving
             yield method, bool(start[:3, 3].any()), case.error(found)[0]
 
 

@@ -88,9 +88,7 @@ def main():
     print(f"| Whole process, {os.cpu_count()} cores | Seconds | Peak memory (MB) |\n|---|---|---|")
     for label, found in runs.items():
         print(f"| {label} | {seconds[label]:.2f} | {max(each[1] for each in found):.0f} |")
-    print(
-        f"\nWith verdict and report, ours is {seconds[THEIRS] / seconds[OURS]:.1f} times as fast as elastix."
-    )
+    print(f"\nWith verdict and report, ours is {seconds[THEIRS] / seconds[OURS]:.1f} times as fast as elastix.")
 
 
 if __name__ == "__main__":

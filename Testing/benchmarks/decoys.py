@@ -34,7 +34,9 @@ def untrained(dimensions):
     model, rng = onnx.load(MODELS / f"patches-{dimensions}d.onnx"), np.random.default_rng(0)
     for weights in model.graph.initializer:
         values = onnx.numpy_helper.to_array(weights)
-        weights.CopyFrom(onnx.numpy_helper.from_array(rng.normal(0, values.std(), values.shape).astype(values.dtype), weights.name))
+        weights.CopyFrom(
+            onnx.numpy_helper.from_array(rng.normal(0, values.std(), values.shape).astype(values.dtype), weights.name)
+        )
     return PatchNetwork(model.SerializeToString())
 
 
@@ -43,10 +45,17 @@ def picks(subject):
     for day in (1, 2):
         case = subject.case(day)
         pair = Pair.of(case.fixed, case.moving, case.target, None, Settings())
-        found, truth = match(pair.reference, pair.moving, pair.start, 20), pair.reference.region.pose(case.fixed_to_moving)
+        found, truth = (
+            match(pair.reference, pair.moving, pair.start, 20),
+            pair.reference.region.pose(case.fixed_to_moving),
+        )
         anywhere = [pair.start @ rigid.compose(shift) for shift in rng.uniform(-15, 15, (40, 3)) * (np.arange(3) < n)]
         decoys = [
-            [rigid.compose((pose - truth)[:3, 3]) @ truth for pose in poses if np.linalg.norm((pose - truth)[:3, 3]) >= 5][:10]
+            [
+                rigid.compose((pose - truth)[:3, 3]) @ truth
+                for pose in poses
+                if np.linalg.norm((pose - truth)[:3, 3]) >= 5
+            ][:10]
             for poses in (found.landscape.peaks(20), anywhere)
         ]
         order = rng.permutation(21)
@@ -68,5 +77,7 @@ if __name__ == "__main__":
         for tier, right in for_each(picks, subjects("test", n, SUBJECTS[n], ("ordinary", "hard"), DATA)):
             tiers[tier].append(right)
         for tier in ("ordinary", "hard", "both"):
-            lines.append((f"{n}D, {tier}", len(tiers[tier]), *(f"{share:.0%}" for share in np.mean(tiers[tier], axis=0))))
+            lines.append(
+                (f"{n}D, {tier}", len(tiers[tier]), *(f"{share:.0%}" for share in np.mean(tiers[tier], axis=0)))
+            )
     print_table(("Truth picked", "Pairs", "Trained network", "Random weights", "Plain NCC"), lines)

@@ -72,7 +72,13 @@ def side_by_side():
             times[name].append(seconds(run, 1 if name == "elastix" else 3))
     mean = {name: 1000 * np.mean(values) for name, values in times.items()}
     rows = [
-        (name, f"{mean[name]:.0f} ms", f"{count} x {peer}", f"{count * mean[peer]:.0f} ms", f"{count * mean[peer] / mean[name]:.1f}x")
+        (
+            name,
+            f"{mean[name]:.0f} ms",
+            f"{count} x {peer}",
+            f"{count * mean[peer]:.0f} ms",
+            f"{count * mean[peer] / mean[name]:.1f}x",
+        )
         for name, (_, peer, count) in (OURS | {FEATURES: (None, "SimpleITK", 1)}).items()
     ]
     print_table(("Mean of 16 pairs", "Ours", "Peer", "Peer's time", "Ratio"), rows)

@@ -1,6 +1,6 @@
 """Whether verdicts and bounds can be trusted, on simulated patients held out from everything, and on the check sets.
 
-    python Testing/benchmarks/verdicts.py [--purpose tuning]
+python Testing/benchmarks/verdicts.py [--purpose tuning]
 """
 
 import argparse
@@ -22,7 +22,12 @@ SUBJECTS = {2: 600, 3: 340}
 
 def judged(case, method):
     result = register(case.fixed, case.moving, case.target, method=method)
-    return *case.error(result.fixed_to_moving), result.error_bound_mm, result.rotation_bound_deg, result.verdict == "accept"
+    return (
+        *case.error(result.fixed_to_moving),
+        result.error_bound_mm,
+        result.rotation_bound_deg,
+        result.verdict == "accept",
+    )
 
 
 def traps(case, stranger, rng):
@@ -31,13 +36,18 @@ def traps(case, stranger, rng):
     shift, axis = rng.normal(size=(2, 3)) * ((1, 1, n == 3), (n == 3, n == 3, 1))
     wrong = {
         "right transform shifted by 6 mm": rigid.compose(6 * shift / np.linalg.norm(shift)),
-        "right transform turned by 15 degrees": rigid.compose((0, 0, 0), 15 * axis / np.linalg.norm(axis), case.centre_lps),
+        "right transform turned by 15 degrees": rigid.compose(
+            (0, 0, 0), 15 * axis / np.linalg.norm(axis), case.centre_lps
+        ),
     }
     for name, change in wrong.items():
         yield name, assess(case.fixed, case.moving, case.fixed_to_moving @ change, case.target).verdict == "accept"
     for kind in copies.HOPELESS:
         try:
-            yield kind, register(case.fixed, copies.hopeless(case, stranger, kind, rng), case.target).verdict == "accept"
+            yield (
+                kind,
+                register(case.fixed, copies.hopeless(case, stranger, kind, rng), case.target).verdict == "accept",
+            )
         except InputError:
             yield kind, False
 
@@ -73,13 +83,28 @@ if __name__ == "__main__":
     parser.add_argument("--purpose", choices=("tuning", "test"), default="test", help="tune on other patients")
     parser.add_argument("--dimensions", type=int, choices=(2, 3), nargs="+", default=(3, 2))
     arguments = parser.parse_args()
-    columns = ("Cases", "Within 3 mm", "Accepted but over 3 mm", "Accepted, of those within 2 mm", "Error bound held", "Rotation bound held")
+    columns = (
+        "Cases",
+        "Within 3 mm",
+        "Accepted but over 3 mm",
+        "Accepted, of those within 2 mm",
+        "Error bound held",
+        "Rotation bound held",
+    )
     for n in arguments.dimensions:
         groups = {"day": defaultdict(list), "trap": defaultdict(list)}
-        for kind, key, row in for_each(rows_of, subjects(arguments.purpose, n, SUBJECTS[n], ("ordinary", "hard"), DATA)):
+        for kind, key, row in for_each(
+            rows_of, subjects(arguments.purpose, n, SUBJECTS[n], ("ordinary", "hard"), DATA)
+        ):
             groups[kind][key].append(row)
         print_table((f"{n}D", *columns), [line(", ".join(key), rows) for key, rows in sorted(groups["day"].items())])
-        print_table((f"{n}D", "Accepted"), [(name, f"{sum(rows)} of {len(rows)}") for name, rows in groups["trap"].items()])
+        print_table(
+            (f"{n}D", "Accepted"), [(name, f"{sum(rows)} of {len(rows)}") for name, rows in groups["trap"].items()]
+        )
     if arguments.purpose == "test":
-        lines = [line(f"{m}, {name}", [judged(case, m) for case in check_cases(name)]) for name in NAMES for m in ("auto", "cnn", "ncc")]
+        lines = [
+            line(f"{m}, {name}", [judged(case, m) for case in check_cases(name)])
+            for name in NAMES
+            for m in ("auto", "cnn", "ncc")
+        ]
         print_table(("Check sets", *columns), lines)

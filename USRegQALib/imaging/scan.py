@@ -21,6 +21,8 @@ class Scan:
     image: Image
     volume: Volume
     """Reads with mean 0 and standard deviation 1 over the field of view, and as NaN outside it."""
+    black: float = 0.0
+    """What its darkest tissue reads as."""
 
     @classmethod
     def of(cls, image: Image, role: str, other: Image | None = None) -> "Scan":
@@ -41,7 +43,8 @@ class Scan:
         if not values.size or values.min() == values.max():
             raise InputError(f"The {role} is blank: it has the same value everywhere, or none.")
         volume = volume.seen_in(field_of_view.cells_of(seen), stride, 0.0)
-        return cls(image, volume._replace(level=float(values.mean()), gain=float(1 / values.std())))
+        level, gain = float(values.mean()), float(1 / values.std())
+        return cls(image, volume._replace(level=level, gain=gain), float(values.min() - level) * gain)
 
     def smoothed_on(self, index_to_lps: Array, size: Array, sigma_mm: float) -> Array:
         """[k, j, i] values on a coarser grid, NaN where unseen. Smoothing first lets every voxel count."""

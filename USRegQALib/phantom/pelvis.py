@@ -172,7 +172,7 @@ def deformation(rng: np.random.Generator, points: Array, target: Array, size_mm:
 
 
 def _undone(motion: Array, points: Array, centre: Array, who: Patient) -> Array:
-    """Where the points were before the gland, then at `centre`, moved. Tissue follows it less the further away it is."""
+    """Where the points were before the gland, then at `centre`, moved. Tissue further away follows it less."""
     back = rigid.apply(np.linalg.inv(motion), points)
     follows = _step(1 - (_depth_mm(back, centre, who.radii_mm) - 1) / who.drag_mm)
     return points + follows[..., None] * (back - points)

@@ -42,6 +42,7 @@ DIRECTIONS = {
     "worst_orthant": -1,
     "agreeing_parts": -1,
     "core_correlation": -1,
+    "lit": -1,
     "overlap": -1,
     "target_seen": -1,
 }
@@ -112,6 +113,7 @@ def weigh(reference: Reference, match: Match, replicates: int) -> Evidence:
         "worst_orthant": features.orthant_scores(best.sums, samples, n).min(),
         "agreeing_parts": np.mean(correlations(best.sums[shown])[0] > 0.1) if shown.any() else 0,
         "core_correlation": _core_correlation(reference, match),
+        "lit": _lit_share(reference, match),
         "overlap": best.overlap,
         "target_seen": region.seen_share,
     }
@@ -136,3 +138,13 @@ def _core_correlation(reference: Reference, match: Match) -> float:
     moving = match.landscape.moving.on_grid(match.best.optimum.pose @ index_to_frame, size)[:, region.core]
     moving, fixed = np.nan_to_num(moving).ravel(), reference.template[:, region.core].ravel()
     return float(np.einsum("n,n", fixed, moving) / np.sqrt((fixed**2).sum() * (moving**2).sum() + 1e-12))
+
+
+def _lit_share(reference: Reference, match: Match) -> float:
+    """The share of the target that today still stands a third as far above black as it did on plan."""
+    region, landscape = reference.region, match.landscape
+    index_to_frame, size = region.lattice()
+    plan = reference.intensities.on_grid(index_to_frame, size)[0, region.core] - reference.scan.black
+    today = landscape.intensities.on_grid(match.best.optimum.pose @ index_to_frame, size)[0, region.core]
+    # The offset, in standard deviations, keeps a target that is black on both days from counting as shadow.
+    return float(np.mean(today - landscape.black + 0.2 > (np.nan_to_num(plan) + 0.2) / 3))

@@ -90,6 +90,7 @@ def _shipped() -> QualityModel:
 def _site(content: bytes, name: str) -> QualityModel:
     try:
         archive = zipfile.ZipFile(BytesIO(content))
+        archive.filename = name  # Which zipfile.Path puts in its messages.
         if sum(each.file_size for each in archive.infolist()) > MOST_BYTES:
             raise ValueError("it unpacks to too much")
         model = QualityModel(zipfile.Path(archive))

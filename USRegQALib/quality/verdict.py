@@ -9,6 +9,7 @@ from USRegQALib.result import Verdict
 from USRegQALib.settings import Settings
 
 _LEAST_OVERLAP = 0.5
+_LEAST_LIT = 0.4
 _REJECT_FACTOR = 2.5
 """A bound this many times the tolerance leaves nothing to review."""
 
@@ -49,6 +50,8 @@ def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...
 
     if evidence["overlap"] < _LEAST_OVERLAP:
         reject.append(f"Today's image shows only {evidence['overlap']:.0%} of the target at the best match.")
+    elif evidence["lit"] < _LEAST_LIT:
+        reject.append(f"The target lies in shadow today: only {evidence['lit']:.0%} of it returns an echo.")
     if evidence["target_seen"] < _LEAST_OVERLAP:
         review.append(f"The planning image shows only {evidence['target_seen']:.0%} of the target.")
     if found.on_edge:

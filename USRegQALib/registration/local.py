@@ -11,6 +11,8 @@ from USRegQALib.registration.reference import Reference
 
 _STIFFNESS = 0.003
 """Holds the rotation back in the first climb alone: far from the answer, turning mostly fits the wrong anatomy."""
+_SAME_SPECKLE = 0.9
+"""Intensities that correlate this well are the same picture, and place it more finely than the search's lattice."""
 
 
 def register_locally(
@@ -30,3 +32,14 @@ def register_locally(
     first = optimise(moving, broad, start, 0.15, 25, _STIFFNESS)
     second = optimise(moving, fine, first.pose, precision_mm, most_iterations)
     return replace(second, iterations=first.iterations + second.iterations)
+
+
+def polished(reference: Reference, moving: Volume, found: Optimum) -> Optimum:
+    """The search's optimum, finished at full resolution if the two images are all but copies."""
+    if found.ncc < 0.7:
+        return found
+    fine = optimise(moving, reference.samples, found.pose, reference.voxel_mm / 100)
+    near = np.linalg.norm((fine.pose - found.pose)[:3, 3]) < reference.region.spacing_mm
+    if fine.ncc < _SAME_SPECKLE or not near:
+        return found
+    return replace(found, pose=fine.pose, iterations=found.iterations + fine.iterations)

@@ -40,7 +40,7 @@ class Reference:
     @cached_property
     def samples(self) -> Samples:
         """Intensities, for Shams's registration."""
-        return self._intensity_samples(float(np.median(self._spacing_mm)))
+        return self._intensity_samples(self.voxel_mm)
 
     @cached_property
     def broad_samples(self) -> Samples:

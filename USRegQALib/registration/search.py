@@ -21,9 +21,10 @@ _PEAK_RADIUS_MM = 4.0
 class Landscape:
     start: Array
     """The pose at the middle of the search."""
+    black: float
     intensities: Volume
     moving: Volume
-    """The moving image's intensities and its descriptors, as far as the search reaches."""
+    """The moving scan's black, its intensities and its descriptors, as far as the search reaches."""
     scores: Array
     """[k, j, i]: the correlation at each shift of the lattice. Unseen parts count as uncorrelated."""
     spacing_mm: float
@@ -57,7 +58,9 @@ def search(reference: Reference, moving: Scan, start: Array, reach_mm: float) ->
     intensities = Volume.of(lattice_values(moving, start @ index_to_frame, size), Grid(start @ index_to_frame))
     # The fixed image's descriptors, unless it has them already, are worked out beside the moving image's.
     volume, template = at_once(lambda: described(intensities, region.dimensions), lambda: reference.template)
-    return Landscape(start, intensities, volume, correlate(template, region.mask, volume.voxels), region.spacing_mm)
+    return Landscape(
+        start, moving.black, intensities, volume, correlate(template, region.mask, volume.voxels), region.spacing_mm
+    )
 
 
 def correlate(template: Array, mask: Array, moving: Array) -> Array:

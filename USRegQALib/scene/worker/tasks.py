@@ -11,7 +11,7 @@ import numpy as np
 
 from USRegQALib import engine
 from USRegQALib.arrays import Array
-from USRegQALib.compiled import is_cached
+from USRegQALib.engine import is_compiled
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.resample import scan_convert
@@ -40,7 +40,7 @@ class Tasks:
 
     def warm_up(self) -> None:
         self._progress(
-            "Starting the engine" if is_cached() else "Compiling for this computer, once after an install", 0
+            "Starting the engine" if is_compiled() else "Compiling for this computer, once after an install", 0
         )
         engine.warm_up()
         versions()
