@@ -31,6 +31,7 @@ _HOMES = {
     "read_transform": "io.transforms",
     "register": "engine",
     "run_batch": "radiotherapy.study.batch",
+    "train": "radiotherapy.site_training",
     "write_image": "io.images",
     "write_result": "io.result_file",
     "write_transform": "io.transforms",

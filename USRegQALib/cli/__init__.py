@@ -24,6 +24,7 @@ COMMANDS = {
     "batch": "register every pair of a manifest, and report on the study",
     "commission": "test the registration on your own image pair, against tolerances",
     "report": "sign a stored result off, and draw its report again",
+    "train": "fit the verdict to your own trusted registrations",
 }
 _BAD_INPUT, _STOPPED = 2, 130
 

@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
         position=arguments.position,
         degrees_of_freedom=arguments.couch_dof,
         spacing_mm=arguments.spacing,
-        progress=_progress,
+        progress=console.progress_after_compilation,
         **settings,
     )
     errors = [f"{row.case or 'A row'}: {row.reasons[0]}" for row in study.rows if row.verdict == ERROR]
@@ -47,9 +47,3 @@ def run(arguments: argparse.Namespace) -> None:
     reused = sum(row.reused for row in study.rows)
     print(statistics.tally(study) + (f" ({reused} kept from an earlier run)" if reused else ""))
     print(f"Wrote {TABLE}, {REPORT} and a folder for each case in {arguments.out}")
-
-
-def _progress(stage: str, fraction: float) -> None:
-    if not fraction:  # The manifest has been read and the work begins.
-        console.announce_compilation()
-    console.progress(stage, fraction)

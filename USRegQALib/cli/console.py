@@ -33,6 +33,13 @@ def announce_compilation() -> None:
         engine.warm_up()
 
 
+def progress_after_compilation(stage: str, fraction: float) -> None:
+    """For a job that checks its own inputs, and reports a fraction of 0 when the work begins."""
+    if not fraction:
+        announce_compilation()
+    progress(stage, fraction)
+
+
 @contextmanager
 def notes_for_warnings() -> Iterator[None]:
     """Show our own warnings as notes, and the libraries' only to someone who asks Python for them with -W."""
