@@ -8,7 +8,7 @@ from USRegQALib.radiotherapy.tracking.settings import TrackingSettings
 from USRegQALib.result import Verdict
 
 CALIBRATION = "simulated sessions"
-BOUND_FACTORS = (4.0, 4.0)
+BOUND_FACTORS = (3.0, 1.8)
 """From spreads to 95 % bounds, in mm and degrees, as `Testing/benchmarks/tracking.py calibrate` prints them."""
 SPREAD_FLOORS = (0.03, 0.1)
 """Added to the spreads in mm and degrees, for the errors that all parts share and no bootstrap can see."""
