@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 from xml.etree.ElementTree import Element
 
-import numpy as np
-
 from USRegQALib.radiotherapy.report.markup import note, number, section, side_by_side, table, tag
 from USRegQALib.radiotherapy.report.page import page, provenance
 from USRegQALib.radiotherapy.report.plots import Series, plot
@@ -43,7 +41,7 @@ def _classifiers(kind: str, report: ClassifierReport) -> Element:
         "div", table(rows, ("Table I", *tables)), note(f"Cross-validated on the training patients: {checked}.")
     )
     curves = (
-        Series(*np.reshape(judge.roc, (-1, 2)).T, label=_JUDGES[name], pen=pen)
+        Series([x for x, _ in judge.roc], [y for _, y in judge.roc], _JUDGES[name], pen)
         for pen, (name, judge) in enumerate(report.judges.items())
     )
     roc = plot(
