@@ -82,6 +82,7 @@ def test_among_several_segments_none_is_assumed(app, logic):
     app.click("registerButton")
     assert "choose one of its segments (Body, Target)" in app.text("registerMessage")
     app.find("targetSegment").currentIndex = 1
+    segmentation.SetName("Renamed")
     app.click("registerButton")
     assert "Accept" in app.text("banner")
 
@@ -185,6 +186,28 @@ def test_delete_leaves_the_scene_as_it_was(app, pair):
     assert np.ptp(app.views["Red"].pixels(), axis=-1).max() == 0 and app.text("banner") == ""
 
 
+def test_a_hardened_result_is_not_applied_a_second_time(app, logic, pair):
+    app.click("registerButton")
+    record = logic.active
+    pair.moving.HardenTransform()
+    assert "Out of date" in app.text("banner")
+    for button in ("before", "after", "twoColours"):
+        app.click(button)
+        assert pair.moving.GetParentTransformNode() is None
+    logic.activate(record)
+    assert pair.moving.GetParentTransformNode() is None
+
+
+def test_todays_volume_follows_its_own_parent_when_that_moves(app, logic, pair):
+    probe = nodes.add_transform(np.eye(4), pair.moving)
+    app.click("registerButton")
+    registered = nodes.to_world(pair.moving)
+    shift(probe)
+    assert "Out of date" in app.text("banner") and pair.moving.GetParentTransformNode() is probe
+    slicer.util.updateTransformMatrixFromArray(probe, np.eye(4))
+    assert "Accept" in app.text("banner") and np.allclose(nodes.to_world(pair.moving), registered)
+
+
 def test_flicker_alternates_the_two_volumes_in_grey_until_the_module_is_left(app, pair):
     app.click("registerButton")
     layers, blended = app.scene.GetNodeByID("vtkMRMLSliceCompositeNodeRed"), app.views["Red"].pixels()
@@ -237,6 +260,7 @@ def test_a_scene_added_to_another_keeps_one_result_on_show(app, logic, pair, tmp
     app.scene.ReadFromMRB(str(tmp_path / "one.mrb"), False)
     assert "Accept" in app.text("banner") and len(logic.results) == 2
     assert [bool(record.input("moving").GetParentTransformNode()) for record in logic.results] == [False, True]
+    assert pair.fixed.GetDisplayNode().GetColorNodeID() == "vtkMRMLColorTableNodeGrey"
     assert logic.active.node is logic.results[1].node and logic.results[0].out_of_date() is None
 
 

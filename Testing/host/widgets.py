@@ -72,7 +72,7 @@ class ctkPathLineEdit(QtWidgets.QWidget):
 
 
 class qMRMLNodeComboBox(QtWidgets.QWidget):
-    """Like the real one, it is disabled without a scene, and moves to a neighbour when its node is removed."""
+    """As the real one, it needs a scene, signals a renaming too, and picks a removed node's neighbour."""
 
     currentNodeChanged = pyqtSignal(object)
 
@@ -81,7 +81,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         self._scene, self._types, self._children, self._attributes, self._none = None, [], True, {}, "None"
         self._combo = QtWidgets.QComboBox(minimumContentsLength=8)
         self._combo.setSizeAdjustPolicy(QtWidgets.QComboBox.AdjustToMinimumContentsLength)
-        self._combo.currentIndexChanged.connect(lambda: self.currentNodeChanged.emit(self.currentNode()))
+        self._combo.currentTextChanged.connect(lambda: self.currentNodeChanged.emit(self.currentNode()))
         layout = QtWidgets.QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self._combo)

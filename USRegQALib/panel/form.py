@@ -40,10 +40,12 @@ class Form:
                 selector.setCurrentNode(self._choices.node(role))
 
         def store() -> None:
-            self._choices.select(**{role: selector.currentNode()})
+            # The signal also comes when the node is renamed.
+            if selector.currentNode() is not self._choices.node(role):
+                edited() if edited else self._choices.select(**{role: selector.currentNode()})
 
         selector.setMRMLScene(self._scene)
-        self.tie(selector, "currentNodeChanged(vtkMRMLNode*)", edited or store, write)
+        self.tie(selector, "currentNodeChanged(vtkMRMLNode*)", store, write)
 
     def number(self, box: Any, name: str) -> None:
         signal = f"valueChanged({'int' if isinstance(box.value, int) else 'double'})"

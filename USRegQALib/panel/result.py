@@ -53,7 +53,7 @@ class ResultSection(Section):
             self.stop_flicker()
             return
         ui.plotButton.enabled = record.part("plot") is not None
-        record.show_figures(self.choices)
+        record.keep_in_step(self.choices)
         if change := self.workspace.out_of_date(record):
             # Neither the verdict nor its numbers stay on show: they describe something that is no longer there.
             lines = [

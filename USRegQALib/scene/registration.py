@@ -13,7 +13,7 @@ from USRegQALib.imaging import rigid
 from USRegQALib.radiotherapy import signoff
 from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection
 from USRegQALib.result import Result, Verdict
-from USRegQALib.scene import figures, fingerprints, frames, views
+from USRegQALib.scene import figures, fingerprints, frames, inputs, views
 from USRegQALib.scene.choices import Choices
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.pair import Pair
@@ -29,6 +29,7 @@ class Registration(Record):
     """Its document is that of result.json, with the inputs' places and voxel hashes under "scene"."""
 
     KIND = "registration"
+    _placed: bool | None = None
 
     @property
     def result(self) -> Result:
@@ -124,9 +125,16 @@ class Registration(Record):
         if fixed is not None and moving is not None:
             self.place(choices["after"])
             views.blend(fixed, moving, choices["two_colours"])
-        self.show_figures(choices)
+        self._show_figures(choices)
 
-    def show_figures(self, choices: Choices) -> None:
+    def keep_in_step(self, choices: Choices) -> None:
+        """Call after any change in the scene. A user who has merely given the volume another parent is left alone."""
+        if self._placed is not None and self._placed != self._applies():
+            self.place(choices["after"])
+        self._placed = self._applies()
+        self._show_figures(choices)
+
+    def _show_figures(self, choices: Choices) -> None:
         """Like the verdict, they are withdrawn when they are out of date."""
         current, agreement = self.out_of_date() is None, choices["agreement"] and choices["after"]
         for part in self.parts():
@@ -150,6 +158,9 @@ class Registration(Record):
     def withdraw(self) -> None:
         super().withdraw()
         self.show_handles(False)
+        self._put_back()
+
+    def _put_back(self) -> None:
         moving = self.input("moving")
         if moving is not None and moving.GetParentTransformNode() in self.parts():
             own = frames.own_parent(moving)
@@ -159,6 +170,10 @@ class Registration(Record):
         """Put today's volume where the result takes it, or where it was before."""
         moving, transform, left_out = self.input("moving"), self.transform, self.input("left_out")
         if moving is None or transform is None:
+            return
+        self._placed = self._applies()
+        if not self._placed:
+            self._put_back()
             return
         own, place = frames.own_parent(moving), frames.to_world_ras(moving, left_out)
         if not after and self.couch and self.couch.initial is not None:
@@ -198,6 +213,14 @@ class Registration(Record):
         display.SetEditorScalingEnabled(False)
         display.SetEditorScalingSliceEnabled(False)
         display.SetEditorVisibility(shown)
+
+    def _applies(self) -> bool:
+        """Whether today's volume is where it was registered from. Once hardened, it must not be moved a second time."""
+        try:
+            now = fingerprints.place(inputs.read_scan(self.input("moving"), self.input("left_out")))
+            return fingerprints.same_place(now, self.document["scene"]["places"]["moving"])
+        except (InputError, KeyError):
+            return False
 
     def _change(self, afresh: bool) -> str | None:
         result, transform = self.result, self.transform

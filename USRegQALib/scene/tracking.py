@@ -45,10 +45,8 @@ def track(workspace: Workspace, session: Session) -> Steps[Track]:
         yield from workspace.worker.ready()
         with closing(streams.open_stream(session.source)) as stream, new_record_node(Track.KIND, "Tracking") as node:
             target = inputs.read_target(session.target, session.segment)
-            first, options = (
-                _first_frame(stream, needed=session.reference is None),
-                {**session.options, "live": stream.live},
-            )
+            first = _first_frame(stream, needed=session.reference is None)
+            options = {**session.options, "live": stream.live}
             reference = first if session.reference is None else inputs.read_scan(session.reference)
             begin = workspace.worker.call("begin_tracking", reference, first, target, options, at_once=True)
             trace, provenance = yield from begin

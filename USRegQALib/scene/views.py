@@ -15,7 +15,7 @@ def blend(fixed: Node, moving: Node, two_colours: bool, today_share: float = 0.5
     """Magenta and green add up to grey where the two agree, and stay apart without red-green vision."""
     added = two_colours and not any(volume.IsA("vtkMRMLVectorVolumeNode") for volume in (fixed, moving))
     for volume, table in ((fixed, "Magenta"), (moving, "Green")):
-        _tint(volume, f"vtkMRMLColorTableNode{table}" if added else None)
+        tint(volume, f"vtkMRMLColorTableNode{table}" if added else None)
     for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
         with slicer.util.NodeModify(layers):
             layers.SetBackgroundVolumeID(fixed.GetID())
@@ -27,7 +27,7 @@ def blend(fixed: Node, moving: Node, two_colours: bool, today_share: float = 0.5
 def unblend(*volumes: Node | None) -> None:
     present = [volume for volume in volumes if volume is not None]
     for volume in present:
-        _tint(volume, None)
+        tint(volume, None)
     for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
         if layers.GetCompositing() == layers.Add or layers.GetForegroundVolumeID() in [v.GetID() for v in present]:
             with slicer.util.NodeModify(layers):
@@ -90,7 +90,7 @@ def _face(volume: Node) -> None:
             slices[cosines.argmax()].RotateToVolumePlane(volume)
 
 
-def _tint(volume: Node, table_id: str | None) -> None:
+def tint(volume: Node, table_id: str | None) -> None:
     """None gives the volume its own colours back."""
     if table_id is not None:
         volume.CreateDefaultDisplayNodes()

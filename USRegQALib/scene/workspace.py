@@ -12,7 +12,7 @@ import slicer
 import vtk
 
 from USRegQALib.errors import InputError
-from USRegQALib.scene import frames, inputs, packages, room
+from USRegQALib.scene import frames, inputs, packages, room, views
 from USRegQALib.scene.choices import Choices
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.job import Job, Steps, Value
@@ -142,9 +142,14 @@ class Workspace:
 
     def _hide_all_but_active(self) -> None:
         """A scene that is added to this one may bring a result of its own on show."""
+        active = self.active
+        in_use = [active.input(role) for role in _INPUTS] if active else []
         for record in self.records():
-            if record.node is not self.choices.node("result"):
+            if record is not active:
                 record.withdraw()
+                for volume in map(record.input, ("fixed", "moving")):
+                    if volume is not None and volume not in in_use:
+                        views.tint(volume, None)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _before_removal(self, scene: Any, event: str, node: Node) -> None:
