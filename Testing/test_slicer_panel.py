@@ -108,6 +108,17 @@ def test_the_settings_reach_the_engine_and_come_back_with_their_result(app, logi
     assert [record.part("displacement").GetDisplayVisibility() for record in (first, second)] == [1, 0]
 
 
+@pytest.mark.parametrize(("field", "method"), [("siteModel", 0), ("patchNetwork", 2)])
+def test_a_broken_model_file_is_explained_and_its_field_can_be_emptied_again(app, pair, tmp_path, field, method):
+    (tmp_path / "broken.model").write_text("not a model")
+    app.find("method").currentIndex, app.find(field).currentPath = method, str(tmp_path / "broken.model")
+    app.click("registerButton")
+    assert "broken.model" in app.text("registerMessage") and app.text("banner") == ""
+    app.find(field).currentPath = ""
+    app.click("registerButton")
+    assert "Error bound" in app.text("banner")
+
+
 def test_without_the_quality_check_nothing_looks_accepted(app, pair):
     app.find("quality").checked = False
     app.click("registerButton")

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 from host import nodes
 
-from USRegQALib import InputError
+from USRegQALib import Grid, Image, InputError
 from USRegQALib.imaging import rigid
+from USRegQALib.io.fan import describe_fan
 from USRegQALib.io.images import write_image
+from USRegQALib.io.transforms import write_transform
 from USRegQALib.phantom.demo import demo_case
+from USRegQALib.phantom.pairs import pelvis_case
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 
 pytest_plugins = ["host.fixtures"]
@@ -106,3 +109,53 @@ def test_a_signed_case_stays_and_one_whose_files_changed_is_not_shown_with_its_o
     with pytest.raises(InputError, match="has changed since the batch ran"):
         logic.open_case(study, "near")
     assert logic.active is None
+
+
+@pytest.mark.parametrize("kind", ["fan", "left-handed"])
+def test_an_opened_case_is_still_current_after_saving_and_assesses_the_same(app, logic, tmp_path, kind):
+    case = pelvis_case(9000, 1, dimensions=2, spacing_mm=None) if kind == "fan" else pelvis_case(9000, 1, spacing_mm=2)
+    if kind == "fan":
+        (tmp_path / "fan.json").write_text(json.dumps(describe_fan(case.fixed)))
+        image, columns = Image.from_array(case.fixed.voxels, 1), ("fan", "fan.json")
+    else:
+        mirror = rigid.compose((case.fixed.size[0] - 1, 0, 0)) @ np.diag([-1, 1, 1, 1])
+        image, columns = (
+            Image(case.fixed.voxels[..., ::-1], Grid(case.fixed.geometry.index_to_lps @ mirror)),
+            ("patient", "p"),
+        )
+    write_image(tmp_path / "scan.nrrd", image)
+    write_image(tmp_path / "target.nrrd", case.target)
+    rows = "case,fixed,moving,target,{}\nself,scan.nrrd,scan.nrrd,target.nrrd,{}".format(*columns)
+    (tmp_path / "cases.csv").write_text(rows)
+    stored = logic.open_case(logic.batch(tmp_path / "cases.csv", tmp_path / "out"), "self").result
+
+    app.scene.WriteToMRB(str(tmp_path / "case.mrb"))
+    app.scene.ReadFromMRB(str(tmp_path / "case.mrb"), True)
+
+    assert "Accept" in app.text("banner")
+    again = logic.assess_again()
+    assert again.verdict == "accept" and again.centre_lps == pytest.approx(stored.centre_lps, abs=0.01)
+
+
+def test_a_site_trains_its_own_model_and_chooses_it_in_the_panel(app, logic, tmp_path):
+    rows = ["case,patient,fixed,moving,target,transform"]
+    for patient in range(4):
+        case = pelvis_case(9000 + patient, 1, dimensions=2, spacing_mm=0.8)
+        for role in ("fixed", "moving", "target"):
+            write_image(tmp_path / f"{patient}-{role}.nrrd", getattr(case, role))
+        write_transform(tmp_path / f"{patient}.tfm", case.fixed_to_moving)
+        rows.append(f"{patient},{patient},{patient}-fixed.nrrd,{patient}-moving.nrrd,{patient}-target.nrrd,{patient}.tfm")
+    (tmp_path / "trusted.csv").write_text("\n".join(rows))
+    app.user.missing.add("skl2onnx")
+    app.user.answers += [False, True]
+    with pytest.raises(InputError, match="needs skl2onnx"):
+        logic.train(tmp_path / "trusted.csv", tmp_path)
+    app.find("manifest").currentPath, app.find("studyFolder").currentPath = str(tmp_path / "trusted.csv"), str(tmp_path)
+
+    app.click("trainButton")
+
+    assert str(tmp_path / "training") in app.text("studiesMessage") and app.user.installs[0][0] == ["skl2onnx"]
+    app.find("siteModel").currentPath = str(tmp_path / "training" / "site-model.zip")
+    logic.load_demo(2)
+    app.click("registerButton")
+    assert 'Calibrated on the site model "site"' in app.text("banner")

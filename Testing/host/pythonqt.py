@@ -23,7 +23,7 @@ MEMBERS = {
     "QProgressBar": "value format",
     "QListWidget": "count currentRow addItems clear currentRowChanged(int)",
     "ctkCollapsibleButton": "collapsed",
-    "ctkPathLineEdit": "currentPath filters currentPathChanged(QString)",
+    "ctkPathLineEdit": "currentPath filters currentPathChanged(QString) validInputChanged(bool)",
     "qMRMLNodeComboBox": "setMRMLScene currentNode setCurrentNode addAttribute currentNodeChanged(vtkMRMLNode*)",
 }
 

@@ -48,12 +48,13 @@ class ctkCollapsibleGroupBox(ctkCollapsibleButton):
 
 class ctkPathLineEdit(QtWidgets.QWidget):
     Dirs, Files = 0x001, 0x002
-    currentPathChanged = pyqtSignal(str)
+    currentPathChanged, validInputChanged = pyqtSignal(str), pyqtSignal(bool)
 
     def __init__(self, parent=None):
         super().__init__(parent)
         self._edit, self._filters = QtWidgets.QLineEdit(), self.Dirs | self.Files
-        self._edit.textChanged.connect(self.currentPathChanged)
+        self._edit.textChanged.connect(self._announce)
+        self._valid = False
         layout = QtWidgets.QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self._edit)
@@ -64,8 +65,13 @@ class ctkPathLineEdit(QtWidgets.QWidget):
 
     setShowHistoryButton = setMinimumContentsLength = _looks
 
-    def setNameFilters(self, patterns):
-        assert all("*." in pattern for pattern in patterns)
+    def _announce(self, path):
+        """As in CTK, an empty path is not valid, and is announced only as that."""
+        was_valid, self._valid = self._valid, bool(path)
+        if path:
+            self.currentPathChanged.emit(path)
+        if was_valid != self._valid:
+            self.validInputChanged.emit(self._valid)
 
     currentPath = pyqtProperty(str, lambda self: self._edit.text(), lambda self, path: self._edit.setText(path))
     filters = pyqtProperty(int, lambda self: self._filters, lambda self, value: setattr(self, "_filters", value))

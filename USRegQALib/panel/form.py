@@ -58,8 +58,9 @@ class Form:
         self._plain(edit, "text", "textChanged(QString)", name)
 
     def path(self, edit: Any, name: str) -> None:
-        signal = "currentPathChanged(QString)"
-        self._plain(edit, "currentPath", signal, name, lambda path: path or "", lambda text: text or None)
+        """CTK sends currentPathChanged only for valid text, which is any but none as long as there is no name filter."""
+        for signal in ("currentPathChanged(QString)", "validInputChanged(bool)"):
+            self._plain(edit, "currentPath", signal, name, lambda path: path or "", lambda text: text or None)
 
     def choice(self, combo: Any, name: str, values: Sequence[Any]) -> None:
         """The entries' texts are translated, so they go by their order."""

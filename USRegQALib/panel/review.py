@@ -38,15 +38,14 @@ class ReviewSection(Section):
         ui, record = self.ui, self.workspace.active
         if record is not self._shown:  # One patient's name must not end up on the next one's report.
             self._shown, ui.subject.text, ui.signerReason.text = record, "", ""
-        ui.reviewControls.enabled = False
-        if not isinstance(record, Registration):
-            return
         try:
-            result = record.result
+            result = record.result if isinstance(record, Registration) else None
         except InputError:
+            result = None
+        ui.reviewControls.enabled = result is not None and not self.workspace.busy
+        if result is None or not isinstance(record, Registration):
             return
         current = self.workspace.out_of_date(record) is None
-        ui.reviewControls.enabled = not self.workspace.busy
         ui.handles.checked = record.has_handles
         ui.approveButton.enabled = current and result.verdict != Verdict.REJECT
         ui.overrideAcceptButton.enabled = current and result.verdict != Verdict.ACCEPT
