@@ -254,19 +254,20 @@ def test_an_initial_transform_that_is_already_applied_is_a_guess_and_not_geometr
 
 def test_fan_samples_are_registered_as_they_are_and_shown_on_a_grid(app, logic, tmp_path):
     case = pelvis_case(9000, 1, dimensions=2, spacing_mm=None)
-    (tmp_path / "fan.json").write_text(json.dumps(describe_fan(case.fixed)))
     app.find("fanPath").currentPath = str(tmp_path / "fan.json")
-    for role in ("fixed", "moving"):
-        app.find(f"{role}Selector").setCurrentNode(nodes.add_volume(Image.from_array(getattr(case, role).voxels, 1)))
-    app.click("fanButton")
+    for role, image in (("fixed", case.fixed), ("moving", case.moving)):
+        (tmp_path / "fan.json").write_text(json.dumps(describe_fan(image)))
+        app.find(f"{role}Selector").setCurrentNode(nodes.add_volume(Image.from_array(image.voxels, 1)))
+        app.click(f"{role}FanButton")
     pictures = [app.find(f"{role}Selector").currentNode() for role in ("fixed", "moving")]
-    # Each day's probe has a pose of its own.
-    today_to_plan = case.moving.geometry.probe_to_lps @ np.linalg.inv(case.fixed.geometry.probe_to_lps)
-    nodes.add_transform(nodes.FLIP @ today_to_plan @ nodes.FLIP, pictures[1])
     target = nodes.add_volume(case.target, kind="vtkMRMLLabelMapVolumeNode")
 
     assert same(logic.register(*pictures, target), USRegQALib.register(case.fixed, case.moving, case.target))
     assert app.views["Red"].pixels().std() > 20
+
+    nodes.add_transform(rigid.compose((-2, 0, 0)), pictures[1])
+    moved = case.moving.moved(rigid.compose((2, 0, 0)))
+    assert same(logic.register(*pictures, target), USRegQALib.register(case.fixed, moved, case.target))
 
 
 def test_bad_arguments_get_one_plain_line_and_leave_nothing_behind(app, logic, pair):

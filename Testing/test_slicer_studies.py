@@ -144,7 +144,9 @@ def test_a_site_trains_its_own_model_and_chooses_it_in_the_panel(app, logic, tmp
         for role in ("fixed", "moving", "target"):
             write_image(tmp_path / f"{patient}-{role}.nrrd", getattr(case, role))
         write_transform(tmp_path / f"{patient}.tfm", case.fixed_to_moving)
-        rows.append(f"{patient},{patient},{patient}-fixed.nrrd,{patient}-moving.nrrd,{patient}-target.nrrd,{patient}.tfm")
+        rows.append(
+            f"{patient},{patient},{patient}-fixed.nrrd,{patient}-moving.nrrd,{patient}-target.nrrd,{patient}.tfm"
+        )
     (tmp_path / "trusted.csv").write_text("\n".join(rows))
     app.user.missing.add("skl2onnx")
     app.user.answers += [False, True]

@@ -58,7 +58,7 @@ class Form:
         self._plain(edit, "text", "textChanged(QString)", name)
 
     def path(self, edit: Any, name: str) -> None:
-        """CTK sends currentPathChanged only for valid text, which is any but none as long as there is no name filter."""
+        """CTK sends currentPathChanged only for valid text. With no name filter, that is all but the empty one."""
         for signal in ("currentPathChanged(QString)", "validInputChanged(bool)"):
             self._plain(edit, "currentPath", signal, name, lambda path: path or "", lambda text: text or None)
 

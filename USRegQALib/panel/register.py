@@ -1,6 +1,7 @@
 """The everyday path: two volumes, a target and Register, with the settings and Assess folded away."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from USRegQALib.panel.section import Section
@@ -33,14 +34,16 @@ class RegisterSection(Section):
         self.on_click(ui.registerButton, lambda: self._start(registering.register, "initial"))
         self.on_click(ui.assessButton, lambda: self._start(registering.assess, "judged"))
         self.on_click(ui.demoButton, lambda: self.workspace.start(demo.load_case(self.workspace)))
-        self.on_click(ui.fanButton, self._apply_fan)
+        for role in ("fixed", "moving"):
+            self.on_click(getattr(ui, f"{role}FanButton"), partial(self._apply_fan, role))
 
     def refresh(self) -> None:
         ui, choices, idle = self.ui, self.choices, not self.workspace.busy
         ready = idle and choices.node("fixed") is not None and choices.node("moving") is not None
         ui.registerButton.enabled = ready
         ui.assessButton.enabled = ready and choices.node("judged") is not None
-        ui.fanButton.enabled = ready and choices["fan"] is not None
+        for role in ("fixed", "moving"):
+            getattr(ui, f"{role}FanButton").enabled = idle and None not in (choices.node(role), choices["fan"])
         ui.demoButton.enabled = idle
         ui.bootstraps.enabled = choices["quality"]
         ui.patchNetwork.enabled = choices["method"] == "cnn"
@@ -51,5 +54,5 @@ class RegisterSection(Section):
         steps = job(self.workspace, pair, transform, room.chosen_couch(self.choices), asdict(self.choices.settings()))
         return self.workspace.start(steps, [*pair.nodes, transform])
 
-    def _apply_fan(self) -> Job[Any]:
-        return self.workspace.start(fans.show_chosen(self.workspace, ("moving", "fixed"), self.choices["fan"]))
+    def _apply_fan(self, role: str) -> Job[Any]:
+        return self.workspace.start(fans.show_chosen(self.workspace, role, self.choices["fan"]))

@@ -119,7 +119,7 @@ class TrackingSection(Section):
         return self.choices.node("reference") or streams.volume_of(self.choices.node("source"))
 
     def _apply_fan(self) -> Job[Any]:
-        return self.workspace.start(fans.show_chosen(self.workspace, ["source"], self.choices["tracking_fan"]))
+        return self.workspace.start(fans.show_chosen(self.workspace, "source", self.choices["tracking_fan"]))
 
     def _start(self) -> Job[Any]:
         choices = self.choices

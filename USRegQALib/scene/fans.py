@@ -1,7 +1,6 @@
 """Native fan data in the scene: the raw samples are measured, and a scan-converted picture of them is shown."""
 
 import json
-from collections.abc import Sequence
 
 from USRegQALib.imaging.geometry import Fan
 from USRegQALib.imaging.image import Image
@@ -14,12 +13,11 @@ from USRegQALib.scene.record import remove_node
 from USRegQALib.scene.workspace import Workspace
 
 
-def show_chosen(workspace: Workspace, roles: Sequence[str], fan: PathLike) -> Steps[None]:
-    """Replace chosen raw volumes or sequences by their pictures."""
+def show_chosen(workspace: Workspace, role: str, fan: PathLike) -> Steps[None]:
+    """Choose the picture of a raw volume or sequence in its place."""
     workspace.activate(None)
-    for role in roles:
-        picture = yield from scan_convert(workspace, workspace.choices.node(role), fan)
-        workspace.choices.select(**{role: picture})
+    picture = yield from scan_convert(workspace, workspace.choices.node(role), fan)
+    workspace.choices.select(**{role: picture})
 
 
 def scan_convert(workspace: Workspace, samples: Node, fan: PathLike) -> Steps[Node]:
