@@ -172,13 +172,16 @@ def test_the_live_state_keeps_moved_unreliable_and_frozen_apart(app, logic, live
         (frame(0.8, 3), "No new frame", "frozen"),
     ]:
         point = live(image)
-        assert headline in app.text("state") and detail in app.text("state")
+        assert headline in app.text("state")
+        app.run_until(lambda detail=detail: detail in app.text("state"), limit_s=60)
         if point.shift_mm is None:
             assert "mm right" not in app.text("state")
             assert not slicer.util.getNode("Tracking 1 target outline").GetDisplayVisibility()
 
+    display = live.volume.GetDisplayNode()
+    assert not display.GetAutoWindowLevel() and app.views["Red"].pixels().std() > 20
     app.click("stopButton")
-    assert app.text("state") == "" and len(logic.active.trace.points) == 5
+    assert display.GetAutoWindowLevel() and app.text("state") == "" and len(logic.active.trace.points) == 5
     assert logic.active.motions.GetNumberOfDataNodes() == 3
 
 
@@ -201,7 +204,8 @@ def test_resetting_the_reference_measures_from_the_latest_frame_and_is_recorded(
     live(blank())
     app.click("resetButton", wait=False)
     app.run_until(lambda: logic.workspace.session.notice)
-    assert logic.workspace.session.notice in app.text("state") and live.trace.resets == []
+    app.run_until(lambda: logic.workspace.session.notice in app.text("state"), limit_s=60)
+    assert live.trace.resets == []
 
     live(frame(4.8, 1))
     app.click("resetButton", wait=False)

@@ -8,6 +8,7 @@ import csv
 import subprocess
 import sys
 import time
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
@@ -126,26 +127,23 @@ def tracking(app, count=300):
     logic, session = app.widget.logic, pelvis_session(7200, spacing_mm=0.6)
     clear = np.flatnonzero(~session.script.disturbed)[:6]
     images = [session.frame(number) for number in clear]
-    order = [*range(1, len(images)), *range(len(images) - 2, -1, -1)] * count
     tracker = USRegQALib.Tracker(images[0], session.target)
-    tracker.update(images[1])
-    engine_rate = count / seconds(lambda: [tracker.update(images[number]) for number in order[1 : count + 1]])
+    tracker.update(images[0])
+    engine_rate = count / seconds(lambda: [tracker.update(image) for image in islice(cycle(images[1:]), count)])
 
     volume, target = nodes.add_volume(images[0]), nodes.add_volume(session.target, kind="vtkMRMLLabelMapVolumeNode")
     contents = [nodes.fill(slicer.vtkMRMLScalarVolumeNode(), image).GetImageData() for image in images]
     trace, holds = logic.start_tracking(volume, target).trace, []
 
     def stream(until):
-        """The next frame is always waiting, as from a scanner that outruns the tracker."""
+        """A new frame at every turn of the event loop. Slicer's own handling of it counts against us."""
         while len(trace.points) < until:
-            content = contents[order[len(trace.points) + 1]]
-            if content is not volume.GetImageData():
-                content.Modified()
-                volume.SetAndObserveImageData(content)
+            content = contents[next(numbers)]
+            content.Modified()
+            volume.SetAndObserveImageData(content)
             holds.append(seconds(app.qt.processEvents))
 
-    contents[1].Modified()
-    volume.SetAndObserveImageData(contents[1])
+    numbers = cycle(range(1, len(images)))
     stream(2)
     holds.clear()
     live_rate = count / seconds(stream, count + 2)

@@ -44,7 +44,7 @@ class Panel(VTKObservationMixin):
         self._refresh_timer, self._job_timer, self._warm_timer = qt.QTimer(), qt.QTimer(), qt.QTimer()
         self._refresh_timer.setSingleShot(True)
         self._refresh_timer.connect("timeout()", self.refresh)
-        self._job_timer.interval = 1
+        # The job's timer fires whenever the window is idle. That does not spin, since each step waits a little.
         self._job_timer.connect("timeout()", self._step)
         self._warm_timer.interval = 50
         self._warm_timer.connect("timeout()", self._step_warming)

@@ -33,6 +33,7 @@ class Section:
         self.widget = slicer.util.loadUI(str(RESOURCES / "UI" / f"{self.UI}.ui"))
         self.ui = slicer.util.childWidgetVariables(self.widget)
         self.job: Job[Any] | None = None
+        self._progress_shown: tuple[bool, int, str] | None = None
         self._action: Action | None = None
         self._then: Callable[[Any], None] | None = None
         if self.PREFIX:
@@ -70,9 +71,10 @@ class Section:
     def show_progress(self) -> None:
         if (job := self.job) is None:
             return
-        self._part("Activity").visible = not job.done
-        self._part("Progress").value = round(100 * job.progress.fraction)
-        self._part("Progress").format = job.progress.stage
+        shown = not job.done, round(100 * job.progress.fraction), job.progress.stage
+        if shown != self._progress_shown:
+            self._progress_shown = shown
+            self._part("Activity").visible, self._part("Progress").value, self._part("Progress").format = shown
         if job.done:
             self.job = None
             self._finish(job)

@@ -1,5 +1,6 @@
 """Tracking: start and stop, the present state in large type, and the summary afterwards."""
 
+import time
 from typing import Any
 
 from slicer.i18n import tr as _
@@ -18,6 +19,8 @@ from USRegQALib.scene.session import Session
 from USRegQALib.scene.track import Track
 from USRegQALib.settings import MOTIONS
 
+_REDRAW_EVERY_S = 0.1
+"""For the figures in the banner. A change of state is shown at once."""
 _TONES = {
     Status.TRACKING: Tone.GOOD,
     Status.MOVED: Tone.BAD,
@@ -49,7 +52,8 @@ class TrackingSection(Section):
         self.on_click(ui.csvButton, self._save_csv)
         self.on_click(ui.sessionReportButton, self._save_report, then=open_in_browser)
         self._summarised: Any = None
-        self._shown: tuple[Any, ...] = ()
+        self._shown: tuple[Any, ...] = (None,)
+        self._shown_s = 0.0
 
     def refresh(self) -> None:
         ui, idle, record = self.ui, not self.workspace.busy, self.workspace.active
@@ -68,20 +72,19 @@ class TrackingSection(Section):
     def show_progress(self) -> None:
         super().show_progress()
         self._show_state()
-        if (session := self.workspace.session) is not None and session.trace is not None:
-            # Stop keeps what has been tracked, and a live session has no end to make progress toward.
-            self.ui.trackingCancel.visible, self.ui.trackingProgress.visible = False, session.clock is None
-        else:
-            self.ui.trackingCancel.visible = self.ui.trackingProgress.visible = True
 
     def _show_state(self) -> None:
         session = self.workspace.session
         state = session.state if session else None
         frames = len(session.trace.points) if session and session.trace else 0
         shown = state, frames, session and session.notice
-        if shown == self._shown:
+        same_status = state is not None and self._shown[0] is not None and state.status == self._shown[0].status
+        if shown == self._shown or (same_status and time.monotonic() < self._shown_s + _REDRAW_EVERY_S):
             return
-        self._shown = shown
+        self._shown, self._shown_s = shown, time.monotonic()
+        # Stop keeps what has been tracked, and a live session has no end to make progress toward.
+        self.ui.trackingCancel.visible = state is None
+        self.ui.trackingProgress.visible = session is None or session.clock is None
         self.ui.state.visible = self.ui.stopButton.enabled = state is not None
         self.ui.resetButton.enabled = state is not None and session is not None and session.clock is not None
         if session is None or state is None:

@@ -87,6 +87,12 @@ class Live:
         self._declared.SetName(volume.GetName())
         for name in inputs.DECLARED:
             self._declared.SetAttribute(name, volume.GetAttribute(name))
+        # Slicer would find the window and level afresh for every frame, which takes longer than tracking it.
+        volume.CreateDefaultDisplayNodes()
+        automatic = volume.GetImageData() is not None and volume.GetDisplayNode().GetAutoWindowLevel()
+        self._held_display = volume.GetDisplayNode() if automatic else None
+        if self._held_display is not None:
+            self._held_display.AutoWindowLevelOff()
         events = vtk.vtkCommand.ModifiedEvent, volume.ImageDataModifiedEvent
         self._observers = [volume.AddObserver(event, self._look) for event in events]
 
@@ -112,6 +118,8 @@ class Live:
     def close(self) -> None:
         for observer in self._observers:
             self.node.RemoveObserver(observer)
+        if self._held_display is not None:
+            self._held_display.AutoWindowLevelOn()
 
     def _look(self, *_: Any) -> None:
         """One frame can raise several events, so frames are counted by a sample of their values."""

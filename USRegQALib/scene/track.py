@@ -91,8 +91,9 @@ def motion_ras(trace: Trace) -> Array | None:
     """What takes the first reference's target to the last frame's, if that frame is a position."""
     if (fixed_to_moving := trace.points[-1].fixed_to_moving) is None:
         return None
-    carried = np.subtract(trace.resets[-1].centre_lps, trace.centre_lps) if trace.resets else np.zeros(3)
-    return frames.flip_transform(fixed_to_moving @ rigid.compose(carried))
+    if trace.resets:
+        fixed_to_moving = fixed_to_moving @ rigid.compose(np.subtract(trace.resets[-1].centre_lps, trace.centre_lps))
+    return frames.flip_transform(fixed_to_moving)
 
 
 def plot_columns(trace: Trace, last: int | None = None) -> dict[str, Array]:
@@ -101,8 +102,9 @@ def plot_columns(trace: Trace, last: int | None = None) -> dict[str, Array]:
     points, limit_mm, axes = trace.points[first:], trace.settings.threshold_mm, len(trace.axes_lps)
     resets, mark_mm = {reset.first_frame for reset in trace.resets}, 1.25 * limit_mm
     rows: list[list[float]] = []
+    gap_s = max(trace.settings.timeout_s, _usual_s(trace)) if points else 0.0
     for number, point in enumerate(points, first):
-        if rows and (number in resets or point.time_s - rows[-1][0] > max(trace.settings.timeout_s, _usual_s(trace))):
+        if rows and (number in resets or point.time_s - rows[-1][0] > gap_s):
             rows.append(
                 [point.time_s, *[np.nan] * axes, limit_mm, -limit_mm, np.nan, mark_mm if number in resets else np.nan]
             )
