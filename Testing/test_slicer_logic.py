@@ -58,7 +58,7 @@ def test_nodes_and_files_give_the_same_answer_on_a_moved_brain_volume(logic, dat
 
     assert main(["register", *map(str, paths), "--out", str(tmp_path / "out")]) == 0
     by_file = USRegQALib.Result.from_dict(json.loads((tmp_path / "out" / "result.json").read_text()))
-    assert same(by_node, by_file, mm=0.02) and by_node.verdict == "accept"
+    assert same(by_node, by_file, mm=0.02) and by_node.reasons == by_file.reasons
     assert rigid.difference(by_node.fixed_to_moving, truth, by_node.centre_lps)[0] < 0.25
     # Slicer's own reader makes of the command's file the transform that the logic stored.
     read = slicer.modules.transforms.logic().AddTransform(str(tmp_path / "out" / "transform.tfm"), slicer.mrmlScene)

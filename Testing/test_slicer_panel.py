@@ -238,9 +238,9 @@ def test_the_agreement_overlay_marks_the_side_that_was_spoiled(app, logic, pair)
     voxels = pair.case.fixed.voxels.copy()
     left = (
         pair.case.fixed.geometry.to_lps(np.arange(voxels.shape[2])[:, None] * (1, 0, 0))[:, 0]
-        > pair.case.centre_lps[0] + 6
+        > pair.case.centre_lps[0] + 10
     )
-    voxels[..., left] = voxels[..., left][::-1, ::-1].transpose(1, 0, 2)
+    voxels[..., left] = np.where(voxels[..., left], 255 - voxels[..., left], 0)
     slicer.util.updateVolumeFromArray(pair.moving, voxels)
     app.click("registerButton")
     app.click("twoColours")

@@ -15,6 +15,7 @@ from USRegQALib.radiotherapy.study import statistics
 from USRegQALib.radiotherapy.study.rows import ERROR, REPORT, STUDY, CaseRow, Study, read_study
 from USRegQALib.scene import studies
 from USRegQALib.scene.job import Job
+from USRegQALib.training.report import TrainingReport
 
 _COMMISSIONING, _TRAINING = "commissioning", "training"
 """Folders of their own, since a batch writes a report.html too."""
@@ -102,7 +103,7 @@ class StudiesSection(Section):
         self._written_to, options = self._out() / _TRAINING, {"seed": self.choices["seed"]}
         return self.workspace.start(studies.train(self.workspace, self.choices["manifest"], self._written_to, options))
 
-    def _show_training(self, report: Any) -> None:
+    def _show_training(self, report: TrainingReport) -> None:
         done = _("The model is in {folder}. To use it, choose it under Settings as the site model.")
         self.say(done.format(folder=self._written_to))
         open_in_browser(self._written_to / REPORT)

@@ -22,6 +22,7 @@ from USRegQALib.scene.registration import Registration
 from USRegQALib.scene.session import Session
 from USRegQALib.scene.track import Track
 from USRegQALib.scene.workspace import Workspace
+from USRegQALib.training.report import TrainingReport
 
 
 class Logic:
@@ -224,7 +225,7 @@ class Logic:
 
     def train(
         self, manifest: PathLike, out: PathLike, *, name: str = "site", seed: int = 0, spacing_mm: float | None = None
-    ) -> Any:
+    ) -> TrainingReport:
         """Fit a site model to a manifest's trusted registrations. The folder `out` gets site-model.zip and a report."""
         options = {"name": name, "seed": seed, "spacing_mm": spacing_mm}
         return self.workspace.run(studies.train(self.workspace, manifest, out, options))

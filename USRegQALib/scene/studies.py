@@ -17,6 +17,7 @@ from USRegQALib.scene.pair import Pair
 from USRegQALib.scene.record import remove_node
 from USRegQALib.scene.registration import Registration
 from USRegQALib.scene.workspace import Workspace
+from USRegQALib.training.report import TrainingReport
 
 _AS_OPENED = "USRegQA.AsOpened"
 """On the record of a batch's case: the length of its text then. Signing it, for one, changes that."""
@@ -42,7 +43,7 @@ def batch(workspace: Workspace, manifest: PathLike, out: PathLike, options: Mapp
     return workspace.worker.call("batch", manifest, out, dict(options))
 
 
-def train(workspace: Workspace, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Steps[Any]:
+def train(workspace: Workspace, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Steps[TrainingReport]:
     """Not itself a generator: the question about the packages is asked now, outside the job."""
     packages.ensure(packages.TRAINING)
     return workspace.worker.call("train", manifest, out, dict(options))

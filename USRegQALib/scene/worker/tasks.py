@@ -28,6 +28,7 @@ from USRegQALib.radiotherapy.tracking.trace import Trace
 from USRegQALib.radiotherapy.tracking.tracker import Tracker
 from USRegQALib.result import Result
 from USRegQALib.scene.worker.scan import Scan, Sources, as_target
+from USRegQALib.training.report import TrainingReport
 
 Stored = tuple[dict[str, Any], dict[str, str]]
 """The content of result.json, and the hashes of the voxels as the worker received them."""
@@ -131,7 +132,7 @@ class Tasks:
         self._progress("Reading the manifest", 0)
         return run_batch(manifest, out, progress=self._progress, **options)
 
-    def train(self, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Any:
+    def train(self, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> TrainingReport:
         importlib.invalidate_caches()  # Its packages may have been installed since this process started.
         from USRegQALib.radiotherapy.site_training import train
 
