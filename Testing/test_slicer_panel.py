@@ -139,7 +139,7 @@ def test_the_papers_opinions_are_shown_apart(app, logic, pair):
     labels = {"bootstrap": "bootstrap", "lda": "LDA", "forest": "forest"}
     assert logic.active.result.opinions
     for name, opinion in logic.active.result.opinions.items():
-        assert f"{labels[name]} {'no' if opinion.poor else 'yes'}" in app.text("findings")
+        assert f"{labels[name]} {'poor' if opinion.poor else 'good'}" in app.text("findings")
 
 
 def test_the_panel_assesses_a_transform_and_leaves_it_alone(app, logic, pair):

@@ -121,10 +121,10 @@ def _findings(result: Result) -> str:
         rows.append((_("Dispersion"), _("{mm:.2f} mm (repeatability, not accuracy)").format(mm=result.dispersion_mm)))
     judges = {"bootstrap": _("bootstrap"), "lda": _("LDA"), "forest": _("forest")}
     opinions = [
-        f"{label} {_('no') if result.opinions[name].poor else _('yes')}"
+        f"{label} {_('poor') if result.opinions[name].poor else _('good')}"
         for name, label in judges.items()
         if name in result.opinions
     ]
     if opinions:
-        rows.append((_("Within a voxel?"), ", ".join(opinions)))
+        rows.append((_("Second opinions"), ", ".join(opinions)))
     return text.bullets(result.reasons) + text.table(rows, bold=[shift])

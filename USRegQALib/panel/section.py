@@ -19,7 +19,8 @@ from USRegQALib.scene.worker.scan import SpacingInDoubt
 Action = Callable[[], Any]
 """What a button does. If it returns a job, the section follows that to its end."""
 
-_ERROR_STYLE = "QLabel { border-left: 4px solid #d9480f; padding: 4px; }"
+# A styled label no longer follows the theme, so it needs both of its colours.
+_ERROR_STYLE = "QLabel { background-color: #ffe3d1; color: #000000; border-radius: 4px; padding: 6px; }"
 
 
 class Section:

@@ -45,6 +45,8 @@ def track(workspace: Workspace, session: Session) -> Steps[Track]:
         yield from workspace.worker.ready()
         with closing(streams.open_stream(session.source)) as stream, new_record_node(Track.KIND, "Tracking") as node:
             target = inputs.read_target(session.target, session.segment)
+            workspace.choices.select(source=session.source, reference=session.reference, tracking_target=session.target)
+            workspace.choices.update(tracking_segment=inputs.checked_segment(session.target, session.segment))
             first = _first_frame(stream, needed=session.reference is None)
             options = {**session.options, "live": stream.live}
             reference = first if session.reference is None else inputs.read_scan(session.reference)
