@@ -16,7 +16,7 @@ import numpy as np
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 
-_STEP_BYTES = 32 * 1024**2
+_STEP_BYTES = 16 * 1024**2
 """Copied between two turns of the window."""
 _KEPT_BYTES = 64 * 1024**2
 """A block up to this size is kept for the next call, which then finds its pages ready."""
