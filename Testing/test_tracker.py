@@ -196,6 +196,14 @@ def test_echoes_that_stay_with_the_probe_in_a_shadow_are_not_taken_for_a_still_t
         assert result.verdict != "accept" or abs(result.shift_lps_mm[1] - down_mm) < 0.5
 
 
+def test_bright_clutter_that_stays_when_the_tissue_has_gone_is_not_taken_for_a_still_target(frame):
+    clutter = 0.7 * speckle(6)
+    tracker = Tracker(frame(tissue=TISSUE + clutter), Box(rigid.compose(CENTRE), (70, 70, 1)))
+    assert_found(tracker.update(frame(tissue=1.4 * (TISSUE + clutter) + 0.5 * speckle(7))), 0, 0)
+    result = tracker.update(frame(tissue=speckle(8) + clutter))
+    assert result.verdict == "review" and "stay with the probe" in result.reasons[0]
+
+
 def test_a_repeating_pattern_is_not_accepted(frame):
     tiles = np.tile(speckle(5, (20, 20)), (10, 10))
     result = Tracker(frame(tissue=tiles), TARGET).update(frame(7, 0, tiles))

@@ -1,7 +1,7 @@
 """The figures of tracking: python Testing/benchmarks/tracking.py [speed | memory | cine | accuracy | calibrate].
 
-Thresholds were chosen on patients 7000-7049 and RESECT cases 1, 3, 4, 5 and 24. The bounds' factors come from patients
-7100-7149. Everything reported is measured on patients from 7200, and on the four RESECT cases that are kept for tests.
+Thresholds were chosen on patients 7000-7049 and 7200-7239, and RESECT cases 1, 3, 4, 5 and 24. The bounds' factors come
+from patients 7100-7149. Accuracy is measured on patients from 7240, and on the four RESECT cases kept for tests.
 """
 
 import argparse
@@ -87,7 +87,7 @@ def pooled(runs):
 
 
 def accuracy():
-    runs = pelvis_runs(7200, 16, 40)
+    runs = pelvis_runs(7240, 16, 20)
     for dimensions in ("3D", "2D"):
         runs[f"{dimensions}, all"] = [
             run for name, some in runs.items() if name[:3] == f"{dimensions} " for run in some

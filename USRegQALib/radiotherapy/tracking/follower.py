@@ -21,13 +21,15 @@ from USRegQALib.registration.reference import Reference
 LEAST_OVERLAP = 0.4
 _FINE_MM, _BROAD_MM = 4.0, 12.0
 _LEAST_AGREEMENT = {2: 0.3, 3: 0.2}
-_ABOVE_CHANCE = 5.5
-"""In standard deviations. It raises the least agreement for a small or plain target."""
+_ABOVE_CHANCE, _CHANCE_MM = 5.5, {2: 16.0, 3: 12.0}
+"""A small target must stand this many deviations above chance, but no higher than this over its width."""
 _LEAST_AGREEING_SHARE = 0.6
 _KEEPS, _KEEPS_AT_REST, _RIVAL_MARGIN = 0.65, 0.8, 1.5
 """A frame needs no search while it keeps this share of the agreement that the last search confirmed."""
 _LEAST_BRIGHT_TO_DARK = 0.6
 """Standing patterns show in the dark. A match at rest is suspect if the bright parts agree much less than the dark."""
+_MOST_STANDING, _FADED = 0.4, 0.65
+"""It is suspect too once it is within a standing pattern's reach, and has fallen to this share of the usual at rest."""
 _AT_REST_MM, _SAME_PLACE_MM = 1.5, 2.0
 
 
@@ -37,6 +39,7 @@ class Sighting:
     precision: Precision
     convincing: bool
     """Whether enough of the target shows, and agrees with the reference well enough to be it."""
+    at_rest: bool
     suspect: bool
     """Whether a standing pattern could be all that matches."""
     loose: bool
@@ -50,22 +53,25 @@ class Follower:
         self.reference, self._search_mm = reference, search_mm
         samples = speckle_samples(reference)
         self.fine, self._broad = Fitter(reference, samples, _FINE_MM), Fitter(reference, samples, _BROAD_MM)
-        self._least_agreement = np.clip(
-            _ABOVE_CHANCE * self.fine.chance(), _LEAST_AGREEMENT[reference.region.dimensions], 0.7
-        )
+        region, n = reference.region, reference.region.dimensions
+        width_mm = region.spacing_mm * np.count_nonzero(region.mask) ** (1 / n)
+        above_chance = min(_ABOVE_CHANCE * self.fine.chance(), _CHANCE_MM[n] / width_mm, 0.7)
+        self._least_agreement = max(above_chance, _LEAST_AGREEMENT[n])
         self.pose = reference.region.frame_to_lps
         """The last trusted one."""
         self._rest_index = reference.scan.volume.indices(reference.region.centre_lps[None])[0]
         self._rest_step_mm = reference.scan.image.spacing_mm * (reference.scan.image.size > 1)
-        self._confirmed, self._rival = np.inf, 0.0
+        self._confirmed, self._rival, self._usual_at_rest = np.inf, 0.0, 0.0
+        self._trusted_last = False
 
     def find(self, frame: Scan) -> Sighting:
-        """The first frame is always searched, which shows whether the anatomy has look-alikes."""
-        moving = frame.volume
+        """A frame that follows no trusted one is always searched, which shows whether the target has look-alikes."""
+        moving, trusted_last = frame.volume, self._trusted_last
+        self._trusted_last = False
         near = self.fine.fit(moving, self.pose)
-        if not (continues := self._continues(moving, near)):
+        if not self._continues(moving, near):
             near = max(near, self._through_anatomy(moving, self.pose), key=_strength)
-        if continues or self._continues(moving, near):
+        if trusted_last and self._continues(moving, near):
             return self._sighting(moving, near, None)
         sighting = self._search(frame, self.pose, [near])
         home = self.reference.region.frame_to_lps
@@ -77,7 +83,10 @@ class Follower:
     def trust(self, sighting: Sighting) -> None:
         """Start the next frame from here."""
         self.pose = self._unslid(sighting.fit.pose)
-        agreement = sighting.fit.agreement
+        agreement, self._trusted_last = sighting.fit.agreement, True
+        # A copy of the reference says nothing about what is usual.
+        if sighting.at_rest and agreement < 0.95:
+            self._usual_at_rest = max(agreement, 0.8 * self._usual_at_rest + 0.2 * agreement)
         if sighting.rival_strength is None:
             # Only a search may lower the bar, or a slow slide onto a false match would never meet it.
             self._confirmed = max(self._confirmed, agreement)
@@ -105,7 +114,9 @@ class Follower:
         return bool(np.linalg.norm(moved * self._rest_step_mm) < _AT_REST_MM)
 
     def _suspect(self, moving: Volume, fit: Fit) -> bool:
-        return fit.bright_agreement < _LEAST_BRIGHT_TO_DARK * fit.dark_agreement and self._at_rest(moving, fit)
+        dark = fit.bright_agreement < _LEAST_BRIGHT_TO_DARK * fit.dark_agreement
+        faded = fit.agreement < min(_MOST_STANDING, _FADED * self._usual_at_rest)
+        return (dark or faded) and self._at_rest(moving, fit)
 
     def _continues(self, moving: Volume, fit: Fit) -> bool:
         keeps = _KEEPS_AT_REST if self._at_rest(moving, fit) else _KEEPS
@@ -147,8 +158,8 @@ class Follower:
             rival = max(
                 [0.0] + [fit.strength for fit, mm in zip(searched, apart_mm, strict=True) if mm > _SAME_PLACE_MM]
             )
-        loose = bool(len(self.fine.loose))
-        return Sighting(best, precision, self._convincing(best), self._suspect(moving, best), loose, rival)
+        at_rest, suspect, loose = self._at_rest(moving, best), self._suspect(moving, best), bool(len(self.fine.loose))
+        return Sighting(best, precision, self._convincing(best), at_rest, suspect, loose, rival)
 
 
 def _strength(fit: Fit) -> float:

@@ -42,7 +42,7 @@ def decide(sighting: Sighting, settings: TrackingSettings) -> Judgement:
     if (sighting.rival_strength or 0) > _MOST_RIVAL_SHARE * fit.strength:
         doubts.append("Another alignment fits almost as well.")
     if sighting.suspect:
-        doubts.append("Mostly the dark parts match, so the match may be of echoes that stay with the probe.")
+        doubts.append("The match is faint or mostly in the dark, so it may be of echoes that stay with the probe.")
     if sighting.loose:
         loose = "The position is not fully determined: along one direction the target could slide unnoticed."
         return Judgement(Verdict.REVIEW, (loose, *doubts), partial=not doubts and bound_mm <= settings.tolerance_mm)
