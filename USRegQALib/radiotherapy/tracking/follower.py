@@ -30,7 +30,7 @@ _LEAST_BRIGHT_TO_DARK = 0.6
 """Standing patterns show in the dark. A match at rest is suspect if the bright parts agree much less than the dark."""
 _MOST_STANDING, _FADED = 0.4, 0.65
 """It is suspect too once it is within a standing pattern's reach, and has fallen to this share of the usual at rest."""
-_AT_REST_MM, _SAME_PLACE_MM = 1.5, 2.0
+_AT_REST_MM, _SAME_PLACE_MM, _AWAY_MM = 1.5, 2.0, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,8 @@ class Sighting:
     at_rest: bool
     suspect: bool
     """Whether a standing pattern could be all that matches."""
+    standing: float | None
+    """The agreement that remains at rest while the target is well away."""
     loose: bool
     """Whether the target could slide unnoticed in some direction."""
     rival_strength: float | None
@@ -63,6 +65,7 @@ class Follower:
         self._rest_step_mm = reference.scan.image.spacing_mm * (reference.scan.image.size > 1)
         self._confirmed, self._rival, self._usual_at_rest = np.inf, 0.0, 0.0
         self._trusted_last = False
+        self._standing: float | None = None
 
     def find(self, frame: Scan) -> Sighting:
         """A frame that follows no trusted one is always searched, which shows whether the target has look-alikes."""
@@ -84,6 +87,8 @@ class Follower:
         """Start the next frame from here."""
         self.pose = self._unslid(sighting.fit.pose)
         agreement, self._trusted_last = sighting.fit.agreement, True
+        if sighting.standing is not None:
+            self._standing = max(self._standing or 0.0, sighting.standing)
         # A copy of the reference says nothing about what is usual.
         if sighting.at_rest and agreement < 0.95:
             self._usual_at_rest = max(agreement, 0.8 * self._usual_at_rest + 0.2 * agreement)
@@ -109,13 +114,17 @@ class Follower:
         )
 
     def _at_rest(self, moving: Volume, fit: Fit) -> bool:
+        return self._from_rest_mm(moving, fit) < _AT_REST_MM
+
+    def _from_rest_mm(self, moving: Volume, fit: Fit) -> float:
         """In the image's own terms, since a tracked probe takes its standing patterns along through the room."""
         moved = moving.indices(fit.pose[None, :3, 3])[0] - self._rest_index
-        return bool(np.linalg.norm(moved * self._rest_step_mm) < _AT_REST_MM)
+        return float(np.linalg.norm(moved * self._rest_step_mm))
 
     def _suspect(self, moving: Volume, fit: Fit) -> bool:
         dark = fit.bright_agreement < _LEAST_BRIGHT_TO_DARK * fit.dark_agreement
-        faded = fit.agreement < min(_MOST_STANDING, _FADED * self._usual_at_rest)
+        reach = _MOST_STANDING if self._standing is None else min(_MOST_STANDING, _RIVAL_MARGIN * self._standing + 0.1)
+        faded = fit.agreement < min(reach, _FADED * self._usual_at_rest)
         return (dark or faded) and self._at_rest(moving, fit)
 
     def _continues(self, moving: Volume, fit: Fit) -> bool:
@@ -158,8 +167,12 @@ class Follower:
             rival = max(
                 [0.0] + [fit.strength for fit, mm in zip(searched, apart_mm, strict=True) if mm > _SAME_PLACE_MM]
             )
+        standing = None
+        if self._from_rest_mm(moving, best) > _AWAY_MM:
+            in_place = self.reference.scan.volume._replace(voxels=moving.voxels, level=moving.level, gain=moving.gain)
+            standing = self.fine.fit(in_place, self.reference.region.frame_to_lps, 1).agreement
         at_rest, suspect, loose = self._at_rest(moving, best), self._suspect(moving, best), bool(len(self.fine.loose))
-        return Sighting(best, precision, self._convincing(best), at_rest, suspect, loose, rival)
+        return Sighting(best, precision, self._convincing(best), at_rest, suspect, standing, loose, rival)
 
 
 def _strength(fit: Fit) -> float:
