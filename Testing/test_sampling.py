@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from USRegQALib import Box, Fan, Grid, Image, Settings
+from USRegQALib import Box, Fan, Grid, Image, InputError, Settings
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.resample import resample, scan_convert, target_mask
@@ -92,7 +92,7 @@ def test_the_fft_search_is_the_sum_written_out():
     rng = np.random.default_rng(0)
     mask = rng.random((4, 5, 6)) < 0.7
     template, moving = rng.normal(size=(2, 4, 5, 6)) * mask, rng.normal(size=(2, 7, 11, 9))
-    scores = correlate(template, mask, moving)
+    scores, _ = correlate(template, mask, moving)
     assert scores.shape == (4, 7, 4)
     for k, j, i in np.ndindex(scores.shape):
         window = moving[:, k : k + 4, j : j + 5, i : i + 6] * mask
@@ -139,3 +139,11 @@ def test_equation_3_on_paper():
     assert rigid.distance_mm(turn, np.eye(4), (7, 8, 9), np.eye(3)) == pytest.approx(4 / 6 * 20 * 2**0.5)
     assert rigid.distance_mm(turn, np.eye(4), (7, 8, 9), np.eye(3)[:2]) == pytest.approx(20 * 2**0.5)
     assert rigid.difference(turn, np.eye(4), (7, 8, 9)) == pytest.approx((0, 90))
+
+
+@pytest.mark.parametrize(
+    ("fan", "cause"), [(Fan(10, 1, -100, 10), "within 90 degrees"), (Fan(10, 1, -30, 3, 0, 1, 15), "behind")]
+)
+def test_a_fan_that_cannot_be_read_back_is_refused(fan, cause):
+    with pytest.raises(InputError, match=cause):
+        Image(np.ones((3, 21, 40)), fan)

@@ -169,3 +169,59 @@ def test_the_joined_bound_is_at_least_the_noncentral_chi_percentile(bound_mm, ap
     assert (
         exact - 1e-6 <= Findings({}, bound_mm, 1, apart_mm, 0, False, ()).error_bound_mm <= bound_mm + apart_mm + 1e-9
     )
+
+
+def texture(seed, sigma, shape=(260, 260)):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), sigma)
+    return field / field.std()
+
+
+def picture(values, seed):
+    return Image.from_array(120 + 15 * values + 6 * texture(seed, 0.6), 0.5)
+
+
+MIDDLE = Box(rigid.compose((65, 65, 0)), (36, 36, 1))
+
+
+def test_a_transform_that_leaves_a_slices_plane_is_not_accepted():
+    image = picture(texture(0, 3), 1)
+    for result in (
+        assess(image, image, rigid.compose((0, 0, 30)), MIDDLE),
+        register(image, image.moved(rigid.compose((0, 0, 9))), MIDDLE),
+    ):
+        assert result.verdict == "review"
+        assert "apart across their plane" in result.reasons[0]
+
+
+def test_a_transform_that_brings_tilted_slices_together_is_accepted():
+    image, tilt = picture(texture(0, 3), 1), rigid.compose((2, 1, 5), (10, 0, 0))
+    assert assess(image, image.moved(tilt), tilt, MIDDLE).verdict == "accept"
+
+
+@pytest.mark.parametrize(("period_mm", "search_mm"), [(24, 20), (12, 5)])
+def test_a_repeat_of_the_pattern_cannot_vouch_for_itself(period_mm, search_mm):
+    pattern = np.tile(texture(0, 3)[:, : 2 * period_mm], 12)[:, :260] + 0.6 * texture(1, 3)
+    fixed, moving, wrong = picture(pattern, 2), picture(pattern, 3), rigid.compose((period_mm, 0, 0))
+    assert assess(fixed, moving, wrong, MIDDLE, search_mm=search_mm).verdict != "accept"
+    if search_mm < period_mm < 20:
+        assert register(fixed, moving, MIDDLE, initial=wrong, search_mm=search_mm).verdict != "accept"
+
+
+def test_clutter_that_stands_still_is_not_accepted_as_the_answer():
+    anatomy, clutter = texture(0, 2.5), 1.3 * texture(1, 2.5)
+    wide = Box(MIDDLE.box_to_lps, (70, 70, 1))
+    result = register(picture(anatomy + clutter, 2), picture(np.roll(anatomy, 12, 1) + clutter, 3), wide)
+    assert abs(result.shift_lps_mm).max() < 0.5
+    assert result.verdict != "accept"
+    assert any("stands still" in reason for reason in result.reasons)
+
+
+def test_a_margin_wider_than_calibration_saw_is_reviewed(case):
+    assert "outvote" in register(case.fixed, case.moving, case.target, margin_mm=20).reasons[0]
+
+
+def test_a_wide_search_does_not_make_chance_look_like_a_match():
+    fixed, moving = (Image.from_array(120 + 20 * texture(seed, 1, (120, 120)), 0.5) for seed in (0, 1))
+    result = register(fixed, moving, Box(rigid.compose((30, 30, 0)), (30, 30, 1)), search_mm=100)
+    assert result.features["peak_height"] < 6
+    assert result.verdict != "accept"

@@ -27,6 +27,9 @@ from USRegQALib.settings import Settings
 
 Progress = Callable[[str, float], None]
 
+_SAME_FRAME_MM = 80.0
+"""A transform that shifts further than this ties two frames together, and the identity says nothing."""
+
 
 def register(
     fixed: Image,
@@ -115,16 +118,28 @@ def is_compiled() -> bool:
 
 
 def _second_opinion(pair: Pair, settings: Settings) -> Match:
-    """The best match around a given transform, sought also without its rotation, in case that is what is wrong."""
-    unturned = pair.start.copy()
-    unturned[:3, :3] = pair.reference.region.frame_to_lps[:3, :3]
-    turned = rigid.difference(unturned, pair.start, np.zeros(3))[1] > 3
-    starts = [unturned, pair.start] if turned else [pair.start]
+    """The best match, sought without the given transform's help as well as around it."""
+    region, given = pair.reference.region, pair.start
+    identity, unturned = region.frame_to_lps, given.copy()
+    # Slices that the transform brings into one plane must stay in it.
+    if region.dimensions == 3 or identity[:3, 2] @ given[:3, 2] > np.cos(np.radians(1)):
+        unturned[:3, :3] = identity[:3, :3]
+    starts = [unturned, given] if rigid.difference(unturned, given, np.zeros(3))[1] > 3 else [given]
+    shift_mm, turn_deg = rigid.difference(identity, unturned, np.zeros(3))
+    if settings.search_mm / 3 < shift_mm < _SAME_FRAME_MM and turn_deg < 1:
+        plain = unturned.copy()
+        plain[:3, 3] += region.axes_lps.T @ region.axes_lps @ (identity - unturned)[:3, 3]
+        starts.insert(0, plain)
     found = [match(pair.reference, pair.moving, start, settings.search_mm) for start in starts]
     noise = max(each.noise for each in found)
-    # The given rotation must earn its place: within a factor of e^2 in likelihood, the unturned start wins.
-    scores = [strength(each.best.optimum.ncc, each.best.overlap, noise) - 2 * n for n, each in enumerate(found)]
-    return found[int(np.argmax(scores))]
+
+    def merit(rank: int) -> float:
+        # What the transform adds must earn its place, by a factor of e^2 in likelihood; a cut-off search loses ties.
+        best = found[rank].best
+        height = float(strength(best.optimum.ncc, best.overlap, noise))
+        return (0.8 if found[rank].on_edge else 1) * height - 2 * rank
+
+    return found[max(range(len(found)), key=merit)]
 
 
 def _result(pair: Pair, settings: Settings, fixed_to_moving: Array, optimum: Optimum, *, assessed: bool) -> Result:

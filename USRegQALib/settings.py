@@ -14,8 +14,8 @@ STEP_MM = 2.0
 """Shams et al., II.B: each start lies this much further away, by their Eq. 3."""
 
 _RANGES = {
-    "tolerance_mm": (Real, 0.01, 100),
-    "tolerance_deg": (Real, 0.01, 90),
+    "tolerance_mm": (Real, 0.01, 20),
+    "tolerance_deg": (Real, 0.01, 45),
     "margin_mm": (Real, 0, 50),
     "search_mm": (Real, 5, 100),
     "bootstraps": (Integral, 5, 1000),

@@ -17,12 +17,13 @@ def shift_in_words(result: Result) -> tuple[str, ...]:
         phrases = [phrase(mm, words) for mm, words in zip(along, (*_PICTURE, _PICTURE_SLICES), strict=False)]
         return (*phrases, *([f"{_PICTURE_AXES[2]} not measured"] if result.dimensions == 2 else []))
     # An oblique slice sees only part of each patient axis that it is tilted against.
+    measured_mm = result.axes_lps.T @ result.axes_lps @ result.shift_lps_mm
     in_plane = (result.axes_lps**2).sum(axis=0)
     return tuple(
         f"{name} not measured"
         if share < 0.01
         else phrase(mm, words) + ("" if share > 0.99 else " (in-plane part only)")
-        for mm, words, name, share in zip(result.shift_lps_mm, _PATIENT, _PATIENT_AXES, in_plane, strict=True)
+        for mm, words, name, share in zip(measured_mm, _PATIENT, _PATIENT_AXES, in_plane, strict=True)
     )
 
 

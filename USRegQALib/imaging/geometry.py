@@ -84,6 +84,14 @@ class Fan:
         u = r * np.cos(t) - self.motor_offset_mm
         return rigid.apply(self.probe_to_lps, np.stack([r * np.sin(t), u * np.sin(p), u * np.cos(p)], axis=-1))
 
+    def check_extent(self, size: Array) -> None:
+        """Refuse a fan of `size` samples in which a point's range and angles cannot be told from its position."""
+        widest = np.maximum(abs(self.first), abs(self.first + self.step * (size - 1)))[1:]
+        if widest.max() >= np.pi / 2:
+            raise InputError(f"A fan's angles must stay within 90 degrees, but reach {np.degrees(widest.max()):.0f}.")
+        if self.first_range_mm * np.cos(widest[0]) < self.motor_offset_mm:
+            raise InputError("Part of the fan lies behind the motor's axis: check its first range and motor offset.")
+
     def moved(self, matrix: Array) -> "Fan":
         return replace(self, probe_to_lps=matrix @ self.probe_to_lps)
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
-from USRegQALib.imaging.geometry import Geometry, Grid
+from USRegQALib.imaging.geometry import Fan, Geometry, Grid
 
 MAX_VOXELS = 1024**3
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -32,6 +32,8 @@ class Image:
             raise InputError(f"An image needs real numbers on three axes, not {self.voxels.dtype} {self.voxels.shape}.")
         if self.voxels.size > MAX_VOXELS:
             raise InputError(f"The image has {self.voxels.size:,} voxels; the limit is {MAX_VOXELS:,}.")
+        if isinstance(self.geometry, Fan):
+            self.geometry.check_extent(self.size)
 
     @classmethod
     def from_array(
@@ -48,7 +50,7 @@ class Image:
         array = np.asarray(voxels)
         spacing = np.atleast_1d(np.asarray(spacing_mm, float))
         if spacing.shape not in ((1,), (array.ndim,), (3,)) or not (spacing > 0).all():
-            raise InputError(f"The spacing must be one positive number or one for each axis, not {spacing_mm}.")
+            raise InputError(f"The spacing must be one positive number or one for each axis, not {spacing_mm!s}.")
         origin = np.asarray(origin_lps, float)
         grid = Grid.of(np.resize(spacing, 3), np.pad(origin, (0, 3 - origin.size)), direction)
         flat = array.ndim == 2

@@ -1,5 +1,7 @@
 """Gaussian smoothing that crops and thins out in the same pass; several times quicker than SciPy's on bytes."""
 
+from typing import Any
+
 import numpy as np
 from numba import uint64
 from numpy.typing import ArrayLike
@@ -46,6 +48,7 @@ def _filter(voxels: Array, taps_i: Array, taps_j: Array, taps_k: Array, low: Arr
     wide = np.zeros((j1 - j0, padded), np.float32)
     row, line = np.empty(padded, np.float32), np.empty(padded_span, np.float32)
     flat_plane, flat_voxels = plane.reshape(-1), voxels.reshape(-1)
+    width_out: Any = uint64(out.shape[2])
     runs, run = (1, plane.size) if width == ni else (j1 - j0, width)
     for k in range(out.shape[0]):
         flat_plane[:] = 0
@@ -73,5 +76,5 @@ def _filter(voxels: Array, taps_i: Array, taps_j: Array, taps_k: Array, low: Arr
                 weight = taps_i[t]
                 for i in range(uint64(padded_span)):
                     line[i] += weight * row[i + t]
-            for i in range(uint64(out.shape[2])):
+            for i in range(width_out):
                 out[k, j, i] = line[i * uint64(stride[0])]

@@ -147,4 +147,5 @@ def _lit_share(reference: Reference, match: Match) -> float:
     plan = reference.intensities.on_grid(index_to_frame, size)[0, region.core] - reference.scan.black
     today = landscape.intensities.on_grid(match.best.optimum.pose @ index_to_frame, size)[0, region.core]
     # The offset, in standard deviations, keeps a target that is black on both days from counting as shadow.
-    return float(np.mean(today - landscape.black + 0.2 > (np.nan_to_num(plan) + 0.2) / 3))
+    lit = today - landscape.black + 0.2 > (plan + 0.2) / 3
+    return int(lit.sum()) / max(int(np.isfinite(plan).sum()), 1)

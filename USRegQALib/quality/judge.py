@@ -8,6 +8,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.region import SPACING_MM
 from USRegQALib.quality.bootstrap import dispersion_mm
+from USRegQALib.quality.doubts import doubts
 from USRegQALib.quality.evidence import weigh
 from USRegQALib.quality.features import paper_features
 from USRegQALib.quality.models import QualityModel
@@ -35,10 +36,16 @@ def judge(result: Result, pair: Pair, match: Match, model: QualityModel, replica
     bounds, unfamiliar = model.bounds(n, evidence.values), model.unfamiliar(n, evidence.values)
     # The evidence is in units of the lattice, which is coarser than usual for a very large region.
     bounds = bounds[0] * region.spacing_mm / SPACING_MM[n], bounds[1]
-    found = Findings(evidence.values, *bounds, *rigid.difference(pose, best, np.zeros(3)), match.on_edge, unfamiliar)
+    apart, doubted = rigid.difference(pose, best, np.zeros(3)), doubts(pair, match, pose, settings)
+    found = Findings(evidence.values, *bounds, *apart, match.on_edge, unfamiliar, doubted, result.assessed)
     verdict, reasons = decide(found, settings)
+    if not pair.targeted:
+        reasons += ("No target was given, so this holds for the view as a whole, not for any one organ.",)
     replicates = evidence.replicates if replicates is None else replicates
     dispersion = dispersion_mm(replicates, n)
+    # An assessed transform has no replicates of its own: it is as good as they come close to it.
+    scatter = float(np.median(rigid.distance_mm(replicates, pose, np.zeros(3), np.eye(3)[:n])))
+    scatter = max(scatter, dispersion) if result.assessed else dispersion
     judged = replace(
         result,
         verdict=verdict,
@@ -48,7 +55,7 @@ def judge(result: Result, pair: Pair, match: Match, model: QualityModel, replica
         rotation_bound_deg=found.rotation_bound_deg,
         calibration=model.calibration,
         opinions={
-            "bootstrap": Opinion(dispersion > reference.voxel_mm, dispersion, reference.voxel_mm),
+            "bootstrap": Opinion(scatter > reference.voxel_mm, scatter, reference.voxel_mm),
             **model.opinions(n, settings.motion, features),
         },
         features={**features, **evidence.values},

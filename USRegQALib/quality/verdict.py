@@ -26,6 +26,8 @@ class Findings:
     on_edge: bool
     unfamiliar: Sequence[str]
     """Evidence that is worse than any that calibration saw among right results."""
+    doubts: Sequence[str] = ()
+    assessed: bool = False
 
     @property
     def error_bound_mm(self) -> float:
@@ -46,7 +48,9 @@ class Findings:
 def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...]]:
     """The worst that any finding calls for. The gravest reasons come first."""
     evidence, bound, tolerance = found.evidence, found.error_bound_mm, settings.tolerance_mm
-    reject, review, notes = [], [], []
+    reject: list[str] = []
+    notes: list[str] = []
+    review = list(found.doubts)
 
     if evidence["overlap"] < _LEAST_OVERLAP:
         reject.append(f"Today's image shows only {evidence['overlap']:.0%} of the target at the best match.")
@@ -62,7 +66,7 @@ def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...
     if found.clearly_better(settings):
         wrong = found.apart_mm - found.match_bound_mm > tolerance
         wrong |= settings.motion == "rigid" and found.apart_deg - found.match_bound_deg > settings.tolerance_deg
-        (reject if wrong else notes).append(
+        (reject if wrong else review if found.apart_deg > settings.tolerance_deg else notes).append(
             f"A clearly better alignment exists, {found.apart_mm:.1f} mm and {found.apart_deg:.1f} degrees away."
         )
     if bound > tolerance:
@@ -75,7 +79,9 @@ def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...
         names = ", ".join(name.replace("_", " ") for name in found.unfamiliar)
         review.append(f"The evidence is unlike what the bound was calibrated on ({names}), so the bound may not hold.")
 
-    if found.apart_deg > np.clip(found.match_bound_deg, settings.tolerance_deg, 1.5 * settings.tolerance_deg):
+    # Our own methods get some benefit of the doubt where the match's rotation is itself uncertain.
+    leeway = 1.0 if found.assessed else np.clip(found.match_bound_deg / settings.tolerance_deg, 1, 1.5)
+    if found.apart_deg > leeway * settings.tolerance_deg:
         review.append(
             f"The images suggest a further rotation of {found.apart_deg:.1f} degrees, over the tolerance of "
             f"{settings.tolerance_deg:g} degrees."

@@ -12,6 +12,7 @@ from USRegQALib.registration.ncc import overlap, part_sums
 from USRegQALib.registration.optimiser import Optimum, optimise
 from USRegQALib.registration.reference import Reference
 from USRegQALib.registration.search import Landscape, search
+from USRegQALib.settings import Settings
 
 SAME_PEAK_MM = 3.0
 _PEAKS = 4
@@ -56,14 +57,19 @@ def strength(ncc: Array | float, overlap: Array | float, noise: float) -> Array:
 
 
 def match(reference: Reference, moving: Scan, start: Array, reach_mm: float) -> Match:
-    """Search every shift around the pose `start`, then refine the highest peaks with a free rotation."""
-    landscape = search(reference, moving, start, reach_mm)
+    """Search every shift around the pose `start`, then refine the highest peaks with a free rotation.
+
+    A short reach confines the answer, but not the look-out for rivals, on which the verdict was calibrated.
+    """
+    landscape = search(reference, moving, start, max(reach_mm, Settings.search_mm))
     samples, scores = reference.descriptor_samples, landscape.scores
-    noise = max(1.4826 * float(np.median(np.abs(scores.ravel()[::3]))), 0.01)
+    noise = max(1.4826 * float(np.median(np.abs(scores[landscape.covered][::3]))), 0.01)
     usual_turn_deg = _USUAL_TURN_DEG[reference.region.dimensions]
     usual_turn_mm = np.radians(usual_turn_deg) * rigid.EQ3_RADIUS_MM
 
-    probable = strength(scores, 1.0, noise) - shift_cost(landscape.distances_mm(np.zeros(3)))
+    from_start_mm = landscape.distances_mm(np.zeros(3))
+    probable = strength(scores, 1.0, noise) - shift_cost(from_start_mm)
+    probable[from_start_mm > 3**0.5 * (reach_mm + landscape.spacing_mm)] = -1e6
     starts = landscape.peaks(_PEAKS, probable + 1e-3 * scores)
     stiffness = noise**2 / max(float(scores.max()), noise) / usual_turn_mm**2
 

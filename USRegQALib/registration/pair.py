@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
+from USRegQALib.imaging.geometry import Fan
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.resample import outline_lps
@@ -17,6 +18,8 @@ from USRegQALib.registration.reference import Reference
 from USRegQALib.settings import Settings
 
 _MOST_TILT_DEG = 1.0
+MOST_OFF_PLANE_MM = 2.0
+"""About half a slice's thickness."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,8 @@ class Pair:
     moving: Scan
     start: Array
     """The pose of the initial or assessed transform."""
+    targeted: bool
+    """False when the whole field of view stands in for a target."""
 
     @classmethod
     def of(
@@ -39,19 +44,33 @@ class Pair:
         region = Region.of(scan, target, settings.margin_mm)
         start = region.pose(np.eye(4) if initial is None else rigid.checked(initial, "The transform"))
         _check_placing(region, moving, start, settings.search_mm)
-        return cls(Reference(scan, region, settings.motion, settings.seed), other, start)
+        return cls(Reference(scan, region, settings.motion, settings.seed), other, start, target is not None)
+
+
+def off_plane_mm(moving: Image, pose: Array) -> float:
+    """How far a pose puts the target's centre from a 2D moving image's plane; 0 for a volume."""
+    if moving.dimensions == 3:
+        return 0.0
+    return float(abs(_normal(moving) @ (pose[:3, 3] - moving.geometry.to_lps((moving.size - 1) / 2))))
+
+
+def _normal(image: Image) -> Array:
+    normal = np.cross(*image.voxel_axes_mm.T[image.size > 1])
+    return normal / np.linalg.norm(normal)
 
 
 def _check_placing(region: Region, moving: Image, start: Array, reach_mm: float) -> None:
     n = region.dimensions
     if n == 2:
-        normal = np.cross(*moving.voxel_axes_mm.T[moving.size > 1])
-        tilt_deg = np.degrees(np.arccos(min(abs(normal @ start[:3, 2]) / np.linalg.norm(normal), 1)))
+        tilt_deg = np.degrees(np.arccos(np.clip(abs(_normal(moving) @ start[:3, 2]), 0, 1)))
         if tilt_deg > _MOST_TILT_DEG:
             raise InputError(
                 f"The two slices are tilted by {tilt_deg:.0f} degrees against each other, with any transform given: "
                 "slices can be registered only within one plane."
             )
+        # A grid reads the same off its plane, but a fan's ranges do not.
+        if isinstance(moving.geometry, Fan) and off_plane_mm(moving, start) > MOST_OFF_PLANE_MM:
+            raise InputError(f"The two slices lie {off_plane_mm(moving, start):.0f} mm apart across their plane.")
     outline = rigid.apply(np.linalg.inv(start), outline_lps(moving))[:, :n]
     low, high = region.low_mm[:n], (region.low_mm + (region.size - 1) * region.spacing_mm)[:n]
     gap_mm = np.maximum(outline.min(axis=0) - high, low - outline.max(axis=0)).max()

@@ -80,7 +80,7 @@ def read_samples(volume: Volume, pose: Array, points: Array, region: Region, mot
     cubes = np.floor(points / np.float32(width)).astype(np.int32)
     first = cubes.min(axis=1, keepdims=True)
     shape = (cubes.max(axis=1) - first[:, 0] + 1)[::-1]
-    labels = np.ravel_multi_index(tuple((cubes - first)[::-1]), shape).astype(np.uint16)
+    labels = np.ravel_multi_index(tuple((cubes - first)[::-1]), shape).astype(np.min_scalar_type(shape.prod()))
     order = np.argsort(labels, kind="stable")
     points, labels = points.take(order, 1), labels[order]
 

@@ -27,6 +27,8 @@ class Landscape:
     """The moving scan's black, its intensities and its descriptors, as far as the search reaches."""
     scores: Array
     """[k, j, i]: the correlation at each shift of the lattice. Unseen parts count as uncorrelated."""
+    covered: Array
+    """The shifts at which the moving image shows enough for the correlation to have its usual spread."""
     spacing_mm: float
 
     def distances_mm(self, shift_mm: Array) -> Array:
@@ -59,12 +61,12 @@ def search(reference: Reference, moving: Scan, start: Array, reach_mm: float) ->
     # The fixed image's descriptors, unless it has them already, are worked out beside the moving image's.
     volume, template = at_once(lambda: described(intensities, region.dimensions), lambda: reference.template)
     return Landscape(
-        start, moving.black, intensities, volume, correlate(template, region.mask, volume.voxels), region.spacing_mm
+        start, moving.black, intensities, volume, *correlate(template, region.mask, volume.voxels), region.spacing_mm
     )
 
 
-def correlate(template: Array, mask: Array, moving: Array) -> Array:
-    """[k, j, i] correlations of the masked template at each place where it fits into the moving descriptors."""
+def correlate(template: Array, mask: Array, moving: Array) -> tuple[Array, Array]:
+    """`Landscape.scores` and `covered`, for each place where the masked template fits into the moving descriptors."""
     shifts = np.array(moving.shape[1:]) - mask.shape + 1
     lengths = [fft.next_fast_len(n, real=True) for n in moving.shape[1:]]
 
@@ -81,4 +83,4 @@ def correlate(template: Array, mask: Array, moving: Array) -> Array:
     both = fft.ifft(both, axis=2)[:, :, : shifts[1]]
     matched, energy = fft.irfft(both, lengths[2], axis=3)[..., : shifts[2]]
     own = float(np.einsum("ckji,ckji->", template, template))
-    return matched / np.sqrt(own * np.maximum(energy, 0.3 * own) + 1e-12)
+    return matched / np.sqrt(own * np.maximum(energy, 0.3 * own) + 1e-12), energy >= 0.3 * min(own, float(energy.max()))

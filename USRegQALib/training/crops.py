@@ -61,7 +61,7 @@ def crops_of(subject: Subject) -> list[Crop]:
 
 
 def _false_peaks(fixed: Array, mask: Array, moving: Array, truth_mm: Array, n: int) -> Array:
-    scores = correlate(network_inputs(fixed, n)[:1] * mask, mask, network_inputs(moving, n)[:1])
+    scores, _ = correlate(network_inputs(fixed, n)[:1] * mask, mask, network_inputs(moving, n)[:1])
     shifts_mm = (np.indices(scores.shape).reshape(3, -1).T - np.array(scores.shape) // 2)[:, ::-1] * SPACING_MM[n]
     is_peak = ndimage.maximum_filter(scores, 3) == scores
     rank = (scores + 2 * is_peak).ravel() - 10 * (np.linalg.norm(shifts_mm - truth_mm, axis=1) < 5)

@@ -92,7 +92,7 @@ def _augmented(crop: Crop, n: int, rng: np.random.Generator) -> tuple[np.ndarray
     order, signs = 3 - n + rng.permutation(n), rng.choice([-1, 1], n)
 
     def turned(array: np.ndarray) -> np.ndarray:
-        return array.transpose(*range(3 - n), *order)[..., *(slice(None, None, sign) for sign in signs)]
+        return np.flip(array.transpose(*range(3 - n), *order), tuple(3 - n + np.flatnonzero(signs < 0)))
 
     def inputs(values: np.ndarray) -> np.ndarray:
         bend = np.float32(rng.uniform(0.01, 0.5) * rng.choice([-0.4, 1]))

@@ -11,6 +11,7 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Box, Target
 from USRegQALib.phantom import copies
 from USRegQALib.phantom.pairs import Case
+from USRegQALib.quality.doubts import WIDEST_MARGIN_MM
 from USRegQALib.registration.pair import Pair
 from USRegQALib.settings import MOTIONS, Settings
 from USRegQALib.training.calibration import Observed, observe
@@ -39,10 +40,12 @@ def between_days(subject: Subject) -> list[Observed]:
     for case in cases:
         add(f"{subject.kind} {subject.tier}", case, case.target)
     box = Box(rigid.compose(cases[0].centre_lps), rng.uniform(12, 50) * rng.uniform(0.7, 1.3, 3))
-    add("other targets", cases[0], box, margin_mm=rng.uniform(0, 10))
-    if rng.random() < 0.4:
-        case = _easy(subject, cases[0], rng)
+    add("other targets", cases[0], box, margin_mm=rng.uniform(0, WIDEST_MARGIN_MM))
+    if rng.random() < 0.3:
+        case = _easy(subject, rng)
         add("one fraction", case, case.target)
+    if subject.data is not None and rng.random() < 0.25:
+        add("whole view", _easy(subject, rng, spread=4), None)
     if stranger is not None:
         for kind in (copies.HOPELESS[0], rng.choice(copies.HOPELESS[1:])):
             case = cases[rng.integers(DAYS)]
@@ -53,7 +56,7 @@ def between_days(subject: Subject) -> list[Observed]:
 def within_a_fraction(subject: Subject, bootstraps: int = 0) -> list[tuple[str, Labelled]]:
     """The paper's protocol on one pair, for each kind of motion."""
     rng = np.random.default_rng([13, subject.number])
-    case = _easy(subject, None, rng)
+    case = _easy(subject, rng, on_fan=subject.dimensions == 3 and subject.number % 4 < 2)
     return [(motion, each) for motion in MOTIONS for each in _stepped(subject, case, motion, rng, bootstraps)]
 
 
@@ -70,17 +73,16 @@ def _stepped(
     yield from stepped_registrations(subject.patient, pair, rng, directions=2, bootstraps=bootstraps, within_mm=1.5)
 
 
-def _easy(subject: Subject, like: Case | None, rng: np.random.Generator) -> Case:
+def _easy(subject: Subject, rng: np.random.Generator, *, on_fan: bool = False, spread: float = 1) -> Case:
     """Two images of one fraction: simulated, or a real image against a moved copy, each with noise of its own."""
     n = subject.dimensions
     if subject.data is None:
-        on_fan = like is None and n == 3 and subject.number % 2
         return copies.fraction_case(subject.number, 1, subject.tier, n, None if on_fan else subject.spacing_mm)
     source = subject.source
     centre = source.geometry.to_lps(np.argwhere(source.voxels[::4, ::4, ::4]).mean(axis=0)[::-1] * 4)
     source = source.moved(rigid.compose(-centre))
     shift, turn = rng.normal(0, 2, 3) * (1, 1, n == 3), rng.normal(0, 1.5, 3) * (n == 3, n == 3, 1)
-    motion, share = rigid.compose(shift, turn), rng.uniform(0.02, 0.3)
+    motion, share = rigid.compose(np.clip(spread * shift, -16, 16), spread**0.7 * turn), rng.uniform(0.02, 0.3)
     target = _ball(rng.uniform(12, 22), n)
     fixed, moving = (copies.noisy(image, rng, share) for image in (source, copies.moved_copy(source, motion)))
     return Case(fixed, moving, target, motion, np.zeros(3))

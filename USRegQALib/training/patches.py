@@ -39,7 +39,7 @@ class PatchPairs(nn.Module):
         )
         with torch.no_grad():
             # Filters blind to brightness: the correlation is useful from the first step.
-            first = self.each[0].weight
+            first = self.each.get_parameter("0.weight")
             first.sub_(first.mean((2, 3), keepdim=True)).mul_(8)
 
     def forward(self, pairs: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ class PatchPairs(nn.Module):
 
 def train_patches(crops: Sequence[Crop], dimensions: int, steps: int, log: Callable[[str], None]) -> nn.Module:
     torch.manual_seed(0)
-    rng, network = np.random.default_rng(0), PatchPairs().to(DEVICE, memory_format=torch.channels_last)
+    rng, network = np.random.default_rng(0), PatchPairs().to(DEVICE, memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
 
     def loss() -> Tensor:
         batch = np.array(
@@ -82,5 +82,5 @@ def _contest(crop: Crop, n: int, rng: np.random.Generator) -> Array:
     shifts = [truth, *misses, *rng.choice(crop.false_peaks_mm, _FALSE_PEAKS, replace=False)]
     moving = centred(crop.moving.astype(np.float32) * np.float32(rng.uniform(0.7, 1.4)))
     pairs = np.array([slices.pairs(moving, rigid.compose(shift)) for shift in shifts])
-    pairs = np.rot90(pairs, rng.integers(4), (3, 4))
+    pairs = np.rot90(pairs, int(rng.integers(4)), (3, 4))
     return pairs[:, :, :: rng.choice([-1, 1]), :: rng.choice([-1, 1])]

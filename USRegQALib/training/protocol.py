@@ -41,8 +41,8 @@ def stepped_registrations(
     if rigid.difference(anchor.fixed_to_moving, region.transform(pair.start), region.centre_lps)[0] > within_mm:
         return []
 
-    def label(start: Array) -> Labelled:
-        found = local_result(pair, start, settings).fixed_to_moving
+    def label(start: Array, *, optimised: bool = True) -> Labelled:
+        found = local_result(pair, start, settings).fixed_to_moving if optimised else region.transform(start)
         off_mm = rigid.distance_mm(found, anchor.fixed_to_moving, region.centre_lps, region.axes_lps)
         features = paper_features(pair.moving.volume, reference.samples, region.pose(found), region.dimensions)
         dispersion = None
@@ -52,6 +52,12 @@ def stepped_registrations(
         return Labelled(patient, bool(off_mm > reference.voxel_mm), features, dispersion)
 
     for _ in range(directions):
+        if not bootstraps:
+            # For training only: assessed transforms and other methods' results are not at an optimum of the NCC.
+            labelled += [
+                label(region.pose(anchor.fixed_to_moving @ step), optimised=False)
+                for step in islice(steps_away(anchor, rng), 0, 3, 2)
+            ]
         for step in islice(steps_away(anchor, rng), _MOST_STEPS):
             labelled.append(label(region.pose(anchor.fixed_to_moving @ step)))
             if labelled[-1].poor:

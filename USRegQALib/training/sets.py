@@ -1,4 +1,4 @@
-"""The simulated sets, split by patient so that no patient serves two purposes."""
+"""The simulated sets, split by patient: those who shape a model neither tune, calibrate nor test it."""
 
 import csv
 import multiprocessing

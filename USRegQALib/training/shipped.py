@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from USRegQALib.io.atomic import whole_file, write_text
+from USRegQALib.io.provenance import file_hash
 from USRegQALib.quality import models
 from USRegQALib.registration.descriptor import INPUTS
 from USRegQALib.registration.patches import SIDE
@@ -56,7 +57,7 @@ class Workshop:
         from USRegQALib.training.classifiers import train_classifiers
         from USRegQALib.training.report import table_in_words
 
-        count = {2: 300, 3: 110}[self.dimensions]
+        count = {2: 150, 3: 90}[self.dimensions]
         training = self._set("fraction", examples.within_a_fraction, "verdicts", count, _BOTH)
         training += self._set("daily", examples.on_another_day, "verdicts", count, ("ordinary",))
         test = self._set(
@@ -64,7 +65,8 @@ class Workshop:
         )
         for motion in MOTIONS:
             kind = f"{self.dimensions}d-{motion}"
-            trained = train_classifiers(*([row for its, row in rows if its == motion] for rows in (training, test)))
+            fitted, tested = ([row for its, row in rows if its == motion] for rows in (training, test))
+            trained = train_classifiers(fitted, tested)
             self._save({f"{name}-{kind}": content for name, content in trained.onnx.items()})
             self._index("classifiers", kind, {"features": trained.features})
             self._log(f"\n{table_in_words(kind, trained.report)}\ncross-validated: {trained.report.cross_validated}")
@@ -73,9 +75,11 @@ class Workshop:
         from USRegQALib.quality.evidence import DIRECTIONS
         from USRegQALib.training.bounds import calibrate, fit_bounds
 
-        n, (fitted, calibrated) = self.dimensions, {2: (1800, 800), 3: (600, 300)}[self.dimensions]
-        training = self._set("days", examples.between_days, "verdicts", fitted, _MOSTLY_HARD)
-        calibration = self._set("days", examples.between_days, "calibration", calibrated, _BOTH)
+        n, (fitted, calibrated) = self.dimensions, {2: (1300, 600), 3: (450, 220)}[self.dimensions]
+        # The evidence comes from the descriptor, so a set made with another one must not be reused.
+        days = f"days-{file_hash(MODELS / f'descriptor-{n}d.onnx')[-8:]}"
+        training = self._set(days, examples.between_days, "verdicts", fitted, _MOSTLY_HARD)
+        calibration = self._set(days, examples.between_days, "calibration", calibrated, _BOTH)
         self._save({f"bound-{n}d-{part}": content for part, content in fit_bounds(training).items()})
         entry = calibrate(models.QualityModel(MODELS), n, calibration)
         self._index("bounds", f"{n}d", {"features": list(DIRECTIONS), **entry})

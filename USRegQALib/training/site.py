@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -119,6 +119,6 @@ def _collect(
     region = pair.reference.region
     near = np.abs((pair.start - region.frame_to_lps)[:3, 3]).max() < 0.75 * Settings.search_mm
     near &= np.allclose(pair.start[:3, :3], region.frame_to_lps[:3, :3], atol=0.25)
-    daily = Pair(pair.reference, pair.moving, region.frame_to_lps if near else pair.start)
+    daily = replace(pair, start=region.frame_to_lps) if near else pair
     observed.append(observe(case.patient, "site", daily, np.asarray(case.fixed_to_moving)))
     return fixed.dimensions
