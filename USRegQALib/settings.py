@@ -33,7 +33,7 @@ class Settings:
     tolerance_deg: float = 5.0
     quality: bool = True
     seed: int = 0
-    margin_mm: float = 4.0
+    margin_mm: float = 5.0
     """How much of the target's surroundings takes part."""
     search_mm: float = 20.0
     """How far the search reaches from the initial transform, each way along each axis."""

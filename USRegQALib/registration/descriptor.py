@@ -1,7 +1,8 @@
 """What the search compares in place of raw intensities, which follow shadows, gain and the bladder.
 
 A band-pass and a local normalisation do the first half. A small network, trained through the search itself, then
-weighs the bands and turns down whatever belongs to the view rather than to the anatomy.
+weighs the bands and turns down whatever belongs to the view rather than to the anatomy. A plain, finer band
+gets an equal say beside it, since the network has seen only our own simulation.
 """
 
 import numpy as np
@@ -25,17 +26,7 @@ def lattice_values(scan: Scan, index_to_lps: Array, size: Array) -> Array:
 
 def network_inputs(values: Array, dimensions: int) -> Array:
     """[channel, k, j, i]: the band in units of local and of typical contrast, the intensity, and where it is seen."""
-    seen, sigma = np.isfinite(values), _BAND_POINTS[dimensions]
-    known = np.where(seen, values, np.float32(0))
-    weight = seen / np.maximum(smooth(seen.view(np.uint8), sigma), np.float32(1e-3))
-    band = known - smooth(known, sigma) * weight
-    spread = np.sqrt(smooth(band * band, sigma) * weight)
-    some = spread.ravel()[::29][seen.ravel()[::29]]
-    # Where most of the image is even, as in a digital phantom, the median says nothing.
-    typical = np.float32(max(np.median(some), 0.3 * some.mean(), 1e-3) if some.size else 1)
-    return np.array(
-        [band / (spread + typical / 2), np.clip(band / (2 * typical), -4, 4), np.clip(known, -4, 4), seen], np.float32
-    )
+    return _Bands(values, dimensions).inputs()
 
 
 def described(intensities: Volume, dimensions: int) -> Volume:
@@ -45,10 +36,40 @@ def described(intensities: Volume, dimensions: int) -> Volume:
 
 
 def describe(values: Array, dimensions: int) -> Array:
-    """[channel, k, j, i] descriptors of lattice values, zero where unseen."""
-    inputs = network_inputs(values, dimensions)
-    if dimensions == 2:
-        inputs = inputs[:, 0]
+    """[channel, k, j, i] descriptors of lattice values, zero where unseen: the network's, then the fine band."""
+    bands = _Bands(values, dimensions)
+    inputs = bands.inputs() if dimensions == 3 else bands.inputs()[:, 0]
     padded = np.pad(inputs, [(0, 0), *((0, -n % MULTIPLE) for n in inputs.shape[1:])])
-    described = shipped(f"descriptor-{dimensions}d").run(None, {"inputs": padded[None]})[0][0]
-    return np.ascontiguousarray(described[:, *map(slice, inputs.shape[1:])]).reshape(-1, *values.shape)
+    learned = shipped(f"descriptor-{dimensions}d").run(None, {"inputs": padded[None]})[0][0]
+    learned = learned[:, *map(slice, inputs.shape[1:])].reshape(-1, *values.shape)
+    return np.concatenate([_unit(learned), _unit(bands.band(bands.sigma / 2)[0][None])])
+
+
+class _Bands:
+    """Band-passing by normalised convolution, so that the edge of the field of view leaves no trace."""
+
+    def __init__(self, values: Array, dimensions: int) -> None:
+        self.seen, self.sigma = np.isfinite(values), _BAND_POINTS[dimensions]
+        self.known = np.where(self.seen, values, np.float32(0))
+        self._weight = self._weight_for(self.sigma)
+
+    def band(self, sigma: float) -> tuple[Array, Array]:
+        """What a blur of `sigma` takes away, in units of the local contrast and of the typical one."""
+        weight = self._weight if sigma == self.sigma else self._weight_for(sigma)
+        band = self.known - smooth(self.known, sigma) * weight
+        spread = np.sqrt(smooth(band * band, self.sigma) * self._weight)
+        some = spread.ravel()[::29][self.seen.ravel()[::29]]
+        # Where most of the image is even, as in a digital phantom, the median says nothing.
+        typical = np.float32(max(np.median(some), 0.3 * some.mean(), 1e-3) if some.size else 1)
+        return band / (spread + typical / 2), band / typical
+
+    def inputs(self) -> Array:
+        local, overall = self.band(self.sigma)
+        return np.array([local, np.clip(overall / 2, -4, 4), np.clip(self.known, -4, 4), self.seen], np.float32)
+
+    def _weight_for(self, sigma: float) -> Array:
+        return self.seen / np.maximum(smooth(self.seen.view(np.uint8), sigma), np.float32(1e-3))
+
+
+def _unit(channels: Array) -> Array:
+    return channels / np.sqrt(len(channels) * np.square(channels[:, ::2, ::2, ::2]).mean() + np.float32(1e-9))

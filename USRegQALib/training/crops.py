@@ -14,13 +14,13 @@ from USRegQALib.imaging.resample import target_mask
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.registration.descriptor import lattice_values, network_inputs
 from USRegQALib.registration.search import correlate
-from USRegQALib.settings import Settings
 from USRegQALib.training.sets import Subject
 
 WIDTH = {2: 104, 3: 40}
 REACH = {2: 20, 3: 8}
 """In lattice points: the fixed crop's side, and how much further the moving one reaches each way."""
 _DAYS = 3
+_MARGIN_MM = 4.0
 
 
 class Crop(NamedTuple):
@@ -40,7 +40,7 @@ def crops_of(subject: Subject) -> list[Crop]:
     for day in range(1, _DAYS + 1):
         case = subject.case(day)
         fixed = Scan.of(case.fixed, "fixed image")
-        region = Region.of(fixed, case.target, Settings.margin_mm)
+        region = Region.of(fixed, case.target, _MARGIN_MM)
         about = np.array([n == 3, n == 3, 1])
         frame = region.frame_to_lps @ rigid.compose(rotation_deg=rng.normal(0, rng.choice([0.01, 25]), 3) * about)
         size, larger = np.where(used, WIDTH[n], 1), np.where(used, WIDTH[n] + 2 * REACH[n], 1)
