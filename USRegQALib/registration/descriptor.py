@@ -1,8 +1,8 @@
 """What the search compares in place of raw intensities, which follow shadows, gain and the bladder.
 
 A band-pass and a local normalisation do the first half. A small network, trained through the search itself, then
-weighs the bands and turns down whatever belongs to the view rather than to the anatomy. A plain, finer band
-gets an equal say beside it, since the network has seen only our own simulation.
+weighs the bands and turns down whatever belongs to the view rather than to the anatomy. In 3D a plain, finer
+band gets an equal say beside it, since the network has seen only our own simulation; in 2D that costs too much accuracy.
 """
 
 import numpy as np
@@ -36,12 +36,14 @@ def described(intensities: Volume, dimensions: int) -> Volume:
 
 
 def describe(values: Array, dimensions: int) -> Array:
-    """[channel, k, j, i] descriptors of lattice values, zero where unseen: the network's, then the fine band."""
+    """[channel, k, j, i] descriptors of lattice values, zero where unseen: the network's, and in 3D the fine band."""
     bands = _Bands(values, dimensions)
     inputs = bands.inputs() if dimensions == 3 else bands.inputs()[:, 0]
     padded = np.pad(inputs, [(0, 0), *((0, -n % MULTIPLE) for n in inputs.shape[1:])])
     learned = shipped(f"descriptor-{dimensions}d").run(None, {"inputs": padded[None]})[0][0]
     learned = learned[:, *map(slice, inputs.shape[1:])].reshape(-1, *values.shape)
+    if dimensions == 2:
+        return np.ascontiguousarray(learned)
     return np.concatenate([_unit(learned), _unit(bands.band(bands.sigma / 2)[0][None])])
 
 
