@@ -119,12 +119,6 @@ def _findings(result: Result) -> str:
     rows = [(_("Target today"), shift), (_("Rotation"), words.rotation_in_words(result))]
     if result.dispersion_mm is not None:
         rows.append((_("Dispersion"), _("{mm:.2f} mm (repeatability, not accuracy)").format(mm=result.dispersion_mm)))
-    judges = {"bootstrap": _("bootstrap"), "lda": _("LDA"), "forest": _("forest")}
-    opinions = [
-        f"{label} {_('poor') if result.opinions[name].poor else _('good')}"
-        for name, label in judges.items()
-        if name in result.opinions
-    ]
-    if opinions:
-        rows.append((_("Second opinions"), ", ".join(opinions)))
+    if opinions := words.opinions_in_words(result):
+        rows.append((_("Second opinions"), opinions))
     return text.bullets(result.reasons) + text.table(rows, bold=[shift])

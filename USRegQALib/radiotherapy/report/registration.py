@@ -22,7 +22,6 @@ from USRegQALib.radiotherapy.signoff import current_sign_off
 from USRegQALib.result import Result, Verdict
 
 _TONES = {Verdict.ACCEPT: "good", Verdict.REVIEW: "doubt", Verdict.REJECT: "bad"}
-_JUDGES = {"bootstrap": "bootstrap", "lda": "LDA", "forest": "forest"}
 _SIDES = ("left", "right", "top", "bottom")
 _PLOT_PX = (215, 135)
 
@@ -60,12 +59,8 @@ def _findings(result: Result) -> Element:
             ("Calibrated on", result.calibration or ""),
             ("Dispersion", f"{number(result.dispersion_mm, 'mm', '.2f')} (repeatability, not accuracy)"),
         ]
-    opinions = [
-        f"{label} {'poor' if result.opinions[name].poor else 'good'}"
-        for name, label in _JUDGES.items()
-        if name in result.opinions
-    ]
-    rows += [("Shams's judges", ", ".join(opinions))] if opinions else []
+    if opinions := words.opinions_in_words(result):
+        rows.append(("Second opinions", opinions))
     return section("Displacement from plan", table(rows), class_="labelled")
 
 
