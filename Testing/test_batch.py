@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from USRegQALib import Image, InputError, engine, read_study, run_batch
 from USRegQALib.cli import main
 from USRegQALib.imaging import rigid
+from USRegQALib.io import provenance
 from USRegQALib.io.fan import describe_fan
 from USRegQALib.io.images import write_image
 from USRegQALib.io.result_file import read_result
@@ -25,6 +26,7 @@ from USRegQALib.phantom.pairs import pelvis_case
 from USRegQALib.radiotherapy.signoff import approve, current_sign_off
 from USRegQALib.radiotherapy.study import case
 from USRegQALib.radiotherapy.study.rows import folder_name
+from USRegQALib.runtime import MODELS
 
 HEADER = "case,patient,fixed,moving,target"
 SHIFTS = {"a": (3, 4, 5), "b": (-2, 1, 0), "far": (103, 4, 5)}
@@ -144,6 +146,16 @@ def test_a_rerun_repeats_exactly_what_changed(folder, registrations):
     assert redone(tolerance_mm=2) == ["a", "b"]
     write_image(folder / "target.nrrd", demo_case().target.moved(rigid.compose((2, 0, 0))))
     assert redone(tolerance_mm=2) == ["a", "b"]
+
+
+def test_a_result_of_other_shipped_models_is_not_reused(folder, monkeypatch):
+    path, models = manifest(folder, *picture_rows(1)), shutil.copytree(MODELS, folder / "models")
+    run_batch(path, folder / "out")
+    monkeypatch.setattr(provenance, "_MODELS", models)
+    monkeypatch.setattr(provenance, "_models_hash", provenance._models_hash.__wrapped__)
+    assert run_batch(path, folder / "out").rows[0].reused
+    (models / "descriptor-2d.onnx").write_bytes(b"another network")
+    assert not run_batch(path, folder / "out").rows[0].reused
 
 
 def test_a_row_can_pick_a_label_and_a_new_label_is_a_new_registration(folder):

@@ -12,6 +12,7 @@ from USRegQALib.io.reading import PathLike
 from USRegQALib.io.text_header import METAIMAGE_SUFFIXES, NRRD_SUFFIXES, read_text_header
 
 _PACKAGES = ("numpy", "scipy", "SimpleITK", "pydicom", "pillow", "numba", "onnxruntime")
+_MODELS = Path(__file__).parents[1] / "models"
 
 
 def file_hash(path: PathLike) -> str:
@@ -28,7 +29,14 @@ def file_hash(path: PathLike) -> str:
 
 
 def versions() -> dict[str, str]:
-    return {"USRegQA": __version__, "python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}}
+    """The shipped models go by their content, since they can be rebuilt under one version of the code."""
+    ours = {"USRegQA": __version__, "models": _models_hash()}
+    return {**ours, "python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}}
+
+
+@cache
+def _models_hash() -> str:
+    return file_hash(_MODELS)[:12]
 
 
 def _sha256(path: Path) -> str:
