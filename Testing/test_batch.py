@@ -23,7 +23,7 @@ from USRegQALib.io.images import write_image
 from USRegQALib.io.result_file import read_result
 from USRegQALib.phantom.demo import demo_case
 from USRegQALib.phantom.pairs import pelvis_case
-from USRegQALib.radiotherapy.signoff import approve, current_sign_off
+from USRegQALib.radiotherapy.signoff import approve, current_sign_off, override
 from USRegQALib.radiotherapy.study import case
 from USRegQALib.radiotherapy.study.rows import folder_name
 from USRegQALib.runtime import MODELS
@@ -156,6 +156,15 @@ def test_a_result_of_other_shipped_models_is_not_reused(folder, monkeypatch):
     assert run_batch(path, folder / "out").rows[0].reused
     (models / "descriptor-2d.onnx").write_bytes(b"another network")
     assert not run_batch(path, folder / "out").rows[0].reused
+
+
+def test_a_persons_rejection_outlasts_a_new_couch_and_leaves_the_statistics(folder):
+    path, out = manifest(folder, volume_row("a")), folder / "out"
+    assert run_batch(path, out, position="HFS").rows[0].couch
+    result = out / "a" / "result.json"
+    result.write_text(json.dumps(override(json.loads(result.read_text()), "reject", "Physicist", "Gas")))
+    (row,) = run_batch(path, out, position="HFS", degrees_of_freedom=6).rows
+    assert (row.reused, row.verdict, row.couch) == (True, "reject", {})
 
 
 def test_a_row_can_pick_a_label_and_a_new_label_is_a_new_registration(folder):

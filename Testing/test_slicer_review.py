@@ -163,7 +163,12 @@ def test_an_override_needs_a_name_and_a_reason_and_a_rejection_withholds_the_cor
     assert "reason" in app.text("reviewMessage") and not app.find("overrideAcceptButton").enabled
     sign(app, "overrideRejectButton", "Gas in the rectum")
     assert "overridden to REJECT" in app.text("banner") and "Gas in the rectum" in app.text("banner")
-    assert numbers(app) == [] and "rejected the result" in app.text("correction")
+    assert numbers(app) == [] and "rejected at sign-off" in app.text("correction")
+
+    app.find("freedom").currentIndex = 1
+    assert numbers(app) == [] and "Accept, overridden" in app.text("banner")
+    sign(app)
+    assert numbers(app) == [-3, -5, 4]
 
 
 def test_the_report_holds_the_correction_and_the_sign_off_but_no_nodes_name(app, shifted, tmp_path):

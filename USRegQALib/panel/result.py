@@ -82,8 +82,9 @@ class ResultSection(Section):
                     bound=result.error_bound_mm, tolerance=result.settings.tolerance_mm, data=result.calibration
                 )
             ]
-        if signed and signed.decision == "overridden":
-            tone = Tone.BAD if signed.verdict == Verdict.REJECT else Tone.DOUBT
+        rejected = signoff.is_rejected(record.document)
+        if rejected or (signed and signed.decision == "overridden"):
+            tone = Tone.BAD if rejected else Tone.DOUBT
             headline = _("{verdict}, overridden").format(verdict=headline)
         text.show_banner(self.ui.banner, tone, headline, [*lines, record.sign_off_in_words])
 

@@ -10,11 +10,12 @@ from typing import Any
 from USRegQALib.errors import InputError
 
 KEY = "sign_off"
+WITHHELD = "No couch correction: the registration was rejected at sign-off."
 
 
 @dataclass(frozen=True)
 class SignOff:
-    """The software's verdict stays on record beside it, and alone decides whether there is a couch correction."""
+    """The software's verdict stays on record beside it. A person can withhold a couch correction, but not grant one."""
 
     decision: str
     """Either "approved" or "overridden"."""
@@ -53,8 +54,16 @@ def current_sign_off(record: Mapping[str, Any]) -> SignOff | None:
     return SignOff(**fields) if stored.get("sha256") == _digest(record, fields) else None
 
 
+def is_rejected(record: Mapping[str, Any]) -> bool:
+    """Whether the last person to sign rejected it, lapsed or not: a new couch set-up must not undo a rejection."""
+    stored = record.get(KEY)
+    return isinstance(stored, Mapping) and stored.get("verdict") == "reject"
+
+
 def sign_off_in_words(record: Mapping[str, Any]) -> str:
     sign_off = current_sign_off(record)
+    if sign_off is None and is_rejected(record):
+        return "The sign-off has lapsed, but it was a rejection, which stands until someone signs again."
     if sign_off is None:
         return "The sign-off has lapsed: the result changed after it." if record.get(KEY) else "Not signed off."
     what = "Approved" if sign_off.decision == "approved" else f"Verdict overridden to {sign_off.verdict.upper()}"

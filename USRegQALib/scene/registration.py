@@ -12,7 +12,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.radiotherapy import signoff
 from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection
-from USRegQALib.result import Result, Verdict
+from USRegQALib.result import Result
 from USRegQALib.scene import figures, fingerprints, frames, inputs, views
 from USRegQALib.scene.choices import Choices
 from USRegQALib.scene.frames import Node
@@ -86,9 +86,8 @@ class Registration(Record):
     def correction(self) -> Correction:
         if self.couch is None:
             raise InputError("A couch correction needs the patient's position: pass logic.couch(...).")
-        signed = signoff.current_sign_off(self.document)
-        if signed and signed.verdict == Verdict.REJECT:
-            raise NoCorrection(f"No couch correction: {signed.name} rejected the result.")
+        if signoff.is_rejected(self.document):
+            raise NoCorrection(signoff.WITHHELD)
         return self.couch.correction(self.result)
 
     def out_of_date(self, afresh: bool = False) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
 from USRegQALib.radiotherapy.report.markup import Content, section, table, tag
-from USRegQALib.radiotherapy.signoff import current_sign_off, sign_off_in_words
+from USRegQALib.radiotherapy.signoff import current_sign_off, is_rejected, sign_off_in_words
 
 # 188 by 255 mm is what A4 and US Letter have in common within the margins.
 _STYLE = """
@@ -78,11 +78,11 @@ def page(title: str, *content: Content, subject: str | None = None) -> str:
 
 def banner(tone: str, headline: str, lines: Iterable[str], record: Mapping[str, Any]) -> Element:
     """`tone` is "good", "doubt", "bad" or "". It only colours what the headline says."""
-    signed = current_sign_off(record)
-    if signed and signed.decision == "overridden":
-        # A reader who stops at the banner must not take away an outcome that a person has set aside.
-        tone = "bad" if signed.verdict == "reject" else "doubt"
-        headline += f"; overridden to {signed.verdict.upper()} at sign-off"
+    # A reader who stops at the banner must not take away an outcome that a person has set aside.
+    if is_rejected(record):
+        tone, headline = "bad", f"{headline}; overridden to REJECT at sign-off"
+    elif (signed := current_sign_off(record)) and signed.decision == "overridden":
+        tone, headline = "doubt", f"{headline}; overridden to ACCEPT at sign-off"
     items = (tag("li", line) for line in lines)
     return tag("div", tag("strong", headline), tag("ul", *items), class_=f"banner {tone}")
 

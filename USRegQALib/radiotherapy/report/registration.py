@@ -18,7 +18,7 @@ from USRegQALib.radiotherapy.couch import Couch, NoCorrection
 from USRegQALib.radiotherapy.report.markup import note, number, section, side_by_side, table, tag
 from USRegQALib.radiotherapy.report.page import banner, page, provenance, sign_off
 from USRegQALib.radiotherapy.report.plots import Rules, Series, plot
-from USRegQALib.radiotherapy.signoff import current_sign_off
+from USRegQALib.radiotherapy.signoff import WITHHELD, is_rejected
 from USRegQALib.result import Result, Verdict
 
 _TONES = {Verdict.ACCEPT: "good", Verdict.REVIEW: "doubt", Verdict.REJECT: "bad"}
@@ -67,8 +67,8 @@ def _findings(result: Result) -> Element:
 def _correction(couch: Couch | None, result: Result, record: Mapping[str, Any]) -> Element:
     if couch is None:
         return section("Couch correction", tag("p", "None: the patient's position was not given."))
-    if (signed := current_sign_off(record)) and signed.verdict == Verdict.REJECT:
-        return section("Couch correction", tag("p", "No couch correction: the registration was rejected at sign-off."))
+    if is_rejected(record):
+        return section("Couch correction", tag("p", WITHHELD))
     try:
         correction = couch.correction(result)
     except NoCorrection as refusal:
