@@ -25,7 +25,7 @@ def check_folder(folder: Path, inputs: Mapping[str, Path]) -> None:
 def save(
     folder: Path, pair: Pair, result: Result, couch: Couch | None, inputs: Mapping[str, Path], subject: str | None
 ) -> None:
-    record = result_record(result, {role: file_hash(path) for role, path in inputs.items()})
+    record = result_record(result, {role: file_hash(path) for role, path in inputs.items()}) | pair.notes
     if couch:
         record |= couch.stored(result)
     views = overlay_views(pair.fixed, pair.moving, pair.target, result, couch.initial if couch else None)

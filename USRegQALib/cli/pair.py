@@ -1,7 +1,7 @@
 """The arguments that name two images and a target, and reading them."""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +31,8 @@ class Pair:
     fixed: "Image"
     moving: "Image"
     target: "Target | None"
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    """What a stored result gains from the reading: see `spacing_notes`."""
 
 
 def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
@@ -54,11 +56,13 @@ def add_target(group: argparse._ArgumentGroup, image: str) -> None:
 
 
 def read_pair(arguments: argparse.Namespace) -> Pair:
-    from USRegQALib.io.images import read_image
+    from USRegQALib.io.images import read_image, spacing_notes
 
     fixed = read_image(arguments.fixed, arguments.spacing, arguments.fan)
-    moving = read_image(arguments.moving, arguments.moving_spacing or arguments.spacing, arguments.fan)
-    return Pair(fixed, moving, target_of(arguments, fixed))
+    moving_spacing = arguments.moving_spacing or arguments.spacing
+    moving = read_image(arguments.moving, moving_spacing, arguments.fan)
+    notes = spacing_notes((fixed, arguments.spacing), (moving, moving_spacing))
+    return Pair(fixed, moving, target_of(arguments, fixed), notes)
 
 
 def target_of(arguments: argparse.Namespace, fixed: "Image") -> "Target | None":

@@ -61,6 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
     inputs = input_files(arguments)
 
     from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
+    from USRegQALib.io.images import spacing_notes
     from USRegQALib.io.provenance import file_hash, versions
     from USRegQALib.io.result_file import write_record
     from USRegQALib.radiotherapy.report.session import session_report
@@ -79,6 +80,7 @@ def run(arguments: argparse.Namespace) -> None:
         "seed": trace.settings.seed,
         "versions": versions(),
         "input_hashes": {role: file_hash(path) for role, path in inputs.items()},
+        **({} if arguments.demo else spacing_notes((reference, arguments.spacing))),
     }
     with whole_files(arguments.out, inputs.values()) as staging:
         write_record(staging / RECORD, record)

@@ -14,6 +14,8 @@ from USRegQALib.io.fan import FanLayout, read_fan
 from USRegQALib.io.reading import InputWarning, PathLike
 from USRegQALib.io.stored import Stored, checked_spacing
 
+ASSUMED_SPACING = "A file's spacing of 1 was taken as 1 mm. If it is a placeholder, every distance is wrong."
+
 _VOLUMES = {"NRRD": (".nrrd", ".nhdr"), "MetaImage": (".mha", ".mhd"), "NIfTI": (".nii", ".nii.gz")}
 _PICTURES = {"PNG": (".png",), "JPEG": (".jpg", ".jpeg"), "BMP": (".bmp",), "TIFF": (".tif", ".tiff")}
 _WRITTEN = (".nrrd", ".mha", ".nii", ".nii.gz")
@@ -38,6 +40,17 @@ def placed(path: PathLike, stored: Stored, spacing_mm: ArrayLike | None, fan: Fa
         return fan.place(stored.voxels)
     grid = _own_grid(path, stored) if spacing_mm is None else _respaced(path, stored, spacing_mm)
     return Image(stored.voxels, grid, stored.tissue, stored.patient_axes)
+
+
+def spacing_notes(*read: tuple[Image, ArrayLike | None]) -> dict[str, list[str]]:
+    """The key that a stored result gains if a spacing was in doubt. Each image comes with the spacing given for it."""
+    doubted = any(
+        given is None
+        and isinstance(image.geometry, Grid)
+        and Stored(image.voxels, image.geometry, False).may_be_placeholder
+        for image, given in read
+    )
+    return {"notes": [ASSUMED_SPACING]} if doubted else {}
 
 
 def write_image(path: PathLike, image: Image) -> None:
@@ -78,7 +91,7 @@ def _own_grid(path: PathLike, stored: Stored) -> Grid:
     flat = stored.axes.sum() < 3
     if doubt := stored.doubt or ("has a placeholder spacing of 1" if flat and stored.unplaced else ""):
         raise InputError(f"{path} {doubt}: give the spacing in mm (--spacing, or spacing_mm in Python).")
-    if stored.unplaced or (flat and stored.unit_spacing):
+    if stored.may_be_placeholder:
         message = f"{path} is taken to have 1 mm voxels, as it says. If that is a placeholder, give the real spacing."
         warnings.warn(message, InputWarning, stacklevel=4)
     return stored.grid

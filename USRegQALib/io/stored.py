@@ -44,6 +44,11 @@ class Stored:
         matrix = self.grid.index_to_lps
         return self.unit_spacing and not matrix[:3, 3].any() and np.count_nonzero(matrix) == 4
 
+    @property
+    def may_be_placeholder(self) -> bool:
+        """Volumes are often resampled to 1 mm, so one that has been placed is believed."""
+        return self.unplaced or (self.unit_spacing and bool(self.axes.sum() < 3))
+
 
 def checked_spacing(spacing_mm: ArrayLike, axes: ArrayLike) -> Array:
     """A user's spacing as three values. `axes` says which of i, j and k the image extends along."""

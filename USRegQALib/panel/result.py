@@ -86,7 +86,9 @@ class ResultSection(Section):
         if rejected or (signed and signed.decision == "overridden"):
             tone = Tone.BAD if rejected else Tone.DOUBT
             headline = _("{verdict}, overridden").format(verdict=headline)
-        text.show_banner(self.ui.banner, tone, headline, [*lines, record.sign_off_in_words])
+        text.show_banner(
+            self.ui.banner, tone, headline, [*lines, *record.document.get("notes", ()), record.sign_off_in_words]
+        )
 
     def _activate(self) -> None:
         self.workspace.activate(self.workspace.record(self.ui.resultSelector.currentNode()))

@@ -83,7 +83,7 @@ def banner(tone: str, headline: str, lines: Iterable[str], record: Mapping[str, 
         tone, headline = "bad", f"{headline}; overridden to REJECT at sign-off"
     elif (signed := current_sign_off(record)) and signed.decision == "overridden":
         tone, headline = "doubt", f"{headline}; overridden to ACCEPT at sign-off"
-    items = (tag("li", line) for line in lines)
+    items = (tag("li", line) for line in (*lines, *record.get("notes", ())))
     return tag("div", tag("strong", headline), tag("ul", *items), class_=f"banner {tone}")
 
 

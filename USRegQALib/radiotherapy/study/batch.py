@@ -12,6 +12,7 @@ from typing import Any
 
 from USRegQALib.errors import InputError
 from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
+from USRegQALib.io.images import ASSUMED_SPACING
 from USRegQALib.io.manifest import BadRow, Entry, read_manifest
 from USRegQALib.io.provenance import file_hash, versions
 from USRegQALib.io.reading import PathLike
@@ -76,6 +77,8 @@ def run_batch(
         "input_hashes": {"manifest": file_hash(manifest), **model_hashes},
         "versions": versions(),
     }
+    if doubted := sum(ASSUMED_SPACING in row.reasons for row in study.rows):
+        record["notes"] = [f"In {doubted} of the cases: {ASSUMED_SPACING}"]
     with whole_files(job.folder, [manifest]) as staging:
         write_text(staging / TABLE, study.to_csv())
         write_record(staging / STUDY, record)

@@ -11,7 +11,7 @@ from typing import Any
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
-from USRegQALib.io.images import read_image
+from USRegQALib.io.images import read_image, spacing_notes
 from USRegQALib.io.manifest import Entry
 from USRegQALib.io.provenance import file_hash, versions
 from USRegQALib.io.reading import read_json
@@ -65,6 +65,7 @@ def run_case(job: Job, entry: Entry) -> CaseRow:
         moving = read_image(entry.moving, entry.spacing_mm, entry.fan)
         result = register(fixed, moving, target, initial=initial, **asdict(job.settings))
         record = result_record(result, hashes) | origin | (couch.stored(result) if couch else {})
+        record |= spacing_notes((fixed, entry.spacing_mm), (moving, entry.spacing_mm))
         write_record(path, record)
         return CaseRow.of(entry, record, reused=False)
     except Exception as error:  # Whatever stops one case must not stop the others.

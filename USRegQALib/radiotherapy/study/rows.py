@@ -37,7 +37,7 @@ class CaseRow:
     verdict: str
     """A `Verdict`'s value, or `ERROR`."""
     reasons: tuple[str, ...]
-    """The verdict's reasons, or the one line of the error."""
+    """The verdict's reasons and the result's notes, or the one line of the error."""
     files: Mapping[str, str] = field(default_factory=dict)
     """The paths of "fixed", "moving" and, where given, "target" and "fan"."""
     spacing_mm: float | None = None
@@ -67,7 +67,7 @@ class CaseRow:
             entry.case,
             entry.patient,
             str(result.verdict),
-            result.reasons,
+            (*result.reasons, *record.get("notes", ())),
             _files(entry),
             entry.spacing_mm,
             _shift_mm(result),
