@@ -60,8 +60,9 @@ class StudiesSection(Section):
                 self.attempt(lambda: self._list(read_study(self._out())))
 
     def _subject(self) -> tuple[Any, ...]:
-        """A pass is shown only beside the pair, settings and tolerances that earned it."""
-        return self.choices.pair(), self.choices.settings(), self.choices.protocol()
+        """A pass is shown only beside the nodes, settings and tolerances that earned it."""
+        others = map(self.choices.node, ("initial", "fixed_points", "moving_points"))
+        return self.choices.pair(), *others, self.choices.settings(), self.choices.protocol()
 
     def _out(self) -> Path:
         if self._folder is None or not Path(self._folder).is_absolute():
