@@ -28,7 +28,7 @@ class Entry:
     transform: Path | None
     """A trusted registration of the pair, for training."""
     spacing_mm: float | None
-    """For files that state none."""
+    """In place of the files' own."""
     reference_lps_mm: tuple[float, ...] | None
     """The target's displacement from plan by another method, such as markers or CBCT."""
     position: str | None

@@ -10,6 +10,7 @@ from USRegQALib import __version__
 from USRegQALib.errors import InputError
 from USRegQALib.io.reading import PathLike
 from USRegQALib.io.text_header import METAIMAGE_SUFFIXES, NRRD_SUFFIXES, read_text_header
+from USRegQALib.settings import Settings
 
 _PACKAGES = ("numpy", "scipy", "SimpleITK", "pydicom", "pillow", "numba", "onnxruntime")
 _MODELS = Path(__file__).parents[1] / "models"
@@ -26,6 +27,11 @@ def file_hash(path: PathLike) -> str:
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
     return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
+
+
+def model_hashes(settings: Settings) -> dict[str, str]:
+    """Those of the user's own model files, by the setting that names each."""
+    return {name: file_hash(path) for name in ("site_model", "patch_network") if (path := getattr(settings, name))}
 
 
 def versions() -> dict[str, str]:

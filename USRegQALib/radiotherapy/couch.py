@@ -161,6 +161,12 @@ class Couch:
         return "rotations need an isocentre" if self.isocentre_lps is None else None
 
 
+def with_couch(record: Mapping[str, Any], couch: Couch | None) -> dict[str, Any]:
+    """A copy of a stored result with this set-up, or none, in place of its own."""
+    kept = {key: value for key, value in record.items() if key not in ("couch_setup", "couch", "couch_withheld")}
+    return kept | (couch.stored(Result.from_dict(record)) if couch else {})
+
+
 def _point(coordinates: Any) -> tuple[float, ...]:
     try:
         point = np.array(coordinates, float)

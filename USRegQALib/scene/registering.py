@@ -7,8 +7,7 @@ from typing import Any
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.io.reading import PathLike
-from USRegQALib.radiotherapy.couch import Couch
-from USRegQALib.result import Result
+from USRegQALib.radiotherapy.couch import Couch, with_couch
 from USRegQALib.scene import figures, fingerprints, frames, inputs
 from USRegQALib.scene.job import Steps
 from USRegQALib.scene.pair import Pair
@@ -66,7 +65,7 @@ def store(
         fingerprints.remember(sources.by_role(), hashes)
         places = {role: fingerprints.place(source) for role, source in sources.by_role().items()}
         scene = {"places": places, "hashes": hashes, "segment": pair.segment}
-        record.write({**document, **(couch.stored(Result.from_dict(document)) if couch else {}), "scene": scene})
+        record.write(with_couch(document, couch) | {"scene": scene})
         result = record.result
         record.set_transform(result.fixed_to_moving)
         if record.transform is not None:

@@ -11,7 +11,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.radiotherapy import signoff
-from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection
+from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection, with_couch
 from USRegQALib.result import Result
 from USRegQALib.scene import figures, fingerprints, frames, inputs, views
 from USRegQALib.scene.choices import Choices
@@ -22,7 +22,6 @@ from USRegQALib.scene.worker.scan import Scan
 
 SUBJECTS = {"fixed": "The planning volume", "moving": "Today's volume", "target": "The target"}
 _LAPSED = "changed_after_sign_off"
-_COUCH_KEYS = ("couch_setup", "couch", "couch_withheld")
 
 
 class Registration(Record):
@@ -109,8 +108,7 @@ class Registration(Record):
             return
         self._lapse()
         shift_mm = self.result_in_one_frame.shift_lps_mm
-        kept = {key: value for key, value in self.document.items() if key not in _COUCH_KEYS}
-        self.write(kept | (couch.stored(self.result) if couch else {}))
+        self.write(with_couch(self.document, couch))
         if not np.array_equal(shift_mm, self.result_in_one_frame.shift_lps_mm):
             figures.draw_displacement(self, self.result_in_one_frame)
 

@@ -14,7 +14,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
 from USRegQALib.io.images import ASSUMED_SPACING
 from USRegQALib.io.manifest import BadRow, Entry, read_manifest
-from USRegQALib.io.provenance import file_hash, versions
+from USRegQALib.io.provenance import file_hash, model_hashes, versions
 from USRegQALib.io.reading import PathLike
 from USRegQALib.io.result_file import write_record
 from USRegQALib.radiotherapy.couch import Couch
@@ -48,10 +48,9 @@ def run_batch(
     couch = (
         {"degrees_of_freedom": degrees_of_freedom} if position is None else asdict(Couch(position, degrees_of_freedom))
     )
-    models = {name: path for name in ("site_model", "patch_network") if (path := getattr(settings, name))}
-    model_hashes = {name: file_hash(path) for name, path in models.items()}
+    models = model_hashes(settings)
     listed = read_manifest(manifest)
-    job = Job(uuid.uuid4().hex, Path(out).absolute(), settings, model_hashes, couch)
+    job = Job(uuid.uuid4().hex, Path(out).absolute(), settings, models, couch)
     _clear_summaries(job.folder, manifest)
 
     entries = [
@@ -74,7 +73,7 @@ def run_batch(
     )
     study = Study(job.folder, settings, tuple(rows))
     record = study.to_dict() | {
-        "input_hashes": {"manifest": file_hash(manifest), **model_hashes},
+        "input_hashes": {"manifest": file_hash(manifest), **models},
         "versions": versions(),
     }
     if doubted := sum(ASSUMED_SPACING in row.reasons for row in study.rows):

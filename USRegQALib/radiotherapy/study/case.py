@@ -17,7 +17,7 @@ from USRegQALib.io.provenance import file_hash, versions
 from USRegQALib.io.reading import read_json
 from USRegQALib.io.result_file import result_record, write_record
 from USRegQALib.io.targets import read_target
-from USRegQALib.radiotherapy.couch import Couch
+from USRegQALib.radiotherapy.couch import Couch, with_couch
 from USRegQALib.radiotherapy.study.rows import REPORT, RESULT, CaseRow, folder_name
 from USRegQALib.result import Result
 from USRegQALib.settings import Settings
@@ -130,16 +130,15 @@ def _stored(path: Path, origin: Mapping[str, Any], couch: Couch | None) -> dict[
     # A result that was set aside while a file was out of reach holds again once the file is back.
     source = path if path.exists() else path.with_name(SUPERSEDED)
     try:
-        record = read_json(source)
-        result = Result.from_dict(record)
+        record: dict[str, Any] = read_json(source)
+        Result.from_dict(record)
     except InputError:
         return None
     if any(record.get(key) != value for key, value in origin.items()):
         return None
     source.replace(path)
     if Couch.from_stored(record) != couch:
-        record = {key: value for key, value in record.items() if not key.startswith("couch")}
-        record |= couch.stored(result) if couch else {}
+        record = with_couch(record, couch)
         path.with_name(REPORT).unlink(missing_ok=True)
         write_record(path, record)
     return record

@@ -18,7 +18,7 @@ from USRegQALib.imaging.resample import scan_convert
 from USRegQALib.imaging.target import Box, Target
 from USRegQALib.io.atomic import whole_files, write_text
 from USRegQALib.io.landmarks import Landmarks
-from USRegQALib.io.provenance import file_hash, versions
+from USRegQALib.io.provenance import file_hash, model_hashes, versions
 from USRegQALib.io.reading import PathLike, read_json
 from USRegQALib.io.result_file import result_record, write_record
 from USRegQALib.radiotherapy.commissioning.findings import Commissioning
@@ -163,9 +163,7 @@ class Tasks:
         with ThreadPoolExecutor(1) as beside:
             hashes = beside.submit(sources.hashes)
             result = run()
-        models = {name: path for name in ("site_model", "patch_network") if (path := getattr(result.settings, name))}
-        model_hashes = {name: file_hash(path) for name, path in models.items()}
-        return result_record(result, hashes.result() | model_hashes), hashes.result()
+        return result_record(result, hashes.result() | model_hashes(result.settings)), hashes.result()
 
 
 def _on_grid(image: Image) -> Image:
