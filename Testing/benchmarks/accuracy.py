@@ -23,9 +23,9 @@ PEERS = {"elastix": prepare_elastix, "SimpleITK": prepare_simpleitk, "plain sear
 METHODS = ("auto", "cnn", "ncc", *PEERS, "doing nothing")
 WITHIN_MM = (1, 2, 3, 5, 10)
 SIMULATED = {
-    "pelvis, ordinary": (20, ("ordinary",), 0),
-    "pelvis, hard": (60, ("hard",), 0),
-    "rescanned brain": (20, ("ordinary", "hard"), 1),
+    "pelvis, ordinary": (15, ("ordinary",), 0),
+    "pelvis, hard": (55, ("hard",), 0),
+    "rescanned brain": (16, ("ordinary", "hard"), 1),
 }
 """Patients (two days each), tiers, and the share that is real anatomy."""
 

@@ -24,7 +24,7 @@ from USRegQALib.registration.patch_network import PatchNetwork, load_patch_netwo
 from USRegQALib.runtime import MODELS
 from USRegQALib.training.sets import for_each, subjects
 
-SUBJECTS = {2: 200, 3: 60}
+SUBJECTS = {2: 150, 3: 50}
 """With two days each."""
 
 

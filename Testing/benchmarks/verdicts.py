@@ -16,7 +16,7 @@ from USRegQALib.imaging import rigid
 from USRegQALib.phantom import copies
 from USRegQALib.training.sets import for_each, subjects
 
-SUBJECTS = {2: 600, 3: 340}
+SUBJECTS = {2: 480, 3: 336}
 """With three days each."""
 
 

@@ -27,8 +27,21 @@ CLASSIFIERS = ("lda", "forest")
 BOUND_PARTS = ("shift", "turn", "wrong")
 MOST_MM, MOST_DEG = 50.0, 90.0
 """Past these a bound says only that nothing is known."""
-_EVEN_ODDS = 0.04
-"""The chance of a false peak at which a bound is twice what it would be on a sure one."""
+_DOUBLING_ODDS = {2: 0.02, 3: 0.04}
+"""The odds of a false peak at which a bound is twice what it is on a sure one. Higher odds would accept more right
+results, but also pairs that have no right answer."""
+_EXCUSED_IN_A_COPY = (
+    "overlap",
+    "target_seen",
+    "refined_mm",
+    "search_height",
+    "peak_margin",
+    "credence",
+    "credence_gap",
+)
+"""Where the images are all but identical, how much of them overlaps and how the search came upon it add nothing."""
+_LEAST_TYPICAL_MM = 0.5
+"""However clean the match, its margin may have moved a little less than the target."""
 
 
 class QualityModel:
@@ -56,13 +69,14 @@ class QualityModel:
     def scales(self, dimensions: int, rows: Array) -> tuple[Array, Array]:
         """What calibration multiplies: the typical error on a true peak, widened by the odds that it is false."""
         shift, turn, wrong = (self.run(f"bound-{dimensions}d-{part}", rows) for part in BOUND_PARTS)
-        widening = 1 + wrong / (1.001 - wrong) / _EVEN_ODDS
-        return np.exp(shift) * widening, np.exp(turn) * np.sqrt(widening)
+        widening = 1 + wrong / (1.001 - wrong) / _DOUBLING_ODDS[dimensions]
+        return np.maximum(np.exp(shift), _LEAST_TYPICAL_MM) * widening, np.exp(turn) * np.sqrt(widening)
 
     def unfamiliar(self, dimensions: int, evidence: Mapping[str, float]) -> list[str]:
         """The evidence that lies outside what calibration saw. Only the bad side has a limit."""
         limits = self.index["bounds"][f"{dimensions}d"]["limits"]
-        return [name for name, (side, limit) in limits.items() if not side * evidence[name] <= side * limit]
+        outside = [name for name, (side, limit) in limits.items() if not side * evidence[name] <= side * limit]
+        return [name for name in outside if evidence["correlation"] < 0.9 or name not in _EXCUSED_IN_A_COPY]
 
     def run(self, name: str, rows: Array) -> Array:
         """A regressor's values, or a classifier's probabilities of the positive class."""
