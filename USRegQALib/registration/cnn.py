@@ -9,7 +9,7 @@ from USRegQALib.compiled import in_parallel
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.volume import Volume
-from USRegQALib.registration.match import SAME_PEAK_MM, Match
+from USRegQALib.registration.match import SAME_PEAK_MM, Match, shift_cost
 from USRegQALib.registration.optimiser import Optimum, optimise
 from USRegQALib.registration.patch_network import PatchNetwork
 from USRegQALib.registration.patches import Slices, layout
@@ -56,13 +56,18 @@ def register_cnn(reference: Reference, match: Match, network: PatchNetwork, boot
             # The network compares shifts, as in the paper: every candidate has the start's rotation.
             pose[:3, :3] = start[:3, :3]
             candidates.append(pose)
-    first = similarity.scores(candidates, _FIRST_LOOK).sum(axis=1)
+
+    def with_prior(poses: list[Array], most: int | None = None) -> Array:
+        costs = shift_cost(np.array([np.linalg.norm((pose - start)[:3, 3]) for pose in poses]))
+        return similarity.scores(poses, most) - network.score_per_nat * costs[:, None]
+
+    first = with_prior(candidates, _FIRST_LOOK).sum(axis=1)
     finalists = [candidates[index] for index in np.argsort(-first, kind="stable")[:_FINALISTS]]
     if reference.motion == "rigid":
         for pose in finalists:
             refined = optimise(match.landscape.moving, reference.descriptor_samples, pose, 0.02, 40, match.stiffness)
             pose[:3, :3] = refined.pose[:3, :3]
-    final = similarity.scores(finalists)
+    final = with_prior(finalists)
     winner = int(final.sum(axis=1).argmax())
 
     rng, pose = reference.rng(4), finalists[winner]

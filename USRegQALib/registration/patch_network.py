@@ -11,11 +11,14 @@ from USRegQALib.registration.patches import SIDE
 from USRegQALib.runtime import MODELS, read_model, session
 
 _BATCH = 32
+_SCORE_PER_NAT = {2: 1 / 6, 3: 1 / 16}
+"""What a factor of e in probability is worth in the shipped networks' mean score. Other networks' scale is unknown."""
 _CONTRACT = "it must take float32 pairs of shape (any number, 2, 64, 64) and give one score for each, higher for alike"
 
 
 class PatchNetwork:
-    def __init__(self, model: bytes) -> None:
+    def __init__(self, model: bytes, score_per_nat: float = 0.0) -> None:
+        self.score_per_nat = score_per_nat
         self._session = session(model, heavy=True)
         (self._input,) = self._session.get_inputs()
 
@@ -26,15 +29,15 @@ class PatchNetwork:
 
 def load_patch_network(path: str | None, dimensions: int) -> PatchNetwork:
     file = MODELS / f"patches-{dimensions}d.onnx" if path is None else Path(path)
-    return _checked(read_model(file, "patch network"), str(file))
+    return _checked(read_model(file, "patch network"), str(file), _SCORE_PER_NAT[dimensions] * (path is None))
 
 
 @lru_cache(maxsize=2)
-def _checked(model: bytes, name: str) -> PatchNetwork:
+def _checked(model: bytes, name: str, score_per_nat: float) -> PatchNetwork:
     noise = np.random.default_rng(0).normal(size=(8, 2, SIDE // 4, SIDE // 4)).astype(np.float32)
     unlike = noise.repeat(4, axis=2).repeat(4, axis=3)
     try:
-        network = PatchNetwork(model)
+        network = PatchNetwork(model, score_per_nat)
         low, high = network.scores(unlike[:7]), network.scores(unlike[:, [0, 0]])
     except Exception as error:  # onnxruntime's errors share no other base.
         cause = " ".join(str(error).split())[:160]
