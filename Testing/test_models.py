@@ -5,6 +5,7 @@ import json
 import os
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -104,7 +105,7 @@ def test_a_site_model_is_tested_on_other_patients_and_then_used(site, case):
     path, report = site
     assert sorted(report.training_patients + report.test_patients) == [f"p{n}" for n in range(6)]
     assert report.coverage.cases == 6
-    assert report.classifiers["2d-rigid"].judges["forest"].table()["ACC"] > 80
+    assert report.classifiers["2d-translation"].judges["forest"].table()["MCC"] > 60
     assert sum(report.classifiers["2d-translation"].importances.values()) == pytest.approx(1)
     assert "Sensitivity" in report.in_words()
     ours, theirs = (register(case.fixed, case.moving, case.target, site_model=model) for model in (None, path))
@@ -225,3 +226,11 @@ def test_training_runs_and_the_export_agrees_with_pytorch(kind, dimensions, tmp_
     inputs = torch.randn(other)
     found = session((tmp_path / "network.onnx").read_bytes()).run(None, {"x": inputs.numpy()})[0]
     np.testing.assert_allclose(found, network(inputs).detach().numpy(), atol=1e-4)
+
+
+def test_a_site_model_of_the_first_release_still_judges(case):
+    stored = Path(__file__).with_name("stored") / "site-model-0.1.0.zip"
+    result = register(case.fixed, case.moving, case.target, site_model=stored)
+    assert result.calibration.startswith('the site model "Simulated clinic"')
+    assert result.verdict == "accept"
+    assert set(result.opinions) == {"bootstrap", "lda", "forest"}

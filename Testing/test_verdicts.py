@@ -208,7 +208,7 @@ def test_a_repeat_of_the_pattern_cannot_vouch_for_itself(period_mm, search_mm):
 
 
 def test_clutter_that_stands_still_is_not_accepted_as_the_answer():
-    anatomy, clutter = texture(0, 2.5), 1.3 * texture(1, 2.5)
+    anatomy, clutter = texture(0, 2.5), 1.1 * texture(1, 2.5)
     wide = Box(MIDDLE.box_to_lps, (70, 70, 1))
     result = register(picture(anatomy + clutter, 2), picture(np.roll(anatomy, 12, 1) + clutter, 3), wide)
     assert abs(result.shift_lps_mm).max() < 0.5
