@@ -54,10 +54,9 @@ def register(
     search = partial(match, reference, pair.moving, pair.start, settings.search_mm)
     report("Registering", 0.2)
     if settings.method == "ncc":
-        result = local_result(pair, pair.start, settings)
-        if model is not None:
-            bootstrap = partial(voxel_bootstrap, reference, pair.moving.volume, pair.start, settings.bootstraps)
-            found, replicates = at_once(search, bootstrap)
+        if model is None:
+            return local_result(pair, pair.start, settings)
+        found, (result, replicates) = at_once(search, partial(_bootstrapped, pair, settings))
     else:
         found = search()
         if network is None:
@@ -115,6 +114,11 @@ def warm_up() -> None:
 def is_compiled() -> bool:
     """Whether `warm_up` will find the kernels in Numba's cache, or first take some seconds to compile them."""
     return bool(climb.signatures or climb._cache._cache_file._load_index())
+
+
+def _bootstrapped(pair: Pair, settings: Settings) -> tuple[Result, Array]:
+    result = local_result(pair, pair.start, settings)
+    return result, voxel_bootstrap(pair.reference, pair.moving.volume, pair.start, settings.bootstraps)
 
 
 def _second_opinion(pair: Pair, settings: Settings) -> Match:

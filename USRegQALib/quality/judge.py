@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from USRegQALib.arrays import Array
+from USRegQALib.compiled import at_once
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.region import SPACING_MM
 from USRegQALib.quality.bootstrap import dispersion_mm
@@ -31,8 +32,11 @@ def judge(result: Result, pair: Pair, match: Match, model: QualityModel, replica
     reference, settings = pair.reference, result.settings
     region, n, best = reference.region, reference.region.dimensions, match.best.optimum.pose
     pose = region.pose(result.fixed_to_moving)
-    evidence = weigh(reference, match, settings.bootstraps)
-    features = paper_features(pair.moving.volume, reference.samples, pose, n)
+    evidence, features, result = at_once(
+        lambda: weigh(reference, match, settings.bootstraps),
+        lambda: paper_features(pair.moving.volume, reference.samples, pose, n),
+        lambda: _with_views(result, pair, match, pose),
+    )
     bounds, unfamiliar = model.bounds(n, evidence.values), model.unfamiliar(n, evidence.values)
     # The evidence is in units of the lattice, which is coarser than usual for a very large region.
     bounds = bounds[0] * region.spacing_mm / SPACING_MM[n], bounds[1]
@@ -46,7 +50,7 @@ def judge(result: Result, pair: Pair, match: Match, model: QualityModel, replica
     # An assessed transform has no replicates of its own: it is as good as they come close to it.
     scatter = float(np.median(rigid.distance_mm(replicates, pose, np.zeros(3), np.eye(3)[:n])))
     scatter = max(scatter, dispersion) if result.assessed else dispersion
-    judged = replace(
+    return replace(
         result,
         verdict=verdict,
         reasons=reasons,
@@ -62,7 +66,6 @@ def judge(result: Result, pair: Pair, match: Match, model: QualityModel, replica
         better_fixed_to_moving=region.transform(best) if found.clearly_better(settings) else None,
         bootstrap_lps=replicates[:, :3, 3].copy(),
     )
-    return _with_views(judged, pair, match, pose)
 
 
 def _with_views(result: Result, pair: Pair, match: Match, pose: Array) -> Result:
