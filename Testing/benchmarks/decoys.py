@@ -49,14 +49,14 @@ def picks(subject):
             match(pair.reference, pair.moving, pair.start, 20),
             pair.reference.region.pose(case.fixed_to_moving),
         )
-        anywhere = [pair.start @ rigid.compose(shift) for shift in rng.uniform(-15, 15, (40, 3)) * (np.arange(3) < n)]
+        anywhere = [pair.start @ rigid.compose(shift) for shift in rng.uniform(-15, 15, (60, 3)) * (np.arange(3) < n)]
         decoys = [
             [
                 rigid.compose((pose - truth)[:3, 3]) @ truth
                 for pose in poses
                 if np.linalg.norm((pose - truth)[:3, 3]) >= 5
             ][:10]
-            for poses in (found.landscape.peaks(20), anywhere)
+            for poses in (found.landscape.peaks(60), anywhere)
         ]
         order = rng.permutation(21)
         poses = list(np.array([truth, *decoys[0], *decoys[1]])[order])
