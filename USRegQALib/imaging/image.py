@@ -76,6 +76,15 @@ class Image:
         """Along i, j and k; a fan's is that at its middle."""
         return np.linalg.norm(self.voxel_axes_mm, axis=0)
 
+    def off_plane(self, pose: Array) -> tuple[float, float]:
+        """How far a pose's origin (mm) and its x-y plane (degrees) lie off a slice's plane. Both are 0 for a volume."""
+        if self.dimensions == 3:
+            return 0.0, 0.0
+        normal = np.cross(*self.voxel_axes_mm.T[self.size > 1])
+        normal /= np.linalg.norm(normal)
+        away_mm = abs(normal @ (pose[:3, 3] - self.geometry.to_lps((self.size - 1) / 2)))
+        return float(away_mm), float(np.degrees(np.arccos(np.clip(abs(normal @ pose[:3, 2]), 0, 1))))
+
     def moved(self, matrix: Array) -> "Image":
         """The same voxels, with each point p now at `matrix` p."""
         return replace(self, geometry=self.geometry.moved(matrix))

@@ -21,7 +21,7 @@ class Scan:
     image: Image
     volume: Volume
     """Reads with mean 0 and standard deviation 1 over the field of view, and as NaN outside it."""
-    black: float = 0.0
+    black: float
     """What its darkest tissue reads as."""
 
     @classmethod
@@ -39,10 +39,16 @@ class Scan:
         standing = field_of_view.standing_nodes(image, other) if isinstance(other, Image) else None
         if standing is not None:
             seen = seen & ~standing
-        values = nodes[seen & ~np.isnan(nodes)].astype(float)
-        if not values.size or values.min() == values.max():
-            raise InputError(f"The {role} is blank: it has the same value everywhere, or none.")
         volume = volume.seen_in(field_of_view.cells_of(seen), stride, 0.0)
+        blank = f"The {role} is blank: it has the same value everywhere, or none."
+        return cls.normalised(image, volume, nodes[seen], blank)
+
+    @classmethod
+    def normalised(cls, image: Image, volume: Volume, some_voxels: Array, if_blank: str) -> "Scan":
+        """Normalised by a sample of the field of view's voxels. `if_blank` is the message if those are all alike."""
+        values = some_voxels[np.isfinite(some_voxels)].astype(float)
+        if not values.size or values.min() == values.max():
+            raise InputError(if_blank)
         level, gain = float(values.mean()), float(1 / values.std())
         return cls(image, volume._replace(level=level, gain=gain), float(values.min() - level) * gain)
 

@@ -5,7 +5,7 @@ import numpy as np
 from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.registration.match import Match
-from USRegQALib.registration.pair import MOST_OFF_PLANE_MM, Pair, off_plane_mm
+from USRegQALib.registration.pair import MOST_OFF_PLANE_MM, Pair
 from USRegQALib.settings import Settings
 
 WIDEST_MARGIN_MM = 10.0
@@ -16,7 +16,7 @@ _CLEAR_HEIGHT = 4.5
 
 def doubts(pair: Pair, match: Match, pose: Array, settings: Settings) -> list[str]:
     found = []
-    apart_mm = off_plane_mm(pair.moving.image, pose)
+    apart_mm, _ = pair.moving.image.off_plane(pose)
     if apart_mm > MOST_OFF_PLANE_MM:
         found.append(f"The two slices lie {apart_mm:.0f} mm apart across their plane, which slices cannot measure.")
     if pair.targeted and settings.margin_mm > WIDEST_MARGIN_MM:

@@ -73,7 +73,7 @@ def weigh(reference: Reference, match: Match, replicates: int) -> Evidence:
     weights = bootstrap.part_weights(len(best.sums), max(replicates, _REPLICATES), reference.rng(3))
     resampled = [bootstrap.part_steps(peak.sums, weights, curvature) for peak in match.peaks]
     strengths = [strength(r[0], peak.overlap, match.noise) for r, peak in zip(resampled, match.peaks, strict=True)]
-    chosen = np.argmax(np.array(strengths) + 1e-9 * (np.arange(len(strengths)) == 0)[:, None], axis=0)
+    chosen = np.argmax(strengths, axis=0)
     poses = [
         stepped(match.peaks[p].optimum.pose, samples.free, np.clip(resampled[p][1][r], -10, 10))
         for r, p in enumerate(chosen[:replicates])

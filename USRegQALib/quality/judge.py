@@ -46,10 +46,10 @@ def judge(result: Result, pair: Pair, match: Match, model: QualityModel, replica
     if not pair.targeted:
         reasons += ("No target was given, so this holds for the view as a whole, not for any one organ.",)
     replicates = evidence.replicates if replicates is None else replicates
-    dispersion = dispersion_mm(replicates, n)
-    # An assessed transform has no replicates of its own: it is as good as they come close to it.
-    scatter = float(np.median(rigid.distance_mm(replicates, pose, np.zeros(3), np.eye(3)[:n])))
-    scatter = max(scatter, dispersion) if result.assessed else dispersion
+    scatter = dispersion = dispersion_mm(replicates, n)
+    if result.assessed:
+        # An assessed transform has no replicates of its own: it is as good as they come close to it.
+        scatter = max(dispersion, float(np.median(rigid.distance_mm(replicates, pose, np.zeros(3), np.eye(3)[:n]))))
     return replace(
         result,
         verdict=verdict,

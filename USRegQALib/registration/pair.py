@@ -47,30 +47,16 @@ class Pair:
         return cls(Reference(scan, region, settings.motion, settings.seed), other, start, target is not None)
 
 
-def off_plane_mm(moving: Image, pose: Array) -> float:
-    """How far a pose puts the target's centre from a 2D moving image's plane; 0 for a volume."""
-    if moving.dimensions == 3:
-        return 0.0
-    return float(abs(_normal(moving) @ (pose[:3, 3] - moving.geometry.to_lps((moving.size - 1) / 2))))
-
-
-def _normal(image: Image) -> Array:
-    normal = np.cross(*image.voxel_axes_mm.T[image.size > 1])
-    return normal / np.linalg.norm(normal)
-
-
 def _check_placing(region: Region, moving: Image, start: Array, reach_mm: float) -> None:
-    n = region.dimensions
-    if n == 2:
-        tilt_deg = np.degrees(np.arccos(np.clip(abs(_normal(moving) @ start[:3, 2]), 0, 1)))
-        if tilt_deg > _MOST_TILT_DEG:
-            raise InputError(
-                f"The two slices are tilted by {tilt_deg:.0f} degrees against each other, with any transform given: "
-                "slices can be registered only within one plane."
-            )
-        # A grid reads the same off its plane, but a fan's ranges do not.
-        if isinstance(moving.geometry, Fan) and off_plane_mm(moving, start) > MOST_OFF_PLANE_MM:
-            raise InputError(f"The two slices lie {off_plane_mm(moving, start):.0f} mm apart across their plane.")
+    n, (away_mm, tilt_deg) = region.dimensions, moving.off_plane(start)
+    if tilt_deg > _MOST_TILT_DEG:
+        raise InputError(
+            f"The two slices are tilted by {tilt_deg:.0f} degrees against each other, with any transform given: "
+            "slices can be registered only within one plane."
+        )
+    # A grid reads the same off its plane, but a fan's ranges do not.
+    if isinstance(moving.geometry, Fan) and away_mm > MOST_OFF_PLANE_MM:
+        raise InputError(f"The two slices lie {away_mm:.0f} mm apart across their plane.")
     outline = rigid.apply(np.linalg.inv(start), outline_lps(moving))[:, :n]
     low, high = region.low_mm[:n], (region.low_mm + (region.size - 1) * region.spacing_mm)[:n]
     gap_mm = np.maximum(outline.min(axis=0) - high, low - outline.max(axis=0)).max()

@@ -45,13 +45,9 @@ class Feed:
         if frame.dimensions == 2 and frame.geometry is not self._reference.image.geometry:
             self._check_plane(frame)
         volume = Volume.of(kept(frame).voxels, frame.geometry)
-        values = volume.voxels.take(self._witnesses).astype(float)
-        values = values[np.isfinite(values)]
-        if not values.size or values.min() == values.max():
-            raise InputError("This frame is blank.")
         volume = volume.seen_in(self._reference.volume.cells, self._stride, 0.0)
-        volume = volume._replace(level=float(values.mean()), gain=float(1 / values.std()))
-        return Scan(replace(frame, voxels=volume.voxels[0]), volume)
+        values = volume.voxels.take(self._witnesses)
+        return Scan.normalised(replace(frame, voxels=volume.voxels[0]), volume, values, "This frame is blank.")
 
     def repeats(self, scan: Scan, last: Scan, points: Array, pose: Array) -> bool:
         """Whether the scan is the same as `last` across its field of view and at the target's `points`.
@@ -66,10 +62,7 @@ class Feed:
 
     def _check_plane(self, frame: Image) -> None:
         """A tracked probe's slice says nothing about a target that its plane has left."""
-        normal = np.cross(*frame.voxel_axes_mm.T[frame.size > 1])
-        normal /= np.linalg.norm(normal)
-        away_mm = abs(normal @ (self._frame_to_lps[:3, 3] - frame.geometry.to_lps((0, 0, 0))))
-        tilt_deg = np.degrees(np.arccos(min(abs(normal @ self._frame_to_lps[:3, 2]), 1)))
+        away_mm, tilt_deg = frame.off_plane(self._frame_to_lps)
         if away_mm > _MOST_AWAY_MM or tilt_deg > _MOST_TILT_DEG:
             raise InputError(
                 f"The probe has left the reference's plane, by {away_mm:.1f} mm and {tilt_deg:.0f} degrees."
