@@ -12,8 +12,9 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.resample import resample, target_mask
 from USRegQALib.phantom import pelvis
 
-TIERS = {"ordinary": (0.0, 0.4), "hard": (0.52, 0.72), "faint": (0.72, 0.9)}
-"""The range of difficulty from which each tier's patients are drawn."""
+TIERS = {"ordinary": (0.0, 0.4), "hard": (0.52, 0.72), "faint": (0.72, 0.9), "varied": (0.25, 0.85)}
+"""The range of difficulty from which each tier's patients are drawn. The varied tier also has unusual anatomy and
+unusual scanners, so that what is learnt from the phantom leans less on its habits."""
 
 _WIDTH_MM = 104.0
 _SAGITTAL_TO_PICTURE = np.array([[0.0, 1, 0, 0], [0, 0, 1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
@@ -33,7 +34,8 @@ class Case:
 
 
 def pelvis_patient(number: int, tier: str = "ordinary", dimensions: int = 3) -> pelvis.Patient:
-    return pelvis.patient(number, np.random.default_rng([4, number]).uniform(*TIERS[tier]), dimensions == 3)
+    difficulty = np.random.default_rng([4, number]).uniform(*TIERS[tier])
+    return pelvis.patient(number, difficulty, dimensions == 3, tier == "varied")
 
 
 def pelvis_case(

@@ -29,6 +29,8 @@ class Patient:
     gland: Image
     drag_mm: float
     """How far from the gland the tissue still follows half of its motion. Some glands all but slide."""
+    unusual: bool
+    """Of any grain, perhaps with no outline, pressed on by the bladder, and scanned on an unusual scanner."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,7 @@ class Day:
 
 
 @lru_cache(maxsize=2)
-def patient(number: int, difficulty: float, swept: bool = True) -> Patient:
+def patient(number: int, difficulty: float, swept: bool = True, unusual: bool = False) -> Patient:
     """Patients differ in the gland's shape, contrast and texture, and in calcifications and markers."""
     rng = np.random.default_rng([1, number])
     radii = np.array([22.0, 17, 19]) * rng.uniform(0.75, 1.2) * rng.uniform(0.88, 1.12, 3)
@@ -67,13 +69,14 @@ def patient(number: int, difficulty: float, swept: bool = True) -> Patient:
 
     # A slice holds far less evidence than a volume, so its anatomy fades less.
     vivid = np.float32(((1.25 - 1.05 * difficulty) if swept else (1.7 - 1.1 * difficulty)) * rng.uniform(0.85, 1.15))
-    fine, medium = noise(rng, shape, rng.uniform(0.8, 1.8)), broad(rng.uniform(2.2, 4.5))
-    texture = np.float32(rng.uniform(1.2, 2.6)) * fine + np.float32(rng.uniform(1.2, 2.8)) * medium
+    finer, mottled, outlined = map(float, rng.uniform((0.6, 0, 0), 1.1) if unusual else np.ones(3))
+    fine, medium = noise(rng, shape, finer * rng.uniform(0.8, 1.8)), broad(rng.uniform(2.2, 4.5))
+    texture = np.float32(rng.uniform(1.2, 2.6) / finer) * fine + np.float32(mottled * rng.uniform(1.2, 2.8)) * medium
     # Some glands are known by their texture, others by their outline alone.
     grain = np.float32(np.random.default_rng([15, number]).uniform(0.7, 1.5))
     echo = grain * texture * (1 + np.float32(rng.uniform(-0.7, 0.3)) * (1 - inside))
-    echo -= np.float32(rng.uniform(0.5, 8)) / grain**0.7 * inside
-    echo += np.float32(rng.uniform(0, 4)) * np.exp(-((outside_mm / np.float32(rng.uniform(1, 2))) ** 2))
+    echo -= np.float32(outlined * rng.uniform(0.5, 8)) / grain**0.7 * inside
+    echo += np.float32(outlined * rng.uniform(0, 4)) * np.exp(-((outside_mm / np.float32(rng.uniform(1, 2))) ** 2))
     echo -= np.float32(rng.uniform(-1, 3.5)) * _step(-(outside_mm + np.float32(rng.uniform(5, 9)) + y / 4) / 2)
     urethra = x**2 + (y + np.float32(rng.uniform(1, 5)) - z**2 / np.float32(rng.uniform(80, 300))) ** 2
     echo -= np.float32(rng.uniform(1, 8)) * np.exp(-urethra / np.float32(rng.uniform(4, 12)))
@@ -90,9 +93,10 @@ def patient(number: int, difficulty: float, swept: bool = True) -> Patient:
         echo[near] += blob * (rng.uniform(5, 16) * vivid**0.5 if n < calcifications else rng.uniform(14, 22))
 
     fascia = _step(wobble * 9 + medium) * _step((outside_mm - 3) / 4)
-    interfaces = vivid * np.float32(rng.uniform(0.5, 3.5)) * _step(-outside_mm) + np.float32(rng.uniform(0, 2)) * fascia
-    tissue = Volume.of(np.array([echo, interfaces]), grid)
-    return Patient(number, difficulty, radii, tissue, Image((outside_mm < 0).view(np.uint8), grid), rng.uniform(4, 16))
+    capsule = vivid * np.float32(outlined * rng.uniform(0.5, 3.5)) * _step(-outside_mm)
+    tissue = Volume.of(np.array([echo, capsule + np.float32(rng.uniform(0, 2)) * fascia]), grid)
+    gland = Image((outside_mm < 0).view(np.uint8), grid)
+    return Patient(number, difficulty, radii, tissue, gland, rng.uniform(4, 16), unusual)
 
 
 def day(who: Patient, number: int, swept: bool = True) -> Day:
@@ -102,6 +106,7 @@ def day(who: Patient, number: int, swept: bool = True) -> Day:
     tilt = rigid.compose(rotation_deg=rng.normal(0, (6, 4, 3)) * in_plane)
     face = rigid.compose((rng.normal(0, 3) * swept, rng.normal(0, 4), -rng.uniform(50, 62)))
     probe = Probe.draw(rng, tilt @ face @ _SAGITTAL, rng.uniform(100, 112), swept, who.difficulty)
+    probe = probe.on_scanner(who.number) if who.unusual else probe
     motion = np.eye(4)
     if number:
         probe = probe.like(day(who, 0, swept).probe)
@@ -140,8 +145,9 @@ def scan(
     # The bladder and the rectum lie against the gland, but have a shape and a place of their own each day.
     beside = plan + rng.uniform(0, 0.8) * (room - plan)
     gland = _depth_mm(plan, 0, who.radii_mm)
-    bladder = _depth_mm(beside, (rng.normal(0, 3), rng.normal(-9, 5), c + 0.9 * radii[2] + rng.uniform(-7, 3)), radii)
-    bladder = np.maximum(bladder, rng.uniform(0, 4) - gland)
+    pressed_mm = rng.uniform(0, 12) if who.unusual else 0
+    middle = (rng.normal(0, 3), rng.normal(-9, 5), c + 0.9 * radii[2] + rng.uniform(-7, 3) - pressed_mm / 2)
+    bladder = np.maximum(_depth_mm(beside, middle, radii), rng.uniform(0, 4) - gland - pressed_mm)
     width = rng.uniform(9, 15) + when.gas_mm / 3
     rectum = _depth_mm(beside, (rng.normal(0, 2), b + width + rng.uniform(2, 5), 0), (1.3 * width, width, 90))
     bubble = (rng.normal(0, 4), b + when.gas_mm + rng.uniform(-4, 5), rng.uniform(-42, 5))
@@ -149,7 +155,8 @@ def scan(
     for side in (-1, 1):
         blockers.append(_depth_mm(room, (side * fixed.uniform(27, 38), -8, -fixed.uniform(22, 34)), (8, 30, 8)))
     if when.gas_mm:
-        blockers.append(np.maximum(_depth_mm(beside, bubble, when.gas_mm * np.array([1.2, 0.9, 1.4])), 3 - gland))
+        gas = _depth_mm(beside, bubble, when.gas_mm * np.array([1.2, 0.9, 1.4]))
+        blockers.append(np.maximum(gas, 3 - gland - pressed_mm / 2))
     if gas_at is not None:
         blockers.append(_depth_mm(room, gas_at[0], np.full(3, gas_at[1])))
     blocker = np.minimum.reduce(blockers)

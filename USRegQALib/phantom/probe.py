@@ -49,6 +49,8 @@ class Probe:
     gamma: float
     persistence: float = 0.94
     """Within a fraction: how much of the speckle's amplitude a frame keeps."""
+    clutter_size: float = 1.0
+    haze_db: float = 0.0
 
     @classmethod
     def draw(
@@ -124,7 +126,7 @@ class Probe:
         power = np.exp(_PER_DB * (echo_db + self.spread(self.clutter_db * self._clutter(rng, knots))))
         power[..., 1:] += (np.diff(interfaces) / np.float32(self.fan.range_step_mm)) ** 2
         power *= self.spread(contact**2 * np.exp(_PER_DB * (self._shading(rng, knots) - loss_db)))
-        haze = self.spread(np.exp(_PER_DB * self._haze(rng, knots)))
+        haze = self.spread(np.exp(_PER_DB * (self._haze(rng, knots) + self.haze_db)))
         power = smooth(power + haze, self.blur)
 
         field = np.array([noise(rng, self.shape, self.blur) for _ in range(2)])
@@ -145,8 +147,23 @@ class Probe:
         """This view, taken on the same scanner as `other`."""
         return replace(self, blur=other.blur, speckle=other.speckle, gamma=other.gamma)
 
+    def on_scanner(self, number: int) -> "Probe":
+        """This view on one of many unusual scanners: blurred, smoothed, with other clutter, shadows and greys."""
+        rng = np.random.default_rng([16, number])
+        return replace(
+            self,
+            blur=self.blur * rng.uniform(0.9, (1.7, 1.8, 1.4)),
+            speckle=rng.uniform(0.25, 1),
+            clutter_db=self.clutter_db * rng.uniform(0.7, 1.5),
+            clutter_size=rng.uniform(0.8, 2.2),
+            shadow_db=self.shadow_db * rng.uniform(0.3, 1.5),
+            haze_db=rng.uniform(-18, 2),
+            range_db=self.range_db * rng.uniform(0.65, 1.1),
+            gamma=rng.uniform(0.7, 2),
+        )
+
     def _clutter(self, rng: np.random.Generator, knots: tuple[int, ...]) -> Array:
-        scale = 1.0 if knots[0] > 1 else 1.7
+        scale = self.clutter_size * (1.0 if knots[0] > 1 else 1.7)
         fine = noise(rng, knots, scale * rng.uniform(0.4, 1.1, 3))
         broad = noise(rng, knots, scale * rng.uniform(1.2, 3.0, 3))
         share = rng.uniform(0.25, 0.8)

@@ -28,6 +28,8 @@ class _Anatomy:
     difficulty: float
     echo_db: Volume
     radii_mm: Array
+    unusual: bool
+    """Scanned on an unusual scanner, and a little stretched from day to day."""
 
     @property
     def width_mm(self) -> float:
@@ -76,7 +78,7 @@ def _anatomy(source: Image, number: int, tier: str) -> _Anatomy:
     shape = tuple(size[::-1])
     echo = inner * np.nan_to_num(real) + (1 - inner) * 0.4 * noise(rng, shape, rng.uniform(1.2, 2.5) / spacing)
     contrast_db = rng.uniform(10, 14) * np.exp(-(1.8 if n == 3 else 1.55) * difficulty)
-    return _Anatomy(number, n, difficulty, Volume.of(np.float32(contrast_db) * echo, grid), radii)
+    return _Anatomy(number, n, difficulty, Volume.of(np.float32(contrast_db) * echo, grid), radii, tier == "varied")
 
 
 def _scan(anatomy: _Anatomy, day: int, spacing_mm: float) -> tuple[Image, Array]:
@@ -91,6 +93,9 @@ def _scan(anatomy: _Anatomy, day: int, spacing_mm: float) -> tuple[Image, Array]
     inside = np.linalg.norm(plan / anatomy.radii_mm, axis=-1) < 1
     radius = float(anatomy.radii_mm.max())
     plan += deformation(rng, plan, inside, rng.uniform(0.1, 0.7 if swept else 0.9), 3.5 * radius)
+    if anatomy.unusual:
+        strain = rng.normal(0, rng.uniform(0, 0.012), (3, 3))
+        plan += plan @ (strain + strain.T)
     echo = probe.read(anatomy.echo_db, plan)[0]
     # Real structures brighten and fade with the angle of the beam, and with the plane in 2D.
     fading = noise(rng, plan.shape[:3], rng.uniform(2, 6))
@@ -106,4 +111,5 @@ def _probe(anatomy: _Anatomy, day: int) -> Probe:
     tilt = rigid.compose(rotation_deg=rng.normal(0, 8, 3) * (swept, 1, swept))
     face = tilt @ rigid.compose((rng.normal(0, 4), rng.normal(0, 4) * swept, -away))
     face = face if swept else _BEAM_DOWN_THE_PICTURE @ face
-    return Probe.draw(rng, face, away + radius + 28, swept, anatomy.difficulty)
+    probe = Probe.draw(rng, face, away + radius + 28, swept, anatomy.difficulty)
+    return probe.on_scanner(anatomy.number) if anatomy.unusual else probe
