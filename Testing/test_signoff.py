@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from made_results import made_result
 
-from USRegQALib import Couch, InputError, Verdict
+from USRegQALib import Couch, InputError, Verdict, read_result
 from USRegQALib.imaging import rigid
+from USRegQALib.radiotherapy.couch import NoCorrection, with_couch
 from USRegQALib.radiotherapy.signoff import approve, current_sign_off, override, sign_off_in_words
 
 
@@ -60,6 +61,25 @@ def test_an_override_keeps_the_softwares_verdict_and_gives_no_couch_correction()
     assert "couch" not in signed
     assert sign_off_in_words(signed).startswith("Verdict overridden to ACCEPT by Physicist")
     assert sign_off_in_words(signed).endswith("Reason: Markers agree")
+
+
+@pytest.mark.parametrize("verdict", [Verdict.ACCEPT, Verdict.REVIEW, None])
+def test_a_program_that_knows_nothing_of_sign_offs_finds_a_persons_rejection(tmp_path, verdict):
+    rejected = through_a_file(override(record(verdict), "reject", "Physicist", "Gas"))
+    assert current_sign_off(rejected).verdict == "reject"
+    for each in (rejected, with_couch(rejected, Couch("FFS", 6)), override(rejected, "reject", "Another", "Agreed")):
+        assert (each["verdict"], each["software_verdict"], "couch" in each) == ("reject", verdict, False)
+        assert "rejected at sign-off" in each["couch_withheld"]
+    (tmp_path / "result.json").write_text(json.dumps(rejected))
+    with pytest.raises(NoCorrection, match="rejected"):
+        Couch("HFS").correction(read_result(tmp_path / "result.json"))
+
+
+def test_signing_again_takes_a_rejection_back():
+    again = through_a_file(approve(override(record(), "reject", "Physicist", "Gas"), "Physicist"))
+    assert current_sign_off(again).decision == "approved"
+    del again["sign_off"]
+    assert again == through_a_file(record())
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """What a registration or an assessment found, and its stored form."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Any
 
@@ -13,6 +13,8 @@ from USRegQALib.imaging import rigid
 from USRegQALib.settings import Settings
 
 FORMAT_VERSION = 1
+SOFTWARE_VERDICT = "software_verdict"
+"""The key to which a stored result's verdict moves while a person's rejection stands in its place."""
 
 
 class Verdict(StrEnum):
@@ -102,7 +104,7 @@ class Result:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Result":
-        """Read `to_dict`'s form. Keys that a file adds around it are passed over."""
+        """What the software found, from `to_dict`'s form, whatever a person made of it. See also `as_it_stands`."""
         try:
             if stored["format_version"] > FORMAT_VERSION:
                 raise InputError("This result was stored by a newer USRegQA: update the extension to open it.")
@@ -110,13 +112,22 @@ class Result:
             values["reasons"] = tuple(values["reasons"])
             values = {name: np.array(v, float) if isinstance(v, list) else v for name, v in values.items()}
             values["settings"] = Settings(**values["settings"])
-            values["verdict"] = values["verdict"] and Verdict(values["verdict"])
+            verdict = stored.get(SOFTWARE_VERDICT, values["verdict"])
+            values["verdict"] = verdict and Verdict(verdict)
             values["opinions"] = {name: Opinion(**opinion) for name, opinion in values["opinions"].items()}
         except InputError:
             raise
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"This is not a whole USRegQA result ({type(error).__name__}: {error}).") from error
         return cls(**values)
+
+    @classmethod
+    def as_it_stands(cls, stored: Mapping[str, Any]) -> "Result":
+        """The stored result to act on: rejected, if a person has rejected it."""
+        found = cls.from_dict(stored)
+        if SOFTWARE_VERDICT not in stored:
+            return found
+        return replace(found, verdict=Verdict.REJECT, reasons=("Rejected at sign-off.", *found.reasons))
 
 
 _KEYS = {"fixed_to_moving": "fixed_to_moving_lps", "better_fixed_to_moving": "better_fixed_to_moving_lps"}

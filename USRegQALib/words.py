@@ -52,6 +52,8 @@ def summary(result: Result) -> str:
     if result.verdict is None:
         return "\n".join([*lines, "Verdict: none, the quality check was off"])
     lines += [f"Verdict: {result.verdict.upper()}", *(f"  {reason}" for reason in result.reasons)]
+    if result.error_bound_mm is None:  # A person can reject what the software never judged.
+        return "\n".join(lines)
     lines.append(f"Error bound (95 %): {result.error_bound_mm:.1f} mm, calibrated on {result.calibration}")
     lines.append(f"Dispersion (repeatability): {result.dispersion_mm:.2f} mm")
     return "\n".join(lines)

@@ -8,7 +8,6 @@ from typing import Any
 from USRegQALib.cli import console, options
 from USRegQALib.cli.pair import add_pair, input_files, read_pair
 from USRegQALib.errors import InputError
-from USRegQALib.radiotherapy import signoff
 
 REPORT = "report.html"
 
@@ -30,6 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     from USRegQALib.io.atomic import whole_files, write_text
     from USRegQALib.io.reading import read_json
     from USRegQALib.io.result_file import write_record
+    from USRegQALib.radiotherapy.signoff import sign_off_in_words
 
     path = arguments.record
     stored = read_json(path)
@@ -41,11 +41,13 @@ def run(arguments: argparse.Namespace) -> None:
         write_text(staging / REPORT, html)
         if record is not stored:
             write_record(staging / path.name, record)
-    print(signoff.sign_off_in_words(record))
+    print(sign_off_in_words(record))
     print(f"Wrote {path.parent / REPORT}")
 
 
 def _signed(record: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
+    from USRegQALib.radiotherapy import signoff
+
     if arguments.approve:
         return signoff.approve(record, arguments.name, arguments.reason)
     if arguments.override:

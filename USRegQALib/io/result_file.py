@@ -36,8 +36,9 @@ def write_result(path: PathLike, result: Result, inputs: Mapping[str, PathLike] 
 
 
 def read_result(path: PathLike) -> Result:
+    """Its verdict is "reject" if a person has rejected it."""
     stored = read_json(path)
     try:
-        return Result.from_dict(stored)
+        return Result.as_it_stands(stored)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

@@ -11,7 +11,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.radiotherapy.room import CONVENTION, DEGREES_OF_FREEDOM, LPS_TO_ROOM, POSITIONS
-from USRegQALib.result import Result, Verdict
+from USRegQALib.result import SOFTWARE_VERDICT, Result, Verdict
 
 # For each field of a correction: its name, its unit, and the words for a negative and a positive value.
 AXES = {
@@ -22,6 +22,7 @@ AXES = {
     "pitch_deg": ("Pitch", "degrees", "gantry end down", "gantry end up"),
     "roll_deg": ("Roll", "degrees", "right edge up", "right edge down"),
 }
+WITHHELD = "No couch correction: the registration was rejected at sign-off."
 
 
 class NoCorrection(InputError):
@@ -162,8 +163,10 @@ class Couch:
 
 
 def with_couch(record: Mapping[str, Any], couch: Couch | None) -> dict[str, Any]:
-    """A copy of a stored result with this set-up, or none, in place of its own."""
+    """A copy of a stored result with this set-up, or none, in place of its own. A person's rejection stands."""
     kept = {key: value for key, value in record.items() if key not in ("couch_setup", "couch", "couch_withheld")}
+    if couch and SOFTWARE_VERDICT in record:
+        return kept | {"couch_setup": asdict(couch), "couch_withheld": WITHHELD}
     return kept | (couch.stored(Result.from_dict(record)) if couch else {})
 
 

@@ -8,9 +8,11 @@ from datetime import datetime
 from typing import Any
 
 from USRegQALib.errors import InputError
+from USRegQALib.radiotherapy import couch
+from USRegQALib.result import SOFTWARE_VERDICT
 
 KEY = "sign_off"
-WITHHELD = "No couch correction: the registration was rejected at sign-off."
+WITHHELD = couch.WITHHELD
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class SignOff:
 
 def approve(record: Mapping[str, Any], name: str, reason: str = "") -> dict[str, Any]:
     """A copy of the record, approved for use."""
-    if record.get("verdict") == "reject":
+    if _software_verdict(record) == "reject":
         raise InputError("A rejected result cannot be approved: override the verdict, with a reason.")
     return _signed(record, "approved", "accept", name, reason)
 
@@ -38,8 +40,8 @@ def override(record: Mapping[str, Any], verdict: str, name: str, reason: str) ->
     """A copy of the record in which a person sets their own verdict, "accept" or "reject", against the software's."""
     if verdict not in ("accept", "reject"):
         raise InputError(f"An override is to accept or to reject, not {verdict!r}.")
-    if verdict == record.get("verdict"):
-        raise InputError(f"The verdict is already {verdict}: there is nothing to override.")
+    if verdict == _software_verdict(record):
+        raise InputError(f"The software's verdict is already {verdict}: there is nothing to override.")
     if not reason.strip():
         raise InputError("An override needs a reason.")
     return _signed(record, "overridden", str(verdict), name, reason)
@@ -76,7 +78,23 @@ def _signed(record: Mapping[str, Any], decision: str, verdict: str, name: str, r
         raise InputError("A sign-off needs the name of the person who gives it.")
     now = datetime.now().astimezone().isoformat(timespec="seconds")
     fields = asdict(SignOff(decision, verdict, name.strip(), now, reason.strip()))
+    record = _with_rejection(record, verdict == "reject")
     return {**record, KEY: {**fields, "sha256": _digest(record, fields)}}
+
+
+def _software_verdict(record: Mapping[str, Any]) -> str | None:
+    return record.get(SOFTWARE_VERDICT, record.get("verdict"))
+
+
+def _with_rejection(record: Mapping[str, Any], rejected: bool) -> Mapping[str, Any]:
+    """A program that reads only `verdict` and `couch` must not act on what a person has rejected."""
+    if "verdict" not in record or rejected == (SOFTWARE_VERDICT in record):
+        return record
+    changed = {key: value for key, value in record.items() if key != SOFTWARE_VERDICT}
+    changed["verdict"] = "reject" if rejected else record[SOFTWARE_VERDICT]
+    if rejected:
+        changed[SOFTWARE_VERDICT] = record["verdict"]
+    return couch.with_couch(changed, couch.Couch.from_stored(record))
 
 
 def _digest(record: Mapping[str, Any], fields: Mapping[str, Any]) -> str:

@@ -14,11 +14,11 @@ from USRegQALib.imaging import rigid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.overlay import LEGEND, View, overlay_views
-from USRegQALib.radiotherapy.couch import Couch, NoCorrection
+from USRegQALib.radiotherapy.couch import WITHHELD, Couch, NoCorrection
 from USRegQALib.radiotherapy.report.markup import note, number, section, side_by_side, table, tag
 from USRegQALib.radiotherapy.report.page import banner, page, provenance, sign_off
 from USRegQALib.radiotherapy.report.plots import Rules, Series, plot
-from USRegQALib.radiotherapy.signoff import WITHHELD, is_rejected
+from USRegQALib.radiotherapy.signoff import is_rejected
 from USRegQALib.result import Result, Verdict
 
 _TONES = {Verdict.ACCEPT: "good", Verdict.REVIEW: "doubt", Verdict.REJECT: "bad"}

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,7 @@ from USRegQALib.io.csv_out import csv_text
 from USRegQALib.io.manifest import REFERENCE_COLUMNS, Entry
 from USRegQALib.io.reading import PathLike, read_json
 from USRegQALib.radiotherapy.couch import AXES, Couch
-from USRegQALib.radiotherapy.signoff import is_rejected
-from USRegQALib.result import Result, Verdict
+from USRegQALib.result import Result
 from USRegQALib.settings import Settings
 
 FORMAT_VERSION = 1
@@ -58,11 +57,9 @@ class CaseRow:
 
     @classmethod
     def of(cls, entry: Entry, record: Mapping[str, Any], reused: bool) -> "CaseRow":
-        result, couch = Result.from_dict(record), Couch.from_stored(record)
+        result, couch = Result.as_it_stands(record), Couch.from_stored(record)
         result = couch.in_one_frame(result) if couch else result
         turned = result.settings.motion == "rigid" and result.rotation_determined
-        if is_rejected(record):
-            result = replace(result, verdict=Verdict.REJECT, reasons=("Rejected at sign-off.", *result.reasons))
         return cls(
             entry.case,
             entry.patient,
@@ -77,7 +74,7 @@ class CaseRow:
             result.rotation_bound_deg,
             result.dispersion_mm,
             result.calibration,
-            {axis: record["couch"][axis] for axis in AXES} if "couch" in record and not is_rejected(record) else {},
+            {axis: record["couch"][axis] for axis in AXES} if "couch" in record else {},
             reused,
             entry.segment,
         )
