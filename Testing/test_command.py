@@ -292,3 +292,14 @@ def test_a_run_that_cannot_finish_says_so_and_leaves_the_earlier_results(
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1)
     assert line in done.stderr
     assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == earlier
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+def test_names_that_are_not_utf_8_do_not_abort_the_process(pair, tmp_path):
+    latin = os.fsdecode(b"M\xfcller")
+    (copy := tmp_path / f"{latin}.nrrd").write_bytes(pair[0].read_bytes())
+    for arguments in ([copy, *pair[1:], "--out", tmp_path / "out"], [*pair, "--out", tmp_path / latin]):
+        done = process("register", *arguments)
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+        assert "not valid UTF-8" in done.stderr
+    assert main([*map(str, ["register", *pair, "--subject", latin, "--out", tmp_path / "out"])]) == 0

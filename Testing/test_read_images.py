@@ -237,3 +237,11 @@ def test_public_uncalibrated_frames_ask_for_the_spacing(data, name, shape):
 def test_the_public_liver_is_a_true_1_mm_volume(data):
     image = read_image(data / "liver" / "even.mha")
     assert (image.spacing_mm.tolist(), image.size.tolist(), image.patient_axes) == ([1, 1, 1], [254, 197, 155], True)
+
+
+def test_a_packed_nifti_never_gets_the_voxels_of_its_unpacked_namesake(tmp_path):
+    packed = itk_file(tmp_path / "scan.nii.gz", speckle(4, 5, 6), (2, 2, 2))
+    plain = itk_file(tmp_path / "scan.nii", other := speckle(4, 5, 6, seed=1), (2, 2, 2))
+    with pytest.raises(InputError, match=r"with scan\.nii beside it"):
+        read_image(packed)
+    assert np.array_equal(read_image(plain).voxels, other)

@@ -43,7 +43,7 @@ def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path
 def write_text(path: PathLike, text: str, inputs: Iterable[PathLike] = ()) -> None:
     """Write UTF-8, with the line ends as given."""
     with whole_file(path, inputs) as temporary:
-        temporary.write_bytes(text.encode())
+        temporary.write_bytes(text.encode(errors="backslashreplace"))
 
 
 def check_replaceable(outputs: Iterable[Path], inputs: Iterable[PathLike]) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
 from USRegQALib.io.text_header import TextHeader
 
 _MAX_DEFLATE_RATIO = 1032
@@ -17,15 +18,21 @@ _GZIP_TRAILER_BYTES = 8
 _NIFTI_SPACING_OFFSET = 80
 
 
+def check_no_nifti_twin(path: Path) -> None:
+    """Asked for scan.nii.gz, ITK takes that file's header and then the voxels of any scan.nii beside it."""
+    if path.suffix.lower() == ".gz" and (twin := path.with_suffix("")).exists():
+        raise InputError(f"{path} cannot be read safely with {twin.name} beside it: give that file, or rename one.")
+
+
 def nifti_is_whole(path: Path, fields: Mapping[str, str]) -> bool:
     values = math.prod(int(fields[f"dim[{axis + 1}]"]) for axis in range(int(fields["dim[0]"])))
-    with _open_nifti(path) as stream:
+    with open_nifti(path) as stream:
         return stream.seek(0, os.SEEK_END) >= float(fields["vox_offset"]) + values * int(fields["bitpix"]) // 8
 
 
 def nifti_states_spacing(path: Path, size: Sequence[int]) -> bool:
     """From the header's own bytes, since ITK reports a spacing of 0 as 1. Zero is the same in both byte orders."""
-    with _open_nifti(path) as stream:
+    with open_nifti(path) as stream:
         stream.seek(_NIFTI_SPACING_OFFSET)
         return all(any(stream.read(4)) or length == 1 for length in size[:3])
 
@@ -64,5 +71,5 @@ def _deflated_length(header: TextHeader, voxel_bytes: int) -> int | None:
     return length if inflater.eof and total == voxel_bytes else None
 
 
-def _open_nifti(path: Path) -> gzip.GzipFile | BinaryIO:
+def open_nifti(path: Path) -> gzip.GzipFile | BinaryIO:
     return gzip.GzipFile(path) if path.suffix.lower() == ".gz" else path.open("rb")

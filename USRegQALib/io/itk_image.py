@@ -13,8 +13,14 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image, to_grey
 from USRegQALib.io.header_geometry import grid_matrix, mm_per_unit, nrrd_index_to_lps, nrrd_to_lps
-from USRegQALib.io.itk_checks import check_gzip_sum, holds_its_voxels, nifti_is_whole, nifti_states_spacing
-from USRegQALib.io.reading import quiet_libraries, reading
+from USRegQALib.io.itk_checks import (
+    check_gzip_sum,
+    check_no_nifti_twin,
+    holds_its_voxels,
+    nifti_is_whole,
+    nifti_states_spacing,
+)
+from USRegQALib.io.reading import name_for_itk, quiet_libraries, reading
 from USRegQALib.io.stored import Stored, check_size, not_a_volume
 from USRegQALib.io.text_header import read_text_header
 
@@ -48,15 +54,13 @@ def read_itk_components(path: Path, kind: str) -> tuple[Stored, Mapping[str, str
     """The voxels as `[k, j, i, component]` (colours, or a segmentation's layers), and the header's entries."""
     header = None if kind == "NIfTI" else read_text_header(path)
     with reading(path, kind):
-        reader = sitk.ImageFileReader()
-        reader.SetImageIO(_IMAGE_IO[kind])
-        reader.SetFileName(str(path))
-        _read_information(path, reader)
+        reader = header_reader(path, kind)
         fields = header.fields if header else {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
         size, components = reader.GetSize(), reader.GetNumberOfComponents()
         if header:
             claims = _nrrd(fields, len(size)) if kind == "NRRD" else _metaimage(fields)
         else:
+            check_no_nifti_twin(path)
             claims = _nifti(path, fields, size)
         if (frames := max(claims.frames, math.prod(size[3:]))) > 1:
             raise not_a_volume(path, frames)
@@ -94,16 +98,21 @@ def write_itk(path: Path, kind: str, image: Image, grid: Grid) -> None:
     converted.SetDirection(direction.ravel().tolist())
     if not image.patient_axes:
         converted.SetMetaData(_NOTES, _NO_PATIENT_AXES)
+    name = name_for_itk(path)
     try:
         with quiet_libraries():
-            sitk.WriteImage(converted, str(path), True, 1, imageIO=_IMAGE_IO[kind])
+            sitk.WriteImage(converted, name, True, 1, imageIO=_IMAGE_IO[kind])
         # ITK's writers can return normally from a full disk.
         read_itk_components(path, kind)
     except (RuntimeError, InputError) as error:
         raise OSError(f"{path.name} could not be written whole; the disk may be full") from error
 
 
-def _read_information(path: Path, reader: sitk.ImageFileReader) -> None:
+def header_reader(path: Path, kind: str) -> sitk.ImageFileReader:
+    """A reader that has read the header and no voxels. Call it within `reading`."""
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(_IMAGE_IO[kind])
+    reader.SetFileName(name_for_itk(path))
     try:
         with quiet_libraries():
             reader.ReadImageInformation()
@@ -112,6 +121,7 @@ def _read_information(path: Path, reader: sitk.ImageFileReader) -> None:
             if words in str(error):
                 raise InputError(f"{path} {cause}.") from error
         raise
+    return reader
 
 
 def _nrrd(fields: Mapping[str, str], axes: int) -> _Claims:

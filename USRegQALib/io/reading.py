@@ -60,6 +60,14 @@ def quiet_libraries() -> Iterator[None]:
         yield
 
 
+def name_for_itk(path: PathLike) -> str:
+    """SimpleITK aborts the process on a name that is not text, such as a Latin-1 one from an old archive."""
+    try:
+        return os.fspath(path).encode().decode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"The path {path} is not valid UTF-8: rename the file or its folder.") from error
+
+
 def small_file(path: PathLike) -> bytes:
     """The bytes of a text file. Call it within `reading`."""
     if Path(path).stat().st_size > MAX_TEXT_BYTES:

@@ -10,11 +10,9 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.io.atomic import whole_file
-from USRegQALib.io.reading import PathLike, quiet_libraries, reading
+from USRegQALib.io.reading import PathLike, name_for_itk, quiet_libraries, reading
 from USRegQALib.io.result_file import read_result
 from USRegQALib.io.transform_parameters import matrix_of, read_matlab_transform, read_text_transform
-
-_ENDINGS = (".tfm", ".txt", ".h5", ".hdf5", ".mat")
 
 
 def read_transform(path: PathLike) -> Array:
@@ -26,33 +24,27 @@ def read_transform(path: PathLike) -> Array:
     ending = path.suffix.lower()
     if ending == ".json":
         matrix = read_result(path).fixed_to_moving
-    elif ending in _ENDINGS:
-        read = (
-            _read_hdf5
-            if ending.startswith(".h")
-            else read_matlab_transform
-            if ending == ".mat"
-            else read_text_transform
-        )
+    elif ending in _READERS:
         with reading(path, "ITK or elastix transform"):
-            matrix = read(path)
+            matrix = _READERS[ending](path)
     else:
-        raise InputError(f"{path} is not named as a transform: give {', '.join(_ENDINGS)} or a result.json.")
+        raise InputError(f"{path} is not named as a transform: give {', '.join(_READERS)} or a result.json.")
     return rigid.checked(matrix, f"The transform in {path}")
 
 
 def write_transform(path: PathLike, fixed_to_moving: ArrayLike, dimensions: int = 3) -> None:
     """Write an ITK file. Slicer loads only 3D transforms; ITK programs need a 2D one for a 2D image."""
     matrix, n = rigid.checked(fixed_to_moving, "The transform"), dimensions
-    if Path(path).suffix not in _ENDINGS:
-        raise InputError(f"Cannot write {path}: its name must end in {', '.join(_ENDINGS)}.")
+    if Path(path).suffix not in _READERS:
+        raise InputError(f"Cannot write {path}: its name must end in {', '.join(_READERS)}.")
     if n == 2 and not np.allclose(matrix[2], (0, 0, 1, 0), atol=1e-6):
         raise InputError("The transform leaves the plane of x and y, so it has no 2D form.")
     transform = sitk.AffineTransform(matrix[:n, :n].ravel().tolist(), matrix[:n, 3].tolist())
     with whole_file(path) as temporary:
+        name = name_for_itk(temporary)
         try:
             with quiet_libraries():
-                sitk.WriteTransform(transform, str(temporary))
+                sitk.WriteTransform(transform, name)
             # ITK's writers can return normally from a full disk.
             read_transform(temporary)
         except (RuntimeError, InputError) as error:
@@ -61,7 +53,14 @@ def write_transform(path: PathLike, fixed_to_moving: ArrayLike, dimensions: int 
 
 def _read_hdf5(path: Path) -> Array:
     with quiet_libraries():
-        transform = sitk.ReadTransform(str(path))
+        transform = sitk.ReadTransform(name_for_itk(path))
     if not transform.IsLinear():
         raise InputError(f"The transform in {path} is not rigid: it deforms the image.")
     return matrix_of(transform)
+
+
+_READERS = {
+    **dict.fromkeys((".tfm", ".txt"), read_text_transform),
+    **dict.fromkeys((".h5", ".hdf5"), _read_hdf5),
+    ".mat": read_matlab_transform,
+}

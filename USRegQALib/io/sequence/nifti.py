@@ -1,14 +1,13 @@
 """4D NIfTI. SimpleITK reads the header, so that a frame lies where a 3D file with that header would."""
 
-import gzip
 from pathlib import Path
 
 import numpy as np
 
 from USRegQALib.errors import InputError
 from USRegQALib.io.header_geometry import grid_matrix
-from USRegQALib.io.itk_checks import nifti_states_spacing
-from USRegQALib.io.reading import quiet_libraries, reading
+from USRegQALib.io.itk_checks import nifti_states_spacing, open_nifti
+from USRegQALib.io.reading import reading
 from USRegQALib.io.sequence.frames import check_count
 from USRegQALib.io.sequence.header import not_a_sequence
 from USRegQALib.io.sequence.stack import Stack
@@ -20,18 +19,13 @@ _HEADER_BYTES = 348
 
 
 def read_nifti(path: Path) -> Stack:
-    import SimpleITK as sitk
+    from USRegQALib.io.itk_image import header_reader
 
-    packed = path.suffix.lower() == ".gz"
     with reading(path, "NIfTI"):
-        reader = sitk.ImageFileReader()
-        reader.SetImageIO("NiftiImageIO")
-        reader.SetFileName(str(path))
-        with quiet_libraries():
-            reader.ReadImageInformation()
+        reader = header_reader(path, "NIfTI")
         if reader.GetDimension() != 4:
             raise not_a_sequence(path)
-        with (gzip.open if packed else open)(path, "rb") as file:
+        with open_nifti(path) as file:
             order = "<" if int.from_bytes(file.read(4), "little") == _HEADER_BYTES else ">"
         code, offset, units, slope, intercept = (
             float(reader.GetMetaData(key)) for key in ("datatype", "vox_offset", "xyzt_units", "scl_slope", "scl_inter")
@@ -46,7 +40,7 @@ def read_nifti(path: Path) -> Stack:
         return Stack(
             data_path=path,
             offset=0,
-            encoding="gzip" if packed else "raw",
+            encoding="gzip" if path.suffix.lower() == ".gz" else "raw",
             dtype=np.dtype(order + _TYPES.get(int(code), "u1")),
             count=count,
             size=tuple(size),
