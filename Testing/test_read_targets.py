@@ -137,3 +137,15 @@ def test_a_mask_follows_a_spacing_that_the_user_corrected(tmp_path):
     assert centre_lps(read_target(path, fixed)) == pytest.approx((13, 22, 31))
     cropped = itk_file(tmp_path / "cropped.nrrd", np.ones((1, 3, 3), np.uint8), origin=(4, 1, 0))
     assert centre_lps(read_target(cropped, PICTURE)) == pytest.approx((1.0, 0.4, 0))
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "RGB"])
+def test_a_label_is_picked_from_a_picture_however_it_stores_its_numbers(tmp_path, mode):
+    labels = np.zeros(PICTURE.voxels.shape[1:], np.uint8)
+    labels[1:3, 1:3], labels[5:7, 4:9] = 1, 2
+    picture = PIL.Image.fromarray(labels)
+    if mode == "P":
+        picture.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
+    picture.convert(mode).save(tmp_path / "labels.png")
+    for segment, expected in (("1", labels == 1), ("2", labels == 2), (None, labels > 0)):
+        assert np.array_equal(read_target(tmp_path / "labels.png", PICTURE, segment).voxels[0], expected)

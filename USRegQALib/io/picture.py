@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
+from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import to_grey
@@ -13,7 +14,7 @@ from USRegQALib.io.stored import MAX_SLICE_PIXELS, Stored, check_size, not_a_vol
 
 
 def read_picture(path: Path, kind: str, as_mask: bool = False) -> Stored:
-    """With `as_mask`, a pixel is 1 where it is neither black nor transparent."""
+    """With `as_mask`, black and transparent pixels are 0, and the others their palette index or brightest channel."""
     with reading(path, kind):
         try:
             picture = PIL.Image.open(path, formats=["PNG", "JPEG", "BMP", "TIFF"])
@@ -26,7 +27,13 @@ def read_picture(path: Path, kind: str, as_mask: bool = False) -> Stored:
             if picture.mode != "P" and len(picture.getbands()) == 1:
                 pixels = np.asarray(picture)
             else:
-                rgba = np.asarray(picture.convert("RGBA"))
-                pixels = rgba[..., :3].any(axis=-1) & (rgba[..., 3] > 0) if as_mask else to_grey(rgba)
+                pixels = _labels(picture) if as_mask else to_grey(np.asarray(picture.convert("RGBA")))
     native = np.uint8 if pixels.dtype == bool else pixels.dtype.newbyteorder("=")
     return Stored(pixels[None].astype(native), Grid.of(1), False, "is a picture with no spacing")
+
+
+def _labels(picture: PIL.Image.Image) -> Array:
+    rgba = np.asarray(picture.convert("RGBA"))
+    brightest = rgba[..., :3].max(axis=-1) * (rgba[..., 3] > 0)
+    # A palette's first entry is not always its background.
+    return np.maximum(picture, 1) * (brightest > 0) if picture.mode == "P" else brightest

@@ -1,6 +1,7 @@
 """The target from a file: a mask, a segment of Slicer's .seg.nrrd, or Slicer's ROI box."""
 
 import itertools
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -38,8 +39,8 @@ def read_target(path: PathLike, fixed: Image, segment: str | None = None) -> Tar
 def _label(path: Path, voxels: Array, label: str | None) -> Array:
     if label is None:
         return (voxels > 0) | (voxels < 0)  # NaN is neither.
-    if not str(label).isdecimal():
-        raise InputError(f"{path} has no named segments: give a label's number, not {label!r}.")
+    if not re.fullmatch(r"\d{1,18}", str(label)):
+        raise InputError(f"{path} has no named segments: give a label's number, not {label!r:.40}.")
     return voxels == int(label)
 
 
