@@ -268,7 +268,10 @@ def test_inputs_are_never_written_over(folder):
     assert path.read_text().startswith(HEADER)
     (folder / "day").mkdir()
     (row,) = run_batch(manifest(folder, "day,p,plan.nrrd,day,"), folder).rows
-    assert "is one of its inputs" in row.reasons[0]
+    assert "would change an input" in row.reasons[0]
+    with pytest.raises(InputError, match="would change an input"):
+        run_batch(manifest(folder, "a,p,plan.nrrd,day,"), folder / "day")
+    assert not list((folder / "day").iterdir())
 
 
 def dask_executor():

@@ -12,6 +12,7 @@ from USRegQALib.io import table
 from USRegQALib.io.csv_out import csv_text
 from USRegQALib.io.landmarks import read_landmarks
 from USRegQALib.io.manifest import BadRow, Entry, read_manifest
+from USRegQALib.io.reading import InputWarning
 
 HEADER = "case,patient,fixed,moving,target,reference_left_mm,reference_posterior_mm,reference_superior_mm\n"
 ROWS = "a,Müller,plan.nrrd,day/1.nrrd,t.nrrd,1.25,-2.5,4\nb,007,plan.nrrd,day/2.nrrd,,,,\n"
@@ -73,6 +74,15 @@ def test_a_bad_row_names_its_fault_and_spares_the_others(saved, row, why):
     *good, bad = read_manifest(saved(CLEAN + row))
     assert [type(entry) for entry in (*good, bad)] == [Entry, Entry, BadRow]
     assert why in bad.error
+
+
+def test_no_part_of_a_row_is_dropped_in_silence(saved):
+    (entry,) = read_manifest(saved("case,fixed,moving,Isocenter X,Isocenter Y,Isocenter Z\na,f,m,1,2,3"))
+    assert entry.isocentre_lps == (1, 2, 3)
+    with pytest.warns(InputWarning, match=r"columns that are not used: 'Mask'\.$"):
+        read_manifest(saved("case,fixed,moving,Mask,\na,f,m,t,"))
+    (bad,) = read_manifest(saved("case,fixed,moving,target,segment\na,f,m,,Prostate"))
+    assert "names a segment, but no target" in bad.error
 
 
 def test_a_caller_can_require_more_columns(saved):

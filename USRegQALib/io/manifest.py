@@ -1,7 +1,7 @@
 """The manifest of a study: a table with one image pair a row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from USRegQALib.errors import InputError
@@ -39,6 +39,15 @@ class Entry:
     fan: Path | None = None
     """The probe's geometry, for images that are not scan-converted."""
 
+    @property
+    def image_files(self) -> dict[str, Path]:
+        """What a registration of the row reads, by role."""
+        return {role: path for role in ("fixed", "moving", "target", "fan") if (path := getattr(self, role))}
+
+    def with_default_spacing(self, spacing_mm: float | None) -> "Entry":
+        """For a row that gives neither a spacing nor a fan."""
+        return self if self.spacing_mm is not None or self.fan else replace(self, spacing_mm=spacing_mm)
+
 
 @dataclass(frozen=True)
 class BadRow:
@@ -74,6 +83,8 @@ def _entry(row: Row, needed: Sequence[str], folder: Path) -> Entry:
     row.check()
     if missing := [column for column in needed if not row.label(column)]:
         raise InputError(f"{row.where} has nothing under {' or '.join(missing)}.")
+    if row.label("segment") and not row.text("target"):
+        raise InputError(f"{row.where} names a segment, but no target to pick it from.")
     return Entry(
         case=row.label("case"),
         patient=row.label("patient"),

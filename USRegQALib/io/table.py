@@ -5,6 +5,7 @@ import io
 import math
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from USRegQALib.errors import InputError
-from USRegQALib.io.reading import PathLike
+from USRegQALib.io.reading import InputWarning, PathLike
 
 MAX_ROWS = 100_000
 MAX_BYTES = 32 * 1024**2
@@ -77,6 +78,7 @@ def read_table(path: PathLike, required: Sequence[str], optional: Sequence[str] 
     """The rows below the first line that names every required column. Empty rows and other columns are passed over.
 
     Commas, semicolons or tabs separate the cells. Column names match whatever their case and punctuation.
+    Where some columns are optional, a warning names those passed over: one of them may be misspelt.
     """
     path = Path(path)
     text = _read_text(path)
@@ -86,7 +88,8 @@ def read_table(path: PathLike, required: Sequence[str], optional: Sequence[str] 
     rows: list[Row] = []
     line = skipped + 1
     try:
-        header = [_key(cell) for cell in next(reader)]
+        names = next(reader)
+        header = [_key(name) for name in names]
         columns = _columns(header, [*required, *optional], path.name)
         line += 1
         for cells in reader:
@@ -101,6 +104,9 @@ def read_table(path: PathLike, required: Sequence[str], optional: Sequence[str] 
         raise InputError(f"{path.name}, line {line} cannot be read; check its quotation marks ({error}).") from error
     if not rows:
         raise InputError(f"{path.name} has no rows below its header.")
+    unused = [repr(name.strip()[:40]) for name, key in zip(names, header, strict=True) if key and key not in columns]
+    if optional and unused:
+        warnings.warn(f"{path.name} has columns that are not used: {', '.join(unused)}.", InputWarning, stacklevel=3)
     return rows
 
 
@@ -120,7 +126,7 @@ def _read_text(path: Path) -> str:
 @lru_cache(maxsize=64)
 def _key(name: str) -> str:
     """One spelling for "Fixed X (mm)", "fixed_x_mm" and "fixed-x"."""
-    return "_".join(re.findall(r"[^\W_]+", name.casefold())).removesuffix("_mm")
+    return "_".join(re.findall(r"[^\W_]+", name.casefold().replace("center", "centre"))).removesuffix("_mm")
 
 
 def _header_candidates(text: str) -> Iterator[tuple[str, int, set[str]]]:

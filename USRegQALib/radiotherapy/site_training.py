@@ -39,16 +39,11 @@ def train(
     from USRegQALib.training.site import TrustedCase, train_site_model
 
     # Training takes minutes, so whatever can be refused now is.
-    entries = _entries(manifest)
-    files = {
-        path for each in entries for path in (each.fixed, each.moving, each.target, each.transform, each.fan) if path
-    }
+    entries = [entry.with_default_spacing(spacing_mm) for entry in _entries(manifest)]
+    files = {path for each in entries for path in (*each.image_files.values(), each.transform) if path}
     if missing := sorted(path for path in files if not path.exists()):
         raise InputError(f"{manifest} names {len(missing)} file(s) that do not exist, such as {missing[0]}.")
-    cases = [
-        TrustedCase(each.patient, partial(_images, each, spacing_mm), read_transform(str(each.transform)))
-        for each in entries
-    ]
+    cases = [TrustedCase(each.patient, partial(_images, each), read_transform(str(each.transform))) for each in entries]
     check_replaceable([Path(out, file) for file in FILES], [manifest, *files])
     with whole_files(out) as staging:
         found = train_site_model(cases, staging / MODEL, name, seed, progress)
@@ -68,7 +63,6 @@ def _entries(manifest: PathLike) -> list[Entry]:
     return entries
 
 
-def _images(entry: Entry, default_spacing_mm: float | None) -> tuple[Image, Image, Target | None]:
-    spacing_mm = default_spacing_mm if entry.spacing_mm is None and not entry.fan else entry.spacing_mm
-    fixed, moving = (read_image(path, spacing_mm, entry.fan) for path in (entry.fixed, entry.moving))
+def _images(entry: Entry) -> tuple[Image, Image, Target | None]:
+    fixed, moving = (read_image(path, entry.spacing_mm, entry.fan) for path in (entry.fixed, entry.moving))
     return fixed, moving, read_target(entry.target, fixed, entry.segment) if entry.target else None

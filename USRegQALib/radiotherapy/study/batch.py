@@ -2,10 +2,10 @@
 
 import os
 import uuid
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -51,13 +51,9 @@ def run_batch(
     models = model_hashes(settings)
     listed = read_manifest(manifest)
     job = Job(uuid.uuid4().hex, Path(out).absolute(), settings, models, couch)
-    _clear_summaries(job.folder, manifest)
+    entries = [entry.with_default_spacing(spacing_mm) for entry in listed if isinstance(entry, Entry)]
+    _clear_summaries(job.folder, {manifest, *(path for entry in entries for path in entry.image_files.values())})
 
-    entries = [
-        entry if entry.spacing_mm is not None or entry.fan else replace(entry, spacing_mm=spacing_mm)
-        for entry in listed
-        if isinstance(entry, Entry)
-    ]
     done: dict[str, CaseRow] = {}
     if progress:
         progress(f"Case 0 of {len(entries)}", 0.0)
@@ -85,9 +81,9 @@ def run_batch(
     return study
 
 
-def _clear_summaries(folder: Path, manifest: PathLike) -> None:
+def _clear_summaries(folder: Path, inputs: Iterable[PathLike]) -> None:
     """A run that is killed must not leave an earlier run's table beside its own results."""
-    check_replaceable([folder / name for name in FILES], [manifest])
+    check_replaceable([folder / name for name in FILES], inputs)
     # Also finds out, before any work, whether the folder can be written to.
     with whole_files(folder):
         for name in FILES:

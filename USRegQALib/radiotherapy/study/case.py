@@ -11,6 +11,7 @@ from typing import Any
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
+from USRegQALib.io.atomic import check_replaceable
 from USRegQALib.io.images import read_image, spacing_notes
 from USRegQALib.io.manifest import Entry
 from USRegQALib.io.provenance import file_hash, versions
@@ -42,8 +43,7 @@ def run_case(job: Job, entry: Entry) -> CaseRow:
     """Register the case, unless its stored result came from the same inputs, settings and software."""
     path = job.folder / folder_name(entry.case) / RESULT
     try:
-        if path.parent.resolve() in (entry.fixed.resolve(), entry.moving.resolve()):
-            raise InputError(f"The case's folder, {path.parent}, is one of its inputs: write the results elsewhere.")
+        check_replaceable([path], entry.image_files.values())
         couch = _couch(job, entry)
         with _plans_lock:
             plan = _plan(job.run_id, entry.fixed, entry.target, entry.fan, entry.segment, entry.spacing_mm)

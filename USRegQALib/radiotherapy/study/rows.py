@@ -159,7 +159,7 @@ def folder_name(case: str) -> str:
 
 
 def _files(entry: Entry) -> dict[str, str]:
-    return {role: str(path) for role in ("fixed", "moving", "target", "fan") if (path := getattr(entry, role))}
+    return {role: str(path) for role, path in entry.image_files.items()}
 
 
 def _shift_mm(result: Result) -> dict[str, float]:
