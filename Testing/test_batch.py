@@ -296,3 +296,13 @@ def test_another_executor_gives_the_same_table(folder, executors, registrations)
     run_batch(path, folder / "here")
     assert table(folder / "there") == table(folder / "here")
     assert [row["verdict"] == "error" for row in table(folder / "there")] == [False, False, False, True]
+
+
+def test_another_offset_between_the_frames_is_a_new_registration(folder):
+    columns = ",position," + ",".join(f"{image}isocentre_{axis}" for image in ("", "moving_") for axis in "xyz")
+
+    def reused(isocentres):
+        path = manifest(folder, f"{picture_rows(1)[0]},HFS,{isocentres}", more_columns=columns)
+        return run_batch(path, folder / "out").rows[0].reused
+
+    assert [reused(each) for each in ("0,0,0,1,0,0", "5,0,0,6,0,0", "5,0,0,7,0,0")] == [False, True, False]

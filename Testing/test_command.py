@@ -303,3 +303,42 @@ def test_names_that_are_not_utf_8_do_not_abort_the_process(pair, tmp_path):
         assert (done.returncode, done.stderr.count("\n")) == (2, 1)
         assert "not valid UTF-8" in done.stderr
     assert main([*map(str, ["register", *pair, "--subject", latin, "--out", tmp_path / "out"])]) == 0
+
+
+def test_a_result_says_how_its_files_were_read_and_its_report_reads_them_so_again(usregqa, tmp_path, capfd):
+    labels = np.zeros((120, 140), np.uint8)
+    labels[10:50, 10:50], labels[60:110, 70:130] = 1, 2
+    files = [str(tmp_path / f"{role}.png") for role in ("fixed", "moving", "labels")]
+    for path, pixels in zip(files, (tissue(120, 140), np.roll(tissue(120, 140), 3, 0), labels), strict=True):
+        PIL.Image.fromarray(pixels).save(path)
+    files.insert(2, "--target")
+    _, record = usregqa("register", *files, "--spacing", 0.5, "--segment", 2)
+    assert record["input_options"] == {"spacing_mm": [0.5], "segment": "2"}
+    overlay, report = tmp_path / "out" / "overlay.png", ["report", str(tmp_path / "out" / "result.json"), *files]
+    accepted = overlay.read_bytes()
+    overlay.unlink()
+    assert main(report) == 0
+    assert overlay.read_bytes() == accepted
+    assert "segment\N{NO-BREAK SPACE}2" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    for option in ("--spacing", "--moving-spacing", "--segment"):
+        assert main([*report, option, "1"]) == 2
+        assert f"not made with this {option}" in capfd.readouterr().err
+    # The verdict is written into the picture.
+    assert main([*report, "--segment", "2", "--override", "reject", "--name", "Physicist", "--reason", "Gas"]) == 0
+    assert overlay.read_bytes() != accepted
+
+
+def test_one_file_given_twice_is_noted_beside_its_perfect_match(usregqa, pair, tmp_path):
+    _, record = usregqa("register", pair[0], pair[0], *pair[2:])
+    assert "same file" in record["notes"][0]
+    assert "same file" in (tmp_path / "out" / "report.html").read_text("utf-8")
+
+
+def test_a_damaged_result_gets_no_report(usregqa, pair, tmp_path, capfd):
+    _, record = usregqa("register", *pair, "--position", "HFS")
+    path = tmp_path / "result.json"
+    for key in ("fixed_to_moving_lps", "centre_lps", "error_bound_mm", "couch_setup", "input_hashes", "input_options"):
+        path.write_text(json.dumps(record | {key: "damaged"}))
+        assert main([*map(str, ["report", path, *pair])]) == 2
+        assert capfd.readouterr().err.count("\n") == 1
+    assert not (tmp_path / "report.html").exists()

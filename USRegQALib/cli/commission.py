@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
     console.announce_compilation()
     images = pair.fixed, pair.moving, pair.target
     found = commission(*images, landmarks, protocol=protocol, initial=initial, progress=console.progress, **settings)
-    record = found.to_dict() | {"input_hashes": hashes, "versions": versions()} | pair.notes
+    record = found.to_dict() | {"input_hashes": hashes, "versions": versions()} | pair.stored
     with whole_files(arguments.out, inputs.values()) as staging:
         write_record(staging / RECORD, record)
         write_text(staging / REPORT, commissioning_report(record, arguments.subject))

@@ -1,20 +1,28 @@
-"""What `register`, `assess` and `demo` write and print."""
+"""What `register`, `assess`, `demo` and `report` write and print."""
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from USRegQALib import words
 from USRegQALib.cli.pair import Pair
-from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
-from USRegQALib.io.overlay import overlay_png, overlay_views
+from USRegQALib.io.atomic import check_replaceable, utf8, whole_files
+from USRegQALib.io.overlay import overlay_png
 from USRegQALib.io.provenance import file_hash
-from USRegQALib.io.result_file import result_record, write_record
+from USRegQALib.io.result_file import (
+    FILES,
+    OVERLAY,
+    REPORT,
+    RESULT,
+    TRANSFORM,
+    noting_same_file,
+    result_record,
+    write_record,
+)
 from USRegQALib.io.transforms import write_transform
 from USRegQALib.radiotherapy.couch import Couch
-from USRegQALib.radiotherapy.report.registration import registration_report
+from USRegQALib.radiotherapy.report.registration import record_views, report_with_views
 from USRegQALib.result import Result
-
-RESULT, TRANSFORM, OVERLAY, REPORT = FILES = ("result.json", "transform.tfm", "overlay.png", "report.html")
 
 
 def check_folder(folder: Path, inputs: Mapping[str, Path]) -> None:
@@ -25,15 +33,23 @@ def check_folder(folder: Path, inputs: Mapping[str, Path]) -> None:
 def save(
     folder: Path, pair: Pair, result: Result, couch: Couch | None, inputs: Mapping[str, Path], subject: str | None
 ) -> None:
-    record = result_record(result, {role: file_hash(path) for role, path in inputs.items()}) | pair.notes
+    hashes = {role: file_hash(path) for role, path in inputs.items()}
+    record = noting_same_file(result_record(result, hashes) | pair.stored)
     if couch:
         record |= couch.stored(result)
-    views = overlay_views(pair.fixed, pair.moving, pair.target, result, couch.initial if couch else None)
+    drawn = drawings(record, pair, subject)
     with whole_files(folder, inputs.values()) as staging:
         write_record(staging / RESULT, record)
         write_transform(staging / TRANSFORM, result.fixed_to_moving)
-        (staging / OVERLAY).write_bytes(overlay_png(views, result))
-        write_text(staging / REPORT, registration_report(record, pair.fixed, pair.moving, pair.target, subject))
+        for name, content in drawn.items():
+            (staging / name).write_bytes(content)
+
+
+def drawings(record: Mapping[str, Any], pair: Pair, subject: str | None) -> dict[str, bytes]:
+    """The files that show a stored result, by name. Each gives the verdict, so a sign-off draws them again."""
+    views = record_views(record, pair.fixed, pair.moving, pair.target)
+    overlay = overlay_png(views, Result.as_it_stands(record))
+    return {OVERLAY: overlay, REPORT: utf8(report_with_views(record, views, subject))}
 
 
 def show(folder: Path, result: Result, couch: Couch | None) -> None:

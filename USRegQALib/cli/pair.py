@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from USRegQALib.imaging.image import Image
     from USRegQALib.imaging.target import Target
 
+READING_OPTIONS = {"spacing": "spacing_mm", "moving_spacing": "moving_spacing_mm", "segment": "segment"}
+"""The arguments that change what the files mean, each with its name in a record."""
 _FILE_ARGUMENTS = (
     "fixed",
     "moving",
@@ -31,8 +33,8 @@ class Pair:
     fixed: "Image"
     moving: "Image"
     target: "Target | None"
-    notes: dict[str, list[str]] = field(default_factory=dict)
-    """What a stored result gains from the reading: see `spacing_notes`."""
+    stored: dict[str, Any] = field(default_factory=dict)
+    """The keys that a record gains from the reading: its options, and any notes."""
 
 
 def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
@@ -57,12 +59,14 @@ def add_target(group: argparse._ArgumentGroup, image: str) -> None:
 
 def read_pair(arguments: argparse.Namespace) -> Pair:
     from USRegQALib.io.images import read_image, spacing_notes
+    from USRegQALib.io.result_file import input_options
 
     fixed = read_image(arguments.fixed, arguments.spacing, arguments.fan)
     moving_spacing = arguments.moving_spacing or arguments.spacing
     moving = read_image(arguments.moving, moving_spacing, arguments.fan)
     notes = spacing_notes((fixed, arguments.spacing), (moving, moving_spacing))
-    return Pair(fixed, moving, target_of(arguments, fixed), notes)
+    given = input_options(**{key: getattr(arguments, name) for name, key in READING_OPTIONS.items()})
+    return Pair(fixed, moving, target_of(arguments, fixed), given | notes)
 
 
 def target_of(arguments: argparse.Namespace, fixed: "Image") -> "Target | None":

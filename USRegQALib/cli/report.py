@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from USRegQALib.cli import console, options
-from USRegQALib.cli.pair import add_pair, input_files, read_pair
+from USRegQALib.cli.pair import READING_OPTIONS, add_pair, input_files, read_pair
 from USRegQALib.errors import InputError
-
-REPORT = "report.html"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from USRegQALib.io.atomic import whole_files, write_text
-    from USRegQALib.io.reading import read_json
+    from USRegQALib.io.atomic import whole_files
+    from USRegQALib.io.reading import read_json, reading
     from USRegQALib.io.result_file import write_record
     from USRegQALib.radiotherapy.signoff import sign_off_in_words
 
@@ -35,14 +33,16 @@ def run(arguments: argparse.Namespace) -> None:
     stored = read_json(path)
     if not isinstance(stored, dict) or not stored.keys() & {"fixed_to_moving_lps", "frames", "checks"}:
         raise InputError(f"{path} is not a USRegQA result, track or commissioning.")
-    record = _signed(stored, arguments)
-    html = _drawn(record, arguments)
+    with reading(path, "USRegQA result"):
+        record = _signed(stored, arguments)
+        drawn = _drawn(record, arguments)
     with whole_files(path.parent, input_files(arguments).values()) as staging:
-        write_text(staging / REPORT, html)
+        for name, content in drawn.items():
+            (staging / name).write_bytes(content)
         if record is not stored:
             write_record(staging / path.name, record)
     print(sign_off_in_words(record))
-    print(f"Wrote {path.parent / REPORT}")
+    print(f"Wrote {', '.join(drawn)} in {path.parent}")
 
 
 def _signed(record: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
@@ -57,22 +57,34 @@ def _signed(record: dict[str, Any], arguments: argparse.Namespace) -> dict[str, 
     return record
 
 
-def _drawn(record: Mapping[str, Any], arguments: argparse.Namespace) -> str:
+def _drawn(record: Mapping[str, Any], arguments: argparse.Namespace) -> dict[str, bytes]:
+    from USRegQALib.io.atomic import utf8
+    from USRegQALib.io.result_file import INPUT_OPTIONS, REPORT
+
     if "frames" in record:
         from USRegQALib.radiotherapy.report.session import session_report
 
-        return session_report(record, arguments.subject)
+        return {REPORT: utf8(session_report(record, arguments.subject))}
     if "checks" in record:
         from USRegQALib.radiotherapy.report.commissioning import commissioning_report
 
-        return commissioning_report(record, arguments.subject)
+        return {REPORT: utf8(commissioning_report(record, arguments.subject))}
     _check_images(record, input_files(arguments))
-    pair = read_pair(arguments)
+    # A script's result does not say how its files were read.
+    pair = read_pair(_as_before(record[INPUT_OPTIONS], arguments) if INPUT_OPTIONS in record else arguments)
 
-    from USRegQALib.radiotherapy.report.registration import registration_report
+    from USRegQALib.cli.outcome import drawings
 
     console.announce_compilation()
-    return registration_report(record, pair.fixed, pair.moving, pair.target, arguments.subject)
+    return drawings(record, pair, arguments.subject)
+
+
+def _as_before(before: Mapping[str, Any], arguments: argparse.Namespace) -> argparse.Namespace:
+    """The arguments, with the options that read the images when the result was made."""
+    for name, key in READING_OPTIONS.items():
+        if getattr(arguments, name) not in (None, before.get(key)):
+            raise InputError(f"The result was not made with this --{name.replace('_', '-')}: leave it out.")
+    return argparse.Namespace(**vars(arguments) | {name: before.get(key) for name, key in READING_OPTIONS.items()})
 
 
 def _check_images(record: Mapping[str, Any], files: Mapping[str, Path]) -> None:

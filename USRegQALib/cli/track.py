@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
     from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
     from USRegQALib.io.images import spacing_notes
     from USRegQALib.io.provenance import file_hash, versions
-    from USRegQALib.io.result_file import write_record
+    from USRegQALib.io.result_file import input_options, write_record
     from USRegQALib.radiotherapy.report.session import session_report
     from USRegQALib.radiotherapy.tracking.summary import summary_rows
     from USRegQALib.radiotherapy.tracking.table import to_csv
@@ -80,6 +80,12 @@ def run(arguments: argparse.Namespace) -> None:
         "seed": trace.settings.seed,
         "versions": versions(),
         "input_hashes": {role: file_hash(path) for role, path in inputs.items()},
+        **input_options(
+            spacing_mm=arguments.spacing,
+            segment=arguments.segment,
+            image_frame=arguments.image_frame,
+            frame_rate_hz=arguments.frame_rate,
+        ),
         **({} if arguments.demo else spacing_notes((reference, arguments.spacing))),
     }
     with whole_files(arguments.out, inputs.values()) as staging:

@@ -43,7 +43,12 @@ def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path
 def write_text(path: PathLike, text: str, inputs: Iterable[PathLike] = ()) -> None:
     """Write UTF-8, with the line ends as given."""
     with whole_file(path, inputs) as temporary:
-        temporary.write_bytes(text.encode(errors="backslashreplace"))
+        temporary.write_bytes(utf8(text))
+
+
+def utf8(text: str) -> bytes:
+    """A name from the command line or the file system may hold bytes that are not text."""
+    return text.encode(errors="backslashreplace")
 
 
 def check_replaceable(outputs: Iterable[Path], inputs: Iterable[PathLike]) -> None:

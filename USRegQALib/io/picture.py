@@ -36,4 +36,4 @@ def _labels(picture: PIL.Image.Image) -> Array:
     rgba = np.asarray(picture.convert("RGBA"))
     brightest = rgba[..., :3].max(axis=-1) * (rgba[..., 3] > 0)
     # A palette's first entry is not always its background.
-    return np.maximum(picture, 1) * (brightest > 0) if picture.mode == "P" else brightest
+    return np.maximum(np.asarray(picture), 1) * (brightest > 0) if picture.mode == "P" else brightest

@@ -150,7 +150,10 @@ class Couch:
     @classmethod
     def from_stored(cls, record: Mapping[str, Any]) -> "Couch | None":
         """The set-up that `stored` put into a record, if any."""
-        return cls(**record["couch_setup"]) if "couch_setup" in record else None
+        try:
+            return cls(**record["couch_setup"]) if "couch_setup" in record else None
+        except TypeError as error:
+            raise InputError("The result's couch_setup is damaged.") from error
 
     def _obstacle_to_rotation(self, result: Result) -> str | None:
         if self.degrees_of_freedom == 3:

@@ -6,6 +6,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
+from USRegQALib.io.result_file import INPUT_OPTIONS
 from USRegQALib.radiotherapy.report.markup import Content, section, table, tag
 from USRegQALib.radiotherapy.signoff import current_sign_off, is_rejected, sign_off_in_words
 
@@ -95,7 +96,7 @@ def provenance(record: Mapping[str, Any]) -> Element:
         if value is not None
     }
     rows: list[tuple[str, Content]] = [
-        ("Settings", _listed(settings)),
+        ("Settings", _listed(settings | record.get(INPUT_OPTIONS, {}))),
         *((f"SHA-256, {role}", tag("code", digest)) for role, digest in record.get("input_hashes", {}).items()),
         ("Versions", _listed(record.get("versions", {}))),
     ]

@@ -30,8 +30,17 @@ def registration_report(
     record: Mapping[str, Any], fixed: Image, moving: Image, target: Target | None = None, subject: str | None = None
 ) -> str:
     """The HTML for a stored result and the images it came from. It names nobody but `subject` and whoever signed."""
+    return report_with_views(record, record_views(record, fixed, moving, target), subject)
+
+
+def record_views(record: Mapping[str, Any], fixed: Image, moving: Image, target: Target | None) -> list[View]:
+    couch = Couch.from_stored(record)
+    return overlay_views(fixed, moving, target, Result.from_dict(record), couch.initial if couch else None)
+
+
+def report_with_views(record: Mapping[str, Any], views: list[View], subject: str | None) -> str:
+    """`registration_report`, for a caller that has the `record_views` already."""
     result, couch = Result.from_dict(record), Couch.from_stored(record)
-    views = overlay_views(fixed, moving, target, result, couch.initial if couch else None)
     return page(
         "Assessment of a given transform" if result.assessed else "Registration report",
         _verdict(result, record),

@@ -16,10 +16,18 @@ from USRegQALib.io.images import read_image, spacing_notes
 from USRegQALib.io.manifest import Entry
 from USRegQALib.io.provenance import file_hash, versions
 from USRegQALib.io.reading import read_json
-from USRegQALib.io.result_file import result_record, write_record
+from USRegQALib.io.result_file import (
+    OVERLAY,
+    REPORT,
+    RESULT,
+    input_options,
+    noting_same_file,
+    result_record,
+    write_record,
+)
 from USRegQALib.io.targets import read_target
 from USRegQALib.radiotherapy.couch import Couch, with_couch
-from USRegQALib.radiotherapy.study.rows import REPORT, RESULT, CaseRow, folder_name
+from USRegQALib.radiotherapy.study.rows import CaseRow, folder_name
 from USRegQALib.result import Result
 from USRegQALib.settings import Settings
 
@@ -48,13 +56,10 @@ def run_case(job: Job, entry: Entry) -> CaseRow:
         with _plans_lock:
             plan = _plan(job.run_id, entry.fixed, entry.target, entry.fan, entry.segment, entry.spacing_mm)
         hashes = {**plan.hashes(), "moving": file_hash(entry.moving), **job.model_hashes}
-        initial = couch.initial if couch else None
-        setup = {
-            "spacing_mm": entry.spacing_mm,
-            "segment": entry.segment,
-            "initial_lps": None if initial is None else initial.tolist(),
-        }
-        origin = {"input_hashes": hashes, "settings": asdict(job.settings), "versions": versions(), "batch": setup}
+        origin: dict[str, Any] = {"input_hashes": hashes, "settings": asdict(job.settings), "versions": versions()}
+        origin |= input_options(
+            spacing_mm=None if entry.spacing_mm is None else [entry.spacing_mm], segment=entry.segment
+        )
         if record := _stored(path, origin, couch):
             return CaseRow.of(entry, record, reused=True)
         _set_aside(path)
@@ -63,9 +68,9 @@ def run_case(job: Job, entry: Entry) -> CaseRow:
 
         fixed, target = plan.images()
         moving = read_image(entry.moving, entry.spacing_mm, entry.fan)
-        result = register(fixed, moving, target, initial=initial, **asdict(job.settings))
+        result = register(fixed, moving, target, initial=_initial(couch), **asdict(job.settings))
         record = result_record(result, hashes) | origin | (couch.stored(result) if couch else {})
-        record |= spacing_notes((fixed, entry.spacing_mm), (moving, entry.spacing_mm))
+        record = noting_same_file(record | spacing_notes((fixed, entry.spacing_mm), (moving, entry.spacing_mm)))
         write_record(path, record)
         return CaseRow.of(entry, record, reused=False)
     except Exception as error:  # Whatever stops one case must not stop the others.
@@ -125,6 +130,10 @@ def _couch(job: Job, entry: Entry) -> Couch | None:
     return None
 
 
+def _initial(couch: Couch | None) -> list[list[float]] | None:
+    return None if couch is None or couch.initial is None else couch.initial.tolist()
+
+
 def _stored(path: Path, origin: Mapping[str, Any], couch: Couch | None) -> dict[str, Any] | None:
     """The earlier result, if it is whole and still holds. A new couch set-up alone needs no new registration."""
     # A result that was set aside while a file was out of reach holds again once the file is back.
@@ -132,20 +141,26 @@ def _stored(path: Path, origin: Mapping[str, Any], couch: Couch | None) -> dict[
     try:
         record: dict[str, Any] = read_json(source)
         Result.from_dict(record)
+        earlier = Couch.from_stored(record)
     except InputError:
         return None
-    if any(record.get(key) != value for key, value in origin.items()):
+    if _initial(earlier) != _initial(couch) or any(record.get(key) != value for key, value in origin.items()):
         return None
     source.replace(path)
-    if Couch.from_stored(record) != couch:
+    if earlier != couch:
         record = with_couch(record, couch)
-        path.with_name(REPORT).unlink(missing_ok=True)
+        _remove_drawings(path)
         write_record(path, record)
     return record
 
 
 def _set_aside(path: Path) -> None:
-    """An outdated result must not pass for the current one, but it may hold a sign-off, so only its report goes."""
+    """An outdated result must not pass for the current one, but it may hold a sign-off, so only its drawings go."""
     if path.is_file():
         path.replace(path.with_name(SUPERSEDED))
-        path.with_name(REPORT).unlink(missing_ok=True)
+        _remove_drawings(path)
+
+
+def _remove_drawings(path: Path) -> None:
+    for name in (OVERLAY, REPORT):
+        path.with_name(name).unlink(missing_ok=True)

@@ -14,6 +14,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.io.csv_out import csv_text
 from USRegQALib.io.manifest import REFERENCE_COLUMNS, Entry
 from USRegQALib.io.reading import PathLike, read_json
+from USRegQALib.io.result_file import RESULT
 from USRegQALib.radiotherapy.couch import AXES, Couch
 from USRegQALib.result import Result
 from USRegQALib.settings import Settings
@@ -22,7 +23,6 @@ FORMAT_VERSION = 1
 ERROR = "error"
 """In place of a verdict, for a case that gave no result."""
 TABLE, STUDY, REPORT = FILES = ("results.csv", "study.json", "report.html")
-RESULT = "result.json"
 PATIENT_DIRECTIONS = tuple(positive for _, positive in words.directions(np.eye(3), True))
 
 _PLAIN_NAME = re.compile(r"\w([\w .+-]{0,58}[\w+-])?")
