@@ -1,7 +1,6 @@
 """`usregqa assess`."""
 
 import argparse
-from pathlib import Path
 
 from USRegQALib.cli import console, options
 from USRegQALib.cli.pair import add_pair, input_files, read_pair
@@ -10,7 +9,7 @@ from USRegQALib.cli.pair import add_pair, input_files, read_pair
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pair(parser)
     text = "from planning points to today's points: ITK (.tfm, .h5, .mat), elastix or result.json"
-    parser.add_argument("transform", type=Path, metavar="TRANSFORM", help=text)
+    parser.add_argument("transform", type=options.path, metavar="TRANSFORM", help=text)
     options.add_out(parser)
     options.add_subject(parser)
     options.add_settings(parser, without=("method", "patch_network", "quality"))

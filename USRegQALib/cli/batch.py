@@ -1,7 +1,6 @@
 """`usregqa batch`."""
 
 import argparse
-from pathlib import Path
 
 from USRegQALib.cli import console, options
 from USRegQALib.errors import InputError
@@ -12,7 +11,7 @@ _ERRORS_SHOWN = 10
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "a CSV table with the columns case, patient, fixed, moving and target; paths are relative to it"
-    parser.add_argument("manifest", type=Path, metavar="MANIFEST", help=text)
+    parser.add_argument("manifest", type=options.path, metavar="MANIFEST", help=text)
     options.add_out(parser)
     parser.add_argument("--workers", type=int, metavar="N", help="how many cases at a time (default: one a core)")
     parser.add_argument("--spacing", type=float, metavar="MM", help="voxel size for rows with no spacing_mm")

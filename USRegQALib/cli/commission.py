@@ -1,7 +1,6 @@
 """`usregqa commission`."""
 
 import argparse
-from pathlib import Path
 
 from USRegQALib.cli import console, options
 from USRegQALib.cli.pair import add_pair, input_files, read_pair
@@ -23,8 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pair(parser)
     options.add_out(parser)
     text = "a CSV table of fixed_x ... moving_z in LPS mm, or two Slicer point lists: the plan's, then today's"
-    parser.add_argument("--landmarks", type=Path, nargs="+", default=[], metavar="FILE", help=text)
-    parser.add_argument("--initial", type=Path, metavar="FILE", help="a transform that ties differing frames together")
+    parser.add_argument("--landmarks", type=options.path, nargs="+", default=[], metavar="FILE", help=text)
+    parser.add_argument(
+        "--initial", type=options.path, metavar="FILE", help="a transform that ties differing frames together"
+    )
     options.add_subject(parser)
     group = parser.add_argument_group("tolerances")
     for name, (kind, metavar, text) in _PROTOCOL.items():

@@ -11,7 +11,7 @@ _ROLES = ("fixed", "moving", "target")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "the folder for the images and the results (default: demo)"
-    parser.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR", help=text)
+    parser.add_argument("--out", type=options.path, default=Path("demo"), metavar="DIR", help=text)
     parser.add_argument("--dimensions", type=int, choices=(2, 3), default=3, help="slices or volumes (default: 3)")
     options.add_settings(parser)
 

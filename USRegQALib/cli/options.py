@@ -13,6 +13,14 @@ from USRegQALib.settings import METHODS, MOTIONS, Settings
 if TYPE_CHECKING:
     from USRegQALib.radiotherapy.couch import Couch
 
+
+def path(text: str) -> Path:
+    """`Path` would take a script's unset variable for the current folder."""
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(text)
+
+
 _SETTINGS: dict[str, dict[str, Any]] = {
     "method": {"choices": METHODS, "help": "auto needs no initial guess; ncc refines one; cnn uses a patch network"},
     "motion": {"choices": MOTIONS, "help": "whether rotation is measured"},
@@ -22,13 +30,13 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "search_mm": {"type": float, "metavar": "MM", "help": "how far the search reaches each way"},
     "bootstraps": {"type": int, "metavar": "N", "help": "how many bootstrap replicates"},
     "seed": {"type": int, "metavar": "N", "help": "the same seed gives the same result"},
-    "site_model": {"metavar": "FILE", "help": "judge with a model from `usregqa train`"},
-    "patch_network": {"metavar": "FILE", "help": "your own ONNX patch network, for --method cnn"},
+    "site_model": {"type": path, "metavar": "FILE", "help": "judge with a model from `usregqa train`"},
+    "patch_network": {"type": path, "metavar": "FILE", "help": "your own ONNX patch network, for --method cnn"},
 }
 
 
 def add_out(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
+    parser.add_argument("--out", type=path, required=True, metavar="DIR", help="the folder for the results")
 
 
 def add_subject(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +58,8 @@ def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = (),
 def settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """The engine's keywords, checked before any file is read."""
     given = {each.name: getattr(arguments, each.name) for each in fields(Settings) if each.name in arguments}
-    Settings(**given)
+    if (checked := Settings(**given)).patch_network and checked.method != "cnn":
+        raise InputError("--patch-network is used only by --method cnn: add that.")
     return given
 
 
@@ -60,7 +69,7 @@ def add_spacing(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> No
 
 
 def add_fan(parser: argparse._ArgumentGroup) -> None:
-    parser.add_argument("--fan", type=Path, metavar="FILE", help="the probe's geometry, for images not scan-converted")
+    parser.add_argument("--fan", type=path, metavar="FILE", help="the probe's geometry, for images not scan-converted")
 
 
 def add_couch(parser: argparse.ArgumentParser) -> None:

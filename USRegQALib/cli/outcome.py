@@ -9,6 +9,7 @@ from USRegQALib.cli.pair import Pair
 from USRegQALib.io.atomic import check_replaceable, utf8, whole_files
 from USRegQALib.io.overlay import overlay_png
 from USRegQALib.io.provenance import file_hash
+from USRegQALib.io.reading import name_for_itk
 from USRegQALib.io.result_file import (
     FILES,
     OVERLAY,
@@ -27,6 +28,7 @@ from USRegQALib.result import Result
 
 def check_folder(folder: Path, inputs: Mapping[str, Path]) -> None:
     """Refuse before the work what would be refused after it."""
+    name_for_itk(folder)
     check_replaceable([folder / name for name in FILES], inputs.values())
 
 

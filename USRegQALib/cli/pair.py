@@ -38,7 +38,7 @@ class Pair:
 
 
 def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
-    path: dict[str, Any] = {"type": Path, "nargs": "?" if optional else None}
+    path: dict[str, Any] = {"type": options.path, "nargs": "?" if optional else None}
     formats = "NRRD, MHA, NIfTI, PNG, DICOM or a folder of DICOM slices"
     parser.add_argument("fixed", **path, metavar="FIXED", help=f"the planning image: {formats}")
     parser.add_argument("moving", **path, metavar="MOVING", help="today's image")
@@ -53,7 +53,7 @@ def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
 
 def add_target(group: argparse._ArgumentGroup, image: str) -> None:
     text = f"a mask, .seg.nrrd or Slicer ROI (.mrk.json) in the {image} (default: all that the scan shows)"
-    group.add_argument("--target", type=Path, metavar="FILE", help=text)
+    group.add_argument("--target", type=options.path, metavar="FILE", help=text)
     group.add_argument("--segment", metavar="NAME", help="which segment, or which label's number, is the target")
 
 
@@ -79,4 +79,4 @@ def target_of(arguments: argparse.Namespace, fixed: "Image") -> "Target | None":
 
 def input_files(arguments: argparse.Namespace) -> dict[str, Path]:
     """Every file that the command line names as an input, by its role."""
-    return {role: Path(path) for role in _FILE_ARGUMENTS if (path := getattr(arguments, role, None))}
+    return {role: path for role in _FILE_ARGUMENTS if (path := getattr(arguments, role, None))}

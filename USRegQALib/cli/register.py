@@ -1,7 +1,6 @@
 """`usregqa register`."""
 
 import argparse
-from pathlib import Path
 
 from USRegQALib.cli import console, options
 from USRegQALib.cli.pair import add_pair, input_files, read_pair
@@ -11,7 +10,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pair(parser)
     options.add_out(parser)
     options.add_subject(parser)
-    parser.add_argument("--initial", type=Path, metavar="FILE", help="start from this ITK, elastix or result.json file")
+    parser.add_argument(
+        "--initial", type=options.path, metavar="FILE", help="start from this ITK, elastix or result.json file"
+    )
     options.add_settings(parser)
     options.add_couch(parser)
 

@@ -12,7 +12,7 @@ from USRegQALib.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "a track.json, a commissioning.json, or a result.json followed by the images that it came from"
-    parser.add_argument("record", type=Path, metavar="RESULT", help=text)
+    parser.add_argument("record", type=options.path, metavar="RESULT", help=text)
     add_pair(parser, optional=True)
     options.add_subject(parser)
     group = parser.add_argument_group("sign-off", "It is stored in RESULT, and lapses if anything there changes.")

@@ -2,7 +2,6 @@
 
 import argparse
 from dataclasses import fields
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from USRegQALib.cli import console, options
@@ -28,7 +27,7 @@ _MONITORING = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     text = "a .seq.nrrd, 4D NIfTI, PLUS .igs.mha or .igs.nrrd, DICOM cine, or a folder of frames"
-    source.add_argument("sequence", type=Path, nargs="?", metavar="SEQUENCE", help=text)
+    source.add_argument("sequence", type=options.path, nargs="?", metavar="SEQUENCE", help=text)
     source.add_argument("--demo", action="store_true", help="track a simulated session instead")
     options.add_out(parser)
     options.add_subject(parser)
@@ -38,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_spacing(group)
     options.add_fan(group)
     text = "PLUS configuration file with the probe's calibration, for motion in the room"
-    group.add_argument("--calibration", type=Path, metavar="FILE", help=text)
+    group.add_argument("--calibration", type=options.path, metavar="FILE", help=text)
     group.add_argument("--image-frame", action="store_true", help="ignore the probe's poses: motion in the image")
     group.add_argument("--frame-rate", type=float, metavar="HZ", help="in place of the time stamps")
     text = "frames, counted from 0, that become the reference, as after a couch move"

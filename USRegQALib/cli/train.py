@@ -1,7 +1,6 @@
 """`usregqa train`."""
 
 import argparse
-from pathlib import Path
 
 from USRegQALib.cli import console, options
 from USRegQALib.settings import Settings
@@ -9,7 +8,7 @@ from USRegQALib.settings import Settings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "a CSV table with the columns case, patient, fixed, moving, target and transform (the trusted registration)"
-    parser.add_argument("manifest", type=Path, metavar="MANIFEST", help=text)
+    parser.add_argument("manifest", type=options.path, metavar="MANIFEST", help=text)
     options.add_out(parser)
     parser.add_argument("--name", default="site", help="what results will call the model (default: site)")
     parser.add_argument("--spacing", type=float, metavar="MM", help="voxel size for rows with no spacing_mm")

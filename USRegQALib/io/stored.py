@@ -14,6 +14,7 @@ from USRegQALib.imaging.image import MAX_VOXELS
 from USRegQALib.io.reading import PathLike
 
 MAX_SLICE_PIXELS = 8192**2
+_MAX_SPACING_MM = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +58,12 @@ def checked_spacing(spacing_mm: ArrayLike, axes: ArrayLike) -> Array:
         given = np.array(spacing_mm, float, ndmin=1)
     except (TypeError, ValueError):
         given = np.empty(0)
-    if (
-        given.shape not in ((1,), (3,), (extended.sum(),))
-        or not given.size
-        or not ((given > 0) & (given < np.inf)).all()
-    ):
-        raise InputError(f"The spacing must be one positive number of mm, or one for each axis, not {spacing_mm!s}.")
+    plausible = given.size and ((given > 0) & (given < _MAX_SPACING_MM)).all()
+    if given.shape not in ((1,), (3,), (extended.sum(),)) or not plausible:
+        raise InputError(
+            f"The spacing must be one positive number of mm below {_MAX_SPACING_MM:,}, or one for each axis, "
+            f"not {spacing_mm!s}."
+        )
     spacing = np.resize(given, 3)
     if given.size == 2:
         spacing[extended] = given
