@@ -165,6 +165,15 @@ def test_pictures_may_differ_in_their_pixel_size(usregqa, tmp_path):
     _, record = usregqa("register", tmp_path / "fixed.png", tmp_path / "moving.png", *spacings)
     # The first fine pixel's centre lies a quarter of a coarse pixel before the first coarse one's.
     assert record["shift_lps_mm"] == pytest.approx((0.125, 0.125, 0), abs=0.05)
+    assert "notes" not in record
+
+
+def test_untracked_pictures_taken_at_different_depths_get_a_note(usregqa, tmp_path):
+    for name, step_cm in (("shallow.dcm", 0.05), ("deep.dcm", 0.06)):
+        regions = [region(0, 0, 139, 119, (step_cm, step_cm))]
+        dicom_file(tmp_path / name, tissue(120, 140), SequenceOfUltrasoundRegions=regions)
+    _, record = usregqa("register", tmp_path / "shallow.dcm", tmp_path / "deep.dcm")
+    assert "any change of depth" in record["notes"][0]
 
 
 def test_samples_on_a_fan_are_registered_from_its_description(usregqa, tmp_path):

@@ -11,7 +11,7 @@ from made_files import dicom_file, dicom_folder, item, region, speckle
 from pydicom import uid
 from pydicom.pixels import convert_color_space
 
-from USRegQALib import InputError, read_image
+from USRegQALib import InputError, open_sequence, read_image
 from USRegQALib.io.reading import InputWarning
 
 GREY = speckle(20, 30)
@@ -201,3 +201,9 @@ def test_jpeg_frames_give_their_luma(tmp_path, syntax, encoder, colours):
     dataset.PixelData = pydicom.encaps.encapsulate([encoded.getvalue()])
     dataset.save_as(tmp_path / "a.dcm")
     assert read_image(tmp_path / "a.dcm").voxels[0] == pytest.approx(np.asarray(picture.convert("L"), int), abs=2)
+
+
+def test_one_spacing_for_a_cine_whose_pixels_are_not_square_is_doubted(tmp_path):
+    path = dicom_file(tmp_path / "cine.dcm", speckle(3, 8, 10), FrameTime=40, PixelAspectRatio=[4, 3])
+    with pytest.warns(InputWarning, match="not square"):
+        open_sequence(path, 0.5)

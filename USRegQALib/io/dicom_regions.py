@@ -41,6 +41,11 @@ def calibration(header: Dataset) -> Calibration:
     return Calibration((float(across), float(down)))
 
 
+def may_be_square(header: Dataset, scale: Calibration) -> bool:
+    """False where a file with no spacing still says that its pixels are not square."""
+    return bool(scale.spacing_mm) or len(set(header.get("PixelAspectRatio") or [1])) == 1
+
+
 def frame_value(header: Dataset, frame: int, group: str, keyword: str) -> Any:
     """An attribute of one frame, from wherever classic and enhanced files keep it."""
     own = (header.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]

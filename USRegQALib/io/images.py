@@ -13,10 +13,14 @@ from USRegQALib.io.atomic import whole_file
 from USRegQALib.io.fan import FanLayout, read_fan
 from USRegQALib.io.reading import InputWarning, PathLike
 from USRegQALib.io.stored import Stored, checked_spacing
+from USRegQALib.io.text_header import METAIMAGE_SUFFIXES, NRRD_SUFFIXES
 
 ASSUMED_SPACING = "A file's spacing of 1 was taken as 1 mm. If it is a placeholder, every distance is wrong."
+_OTHER_EXTENT = (
+    "The images have no patient axes and differ in extent, so the shift includes any change of depth, zoom or crop."
+)
 
-_VOLUMES = {"NRRD": (".nrrd", ".nhdr"), "MetaImage": (".mha", ".mhd"), "NIfTI": (".nii", ".nii.gz")}
+_VOLUMES = {"NRRD": NRRD_SUFFIXES, "MetaImage": METAIMAGE_SUFFIXES, "NIfTI": (".nii", ".nii.gz")}
 _PICTURES = {"PNG": (".png",), "JPEG": (".jpg", ".jpeg"), "BMP": (".bmp",), "TIFF": (".tif", ".tiff")}
 _WRITTEN = (".nrrd", ".mha", ".nii", ".nii.gz")
 
@@ -43,14 +47,20 @@ def placed(path: PathLike, stored: Stored, spacing_mm: ArrayLike | None, fan: Fa
 
 
 def spacing_notes(*read: tuple[Image, ArrayLike | None]) -> dict[str, list[str]]:
-    """The key that a stored result gains if a spacing was in doubt. Each image comes with the spacing given for it."""
+    """The key that a stored result gains if a scale was in doubt. Each image comes with the spacing given for it."""
     doubted = any(
         given is None
         and isinstance(image.geometry, Grid)
         and Stored(image.voxels, image.geometry, False).may_be_placeholder
         for image, given in read
     )
-    return {"notes": [ASSUMED_SPACING]} if doubted else {}
+    notes = [ASSUMED_SPACING] if doubted else []
+    # Such images are laid corner to corner, wherever in each the probe is.
+    extents_mm = [image.size * image.spacing_mm * (image.size > 1) for image, _ in read if not image.patient_axes]
+    if len(extents_mm) > 1 and not np.allclose(extents_mm, extents_mm[0], rtol=0.005):
+        warnings.warn(_OTHER_EXTENT, InputWarning, stacklevel=2)
+        notes.append(_OTHER_EXTENT)
+    return {"notes": notes} if notes else {}
 
 
 def write_image(path: PathLike, image: Image) -> None:

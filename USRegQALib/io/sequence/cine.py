@@ -14,7 +14,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.dicom import frame_count, grey_frames, read_header
-from USRegQALib.io.dicom_regions import calibration, frame_value
+from USRegQALib.io.dicom_regions import calibration, frame_value, may_be_square
 from USRegQALib.io.reading import reading
 from USRegQALib.io.sequence.frames import Placing, Recording, check_count
 from USRegQALib.io.sequence.header import not_a_sequence
@@ -35,7 +35,7 @@ def open_cine(path: Path, placing: Placing) -> Recording:
         scale = calibration(header)
         grid = Grid.of((*(scale.spacing_mm or (1, 1)), 1))
         blank = np.broadcast_to(np.uint8(0), (1, header.Rows, header.Columns))
-        model = placing.apply(path, Stored(blank, grid, False, scale.doubt, scale.tissue))
+        model = placing.apply(path, Stored(blank, grid, False, scale.doubt, scale.tissue, may_be_square(header, scale)))
         stamps_s = _stamps_s(header, count)
 
     def read() -> Iterator[Image | InputError]:
