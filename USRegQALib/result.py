@@ -1,6 +1,7 @@
 """What a registration or an assessment found, and its stored form."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Any
@@ -96,6 +97,11 @@ class Result:
         """Whether the images pin the rotation down to the user's tolerance."""
         return self.rotation_bound_deg is not None and self.rotation_bound_deg <= self.settings.tolerance_deg
 
+    @property
+    def has_rotation(self) -> bool:
+        """Whether a rotation was both measured and determined."""
+        return self.settings.motion == "rigid" and self.rotation_determined
+
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values that `from_dict` turns back into an equal result."""
         values = {_KEYS.get(name, name): value for name, value in asdict(self).items()}
@@ -105,9 +111,7 @@ class Result:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Result":
         """What the software found, from `to_dict`'s form, whatever a person made of it. See also `as_it_stands`."""
-        try:
-            if stored["format_version"] > FORMAT_VERSION:
-                raise InputError("This result was stored by a newer USRegQA: update the extension to open it.")
+        with opening(stored, "result", FORMAT_VERSION):
             values = {each.name: stored[_KEYS.get(each.name, each.name)] for each in fields(cls)}
             values["reasons"] = tuple(values["reasons"])
             values = {name: np.array(v, float) if isinstance(v, list) else v for name, v in values.items()}
@@ -115,10 +119,6 @@ class Result:
             verdict = stored.get(SOFTWARE_VERDICT, values["verdict"])
             values["verdict"] = verdict and Verdict(verdict)
             values["opinions"] = {name: Opinion(**opinion) for name, opinion in values["opinions"].items()}
-        except InputError:
-            raise
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise InputError(f"This is not a whole USRegQA result ({type(error).__name__}: {error}).") from error
         return cls(**values)
 
     @classmethod
@@ -131,3 +131,16 @@ class Result:
 
 
 _KEYS = {"fixed_to_moving": "fixed_to_moving_lps", "better_fixed_to_moving": "better_fixed_to_moving_lps"}
+
+
+@contextmanager
+def opening(stored: Mapping[str, Any], noun: str, version: int) -> Iterator[None]:
+    """Around the parsing of any of our stored forms: refuse one that is newer than `version`, or not whole."""
+    try:
+        if stored["format_version"] > version:
+            raise InputError(f"This {noun} was stored by a newer USRegQA: update the extension to open it.")
+        yield
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"This is not a whole USRegQA {noun} ({type(error).__name__}: {error}).") from error

@@ -12,7 +12,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.io.dicom import frame_count, grey_frames, read_header
 from USRegQALib.io.dicom_regions import Calibration, calibration, frame_value, may_be_square
-from USRegQALib.io.reading import reading
+from USRegQALib.io.reading import cannot_read, reading
 from USRegQALib.io.stored import Stored, check_size, not_a_volume
 
 MAX_SLICES = 10_000
@@ -70,7 +70,7 @@ def _series(folder: Path) -> dict[Path, Dataset]:
         # What may be a broken slice must be refused, not passed over.
         paths = [path for path in paths if is_dicom(path) or path.suffix.lower() == ".dcm" or not path.stat().st_size]
     except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        raise cannot_read(error, folder) from error
     files, numbers, series = {}, {}, set()
     for path in paths:
         header = read_header(path)

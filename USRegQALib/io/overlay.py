@@ -7,7 +7,7 @@ from io import BytesIO
 import numpy as np
 import PIL.Image
 from PIL import ImageDraw, ImageFont
-from scipy.ndimage import uniform_filter
+from scipy.ndimage import binary_erosion, uniform_filter
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.geometry import Grid
@@ -131,8 +131,7 @@ def _levelled(values: Array, pixel_mm: float) -> Array:
 
 
 def _edge(mask: Array) -> Array:
-    padded = np.pad(mask, 1, mode="edge")
-    return mask & ~(padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:])
+    return mask & ~binary_erosion(mask, border_value=1)
 
 
 def _letter(direction: Array) -> str:

@@ -7,8 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 from USRegQALib import __version__
-from USRegQALib.errors import InputError
-from USRegQALib.io.reading import PathLike
+from USRegQALib.io.reading import PathLike, cannot_read
 from USRegQALib.io.text_header import METAIMAGE_SUFFIXES, NRRD_SUFFIXES, read_text_header
 from USRegQALib.settings import Settings
 
@@ -25,7 +24,7 @@ def file_hash(path: PathLike) -> str:
             files.add(read_text_header(path).data_path)
         hashes = sorted(map(_sha256, files))
     except OSError as error:
-        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+        raise cannot_read(error, path) from error
     return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 

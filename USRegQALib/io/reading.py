@@ -41,10 +41,15 @@ def reading(path: PathLike, kind: str) -> Iterator[None]:
         raise InputError(f"There is not enough memory to read {path}.") from error
     except Exception as error:  # Parsers raise nearly every type on damaged input.
         if isinstance(error, OSError) and error.filename:
-            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+            raise cannot_read(error, path) from error
         raise InputError(
             f"{path} is not a readable {kind} file: it is damaged, cut short or of another kind."
         ) from error
+
+
+def cannot_read(error: OSError, path: PathLike) -> InputError:
+    """It names the file that failed, which may be one within `path` or beside it."""
+    return InputError(f"Cannot read {error.filename or path}: {error.strerror}.")
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from USRegQALib.errors import InputError
-from USRegQALib.io.reading import InputWarning, PathLike
+from USRegQALib.io.reading import InputWarning, PathLike, cannot_read
 
 MAX_ROWS = 100_000
 MAX_BYTES = 32 * 1024**2
@@ -118,7 +118,7 @@ def _read_text(path: Path) -> str:
             raise InputError(f"{path.name} is over {MAX_BYTES // 1024**2} MB, which is the limit for a table.")
         return content.decode("utf-8-sig")
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise cannot_read(error, path) from error
     except UnicodeDecodeError as error:
         raise InputError(f'{path.name} is not UTF-8 text: save it from the spreadsheet as "CSV UTF-8".') from error
 

@@ -126,7 +126,7 @@ class Couch:
         planned = to_room @ (result.centre_lps - np.asarray(self.isocentre_lps or (0.0, 0.0, 0.0)))
         lateral, longitudinal, vertical = (planned - turn.apply(planned + to_room @ result.shift_lps_mm)).tolist()
         yaw, pitch, roll = angles_deg.tolist()
-        residual_deg = float(np.degrees((turn * undo.inv()).magnitude())) if _has_rotation(result) else None
+        residual_deg = float(np.degrees((turn * undo.inv()).magnitude())) if result.has_rotation else None
         notes = _notes(used, obstacle, residual_deg)
         return Correction(
             lateral, longitudinal, vertical, pitch, roll, yaw, self.position, used, residual_deg, verdict, notes
@@ -193,10 +193,6 @@ def _usable_verdict(result: Result) -> Verdict:
     if result.verdict == Verdict.REJECT:
         raise NoCorrection("No couch correction: the registration was rejected.")
     return result.verdict
-
-
-def _has_rotation(result: Result) -> bool:
-    return result.settings.motion == "rigid" and result.rotation_determined
 
 
 def _notes(used: int, obstacle: str | None, residual_deg: float | None) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.dicom import read_header
 from USRegQALib.io.images import format_of, read_stored
-from USRegQALib.io.reading import reading
+from USRegQALib.io.reading import cannot_read, reading
 from USRegQALib.io.sequence.cine import moment_s
 from USRegQALib.io.sequence.frames import Placing, Recording, check_count, or_problem
 from USRegQALib.io.table import read_table
@@ -32,7 +32,7 @@ def open_folder(folder: Path, placing: Placing) -> Recording:
             paths = sorted(filter(_is_frame, files.values()), key=_natural_order)
             paths, stamps_s = _by_dicom_time(paths)
     except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        raise cannot_read(error, folder) from error
     stacked = placing.fan is not None or np.array(placing.spacing_mm, object).shape == (3,)
 
     def image(path: Path) -> Image:

@@ -42,9 +42,8 @@ def read_metaimage(path: Path) -> Stack:
 
     with reading(path, "MetaImage"):
         sizes = [int(size) for size in fields["DimSize"].split()]
-        axes = int(fields["NDims"])
-        if axes != len(sizes) or axes not in (2, 3, 4):
-            raise ValueError("NDims must be 2, 3 or 4, and agree with DimSize")
+        if (axes := len(sizes)) not in (2, 3, 4):
+            raise ValueError("NDims must be 2, 3 or 4")
         if axes < 4 and not is_plus(fields) and fields.get("Kinds", "").split()[-1:] != ["list"]:
             raise not_a_sequence(path)
         if fields["ElementType"] not in _TYPES or not flag("BinaryData", "True") or int(fields.get("HeaderSize", 0)):

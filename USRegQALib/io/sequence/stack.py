@@ -55,8 +55,6 @@ class Stack:
         if min(self.size) < 1 or not 1 <= self.channels <= 4:
             raise InputError(f"{name} has frames of size {self.size} with {self.channels} channels: not images.")
         check_size(name, self.size, self.channels)
-        if not self.data_path.is_file():
-            raise InputError(f"The header's data file, {name!r}, is missing.")
 
     @property
     def shape(self) -> tuple[int, ...]:

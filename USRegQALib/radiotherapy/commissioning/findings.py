@@ -5,9 +5,8 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
 
-from USRegQALib.errors import InputError
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
-from USRegQALib.result import Result, Verdict
+from USRegQALib.result import Result, Verdict, opening
 from USRegQALib.settings import STEP_MM
 
 FORMAT_VERSION = 1
@@ -95,9 +94,7 @@ class Commissioning:
         def trials(each: Sequence[Mapping[str, Any]]) -> tuple[Trial, ...]:
             return tuple(Trial(**trial) for trial in each)
 
-        try:
-            if stored["format_version"] > FORMAT_VERSION:
-                raise InputError("This commissioning was stored by a newer USRegQA: update the extension to open it.")
+        with opening(stored, "commissioning", FORMAT_VERSION):
             return cls(
                 Protocol(**stored["protocol"]),
                 Result.from_dict(stored["baseline"]),
@@ -108,8 +105,6 @@ class Commissioning:
                 tuple(stored["landmarks_before_mm"]),
                 tuple(stored["landmarks_after_mm"]),
             )
-        except (KeyError, TypeError) as error:
-            raise InputError(f"This is not a whole USRegQA commissioning ({type(error).__name__}: {error}).") from error
 
     def _checks(self) -> Iterator[Check]:
         protocol, verdict = self.protocol, self.baseline.verdict

@@ -16,7 +16,7 @@ from USRegQALib.io.manifest import REFERENCE_COLUMNS, Entry
 from USRegQALib.io.reading import PathLike, read_json
 from USRegQALib.io.result_file import RESULT
 from USRegQALib.radiotherapy.couch import AXES, Couch
-from USRegQALib.result import Result
+from USRegQALib.result import Result, opening
 from USRegQALib.settings import Settings
 
 FORMAT_VERSION = 1
@@ -59,7 +59,6 @@ class CaseRow:
     def of(cls, entry: Entry, record: Mapping[str, Any], reused: bool) -> "CaseRow":
         result, couch = Result.as_it_stands(record), Couch.from_stored(record)
         result = couch.in_one_frame(result) if couch else result
-        turned = result.settings.motion == "rigid" and result.rotation_determined
         return cls(
             entry.case,
             entry.patient,
@@ -69,7 +68,7 @@ class CaseRow:
             entry.spacing_mm,
             _shift_mm(result),
             dict(zip(PATIENT_DIRECTIONS, entry.reference_lps_mm or (), strict=False)),
-            float(np.linalg.norm(result.rotation_lps_deg)) if turned else None,
+            float(np.linalg.norm(result.rotation_lps_deg)) if result.has_rotation else None,
             result.error_bound_mm,
             result.rotation_bound_deg,
             result.dispersion_mm,
@@ -138,15 +137,10 @@ class Study:
 
 def read_study(folder: PathLike) -> Study:
     """The finished batch in a folder."""
-    path = Path(folder) / STUDY
-    stored = read_json(path)
-    try:
-        if stored["format_version"] > FORMAT_VERSION:
-            raise InputError("This study was stored by a newer USRegQA: update the extension to open it.")
+    stored = read_json(Path(folder) / STUDY)
+    with opening(stored, "study", FORMAT_VERSION):
         rows = tuple(CaseRow(**row | {"reasons": tuple(row["reasons"])}) for row in stored["cases"])
         return Study(Path(folder), Settings(**stored["settings"]), rows)
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{path} is not a whole USRegQA study.") from error
 
 
 def folder_name(case: str) -> str:
