@@ -6,6 +6,7 @@ for is imported, and it imports nothing heavy outside `run`, so that help and us
 
 import argparse
 import gc
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ COMMANDS = {
     "train": "fit the verdict to your own trusted registrations",
 }
 _BAD_INPUT, _STOPPED = 2, 130
+_BRIEF = {"register", "assess", "report"}
+"""These end before they make garbage worth collecting, and looking for it slows their imports by a tenth."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -57,6 +60,10 @@ def process() -> NoReturn:
     # A polite kill unwinds as Ctrl-C does, which clears away unfinished files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # We spread the work ourselves. The pools of NumPy's and SciPy's BLAS would only spin, from their import on.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if _BRIEF.intersection(sys.argv[1:2]):
+        gc.disable()
     status = main(sys.argv[1:])
     # Collecting Numba's and SciPy's objects on the way out would take a tenth of a whole registration.
     gc.freeze()

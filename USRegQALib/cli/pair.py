@@ -58,12 +58,12 @@ def add_target(group: argparse._ArgumentGroup, image: str) -> None:
 
 
 def read_pair(arguments: argparse.Namespace) -> Pair:
-    from USRegQALib.io.images import read_image, spacing_notes
+    from USRegQALib.io.images import read_images, spacing_notes
     from USRegQALib.io.result_file import input_options
 
-    fixed = read_image(arguments.fixed, arguments.spacing, arguments.fan)
     moving_spacing = arguments.moving_spacing or arguments.spacing
-    moving = read_image(arguments.moving, moving_spacing, arguments.fan)
+    sources = (arguments.fixed, arguments.spacing), (arguments.moving, moving_spacing)
+    fixed, moving = read_images(*sources, fan=arguments.fan)
     notes = spacing_notes((fixed, arguments.spacing), (moving, moving_spacing))
     given = input_options(**{key: getattr(arguments, name) for name, key in READING_OPTIONS.items()})
     return Pair(fixed, moving, target_of(arguments, fixed), given | notes)

@@ -1,6 +1,7 @@
 """Still images in and out. Each format's library loads only when a file needs it."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -31,9 +32,21 @@ def read_image(path: PathLike, spacing_mm: ArrayLike | None = None, fan: PathLik
     `spacing_mm`, one value or one for each axis in (i, j, k) order, takes the place of the file's, and is needed
     where the file has none. With `fan`, a fan description's path, it holds a probe's samples before scan conversion.
     """
-    three_spacings = np.array(spacing_mm, object).shape == (3,)
-    stored = read_stored(Path(path), slice_spacing_given=three_spacings or fan is not None)
-    return placed(path, stored, spacing_mm, None if fan is None else read_fan(fan))
+    layout = None if fan is None else read_fan(fan)
+    return placed(path, read_stored(Path(path), gives_slice_spacing(spacing_mm, layout)), spacing_mm, layout)
+
+
+def read_images(*sources: tuple[Path, ArrayLike | None], fan: PathLike | None) -> list[Image]:
+    """`read_image` for several paths, each with its spacing, unpacked side by side."""
+    layout = None if fan is None else read_fan(fan)
+    with ThreadPoolExecutor() as pool:
+        stored = list(pool.map(lambda source: read_stored(source[0], gives_slice_spacing(source[1], layout)), sources))
+    # Only now, since a warning would be lost while another thread has stderr muted.
+    return [placed(path, each, spacing_mm, layout) for (path, spacing_mm), each in zip(sources, stored, strict=True)]
+
+
+def gives_slice_spacing(spacing_mm: ArrayLike | None, fan: FanLayout | None) -> bool:
+    return fan is not None or np.array(spacing_mm, object).shape == (3,)
 
 
 def placed(path: PathLike, stored: Stored, spacing_mm: ArrayLike | None, fan: FanLayout | None) -> Image:

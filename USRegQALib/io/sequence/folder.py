@@ -12,7 +12,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.dicom import read_header
-from USRegQALib.io.images import format_of, read_stored
+from USRegQALib.io.images import format_of, gives_slice_spacing, read_stored
 from USRegQALib.io.reading import cannot_read, reading
 from USRegQALib.io.sequence.cine import moment_s
 from USRegQALib.io.sequence.frames import Placing, Recording, check_count, or_problem
@@ -33,7 +33,7 @@ def open_folder(folder: Path, placing: Placing) -> Recording:
             paths, stamps_s = _by_dicom_time(paths)
     except OSError as error:
         raise cannot_read(error, folder) from error
-    stacked = placing.fan is not None or np.array(placing.spacing_mm, object).shape == (3,)
+    stacked = gives_slice_spacing(placing.spacing_mm, placing.fan)
 
     def image(path: Path) -> Image:
         return placing.apply(path, read_stored(path, stacked))
