@@ -120,6 +120,7 @@ def test_landmarks_are_read_in_pairs_and_a_gap_is_refused(saved):
         read_landmarks(saved(LANDMARKS + "Total,0,2,3,4,5,6.5"))
 
 
+@pytest.mark.filterwarnings("ignore::USRegQALib.io.reading.InputWarning")
 @settings(max_examples=200)
 @given(
     st.sampled_from([(read_manifest, CLEAN), (read_landmarks, LANDMARKS)]),
