@@ -268,7 +268,10 @@ def test_inputs_are_never_written_over(folder):
     assert path.read_text().startswith(HEADER)
     (folder / "day").mkdir()
     (row,) = run_batch(manifest(folder, "day,p,plan.nrrd,day,"), folder).rows
-    assert "is one of its inputs" in row.reasons[0]
+    assert "would change an input" in row.reasons[0]
+    with pytest.raises(InputError, match="would change an input"):
+        run_batch(manifest(folder, "a,p,plan.nrrd,day,"), folder / "day")
+    assert not list((folder / "day").iterdir())
 
 
 def dask_executor():
@@ -293,3 +296,13 @@ def test_another_executor_gives_the_same_table(folder, executors, registrations)
     run_batch(path, folder / "here")
     assert table(folder / "there") == table(folder / "here")
     assert [row["verdict"] == "error" for row in table(folder / "there")] == [False, False, False, True]
+
+
+def test_another_offset_between_the_frames_is_a_new_registration(folder):
+    columns = ",position," + ",".join(f"{image}isocentre_{axis}" for image in ("", "moving_") for axis in "xyz")
+
+    def reused(isocentres):
+        path = manifest(folder, f"{picture_rows(1)[0]},HFS,{isocentres}", more_columns=columns)
+        return run_batch(path, folder / "out").rows[0].reused
+
+    assert [reused(each) for each in ("0,0,0,1,0,0", "5,0,0,6,0,0", "5,0,0,7,0,0")] == [False, True, False]

@@ -165,6 +165,15 @@ def test_pictures_may_differ_in_their_pixel_size(usregqa, tmp_path):
     _, record = usregqa("register", tmp_path / "fixed.png", tmp_path / "moving.png", *spacings)
     # The first fine pixel's centre lies a quarter of a coarse pixel before the first coarse one's.
     assert record["shift_lps_mm"] == pytest.approx((0.125, 0.125, 0), abs=0.05)
+    assert "notes" not in record
+
+
+def test_untracked_pictures_taken_at_different_depths_get_a_note(usregqa, tmp_path):
+    for name, step_cm in (("shallow.dcm", 0.05), ("deep.dcm", 0.06)):
+        regions = [region(0, 0, 139, 119, (step_cm, step_cm))]
+        dicom_file(tmp_path / name, tissue(120, 140), SequenceOfUltrasoundRegions=regions)
+    _, record = usregqa("register", tmp_path / "shallow.dcm", tmp_path / "deep.dcm")
+    assert "any change of depth" in record["notes"][0]
 
 
 def test_samples_on_a_fan_are_registered_from_its_description(usregqa, tmp_path):
@@ -210,6 +219,10 @@ def test_the_overlay_is_coloured_before_and_grey_after(usregqa, pair, tmp_path):
         ("register FIXED MOVING --position HFDR --out OUT", "invalid choice"),
         ("register FIXED MOVING --isocentre 1 2 3 --out OUT", "add --position"),
         ("register FIXED MOVING --segment gland --out OUT", "--target"),
+        ("register FIXED MOVING --spacing 1e300 --out OUT", "below 1,000"),
+        ("register FIXED MOVING --target= --out OUT", "--target: the path is empty"),
+        ("register FIXED MOVING --out=", "--out: the path is empty"),
+        ("register FIXED MOVING --patch-network FIXED --out OUT", "only by --method cnn"),
         ("register FIXED MOVING --out FIXED", "would change an input"),
         ("assess FIXED MOVING FIXED --out OUT", "not named as a transform"),
     ],
@@ -292,3 +305,53 @@ def test_a_run_that_cannot_finish_says_so_and_leaves_the_earlier_results(
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1)
     assert line in done.stderr
     assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == earlier
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+def test_names_that_are_not_utf_8_do_not_abort_the_process(pair, tmp_path):
+    latin = os.fsdecode(b"M\xfcller")
+    (copy := tmp_path / f"{latin}.nrrd").write_bytes(pair[0].read_bytes())
+    for arguments in ([copy, *pair[1:], "--out", tmp_path / "out"], [*pair, "--out", tmp_path / latin]):
+        done = process("register", *arguments)
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+        assert "not valid UTF-8" in done.stderr
+    assert main([*map(str, ["register", *pair, "--subject", latin, "--out", tmp_path / "out"])]) == 0
+
+
+def test_a_result_says_how_its_files_were_read_and_its_report_reads_them_so_again(usregqa, tmp_path, capfd):
+    labels = np.zeros((120, 140), np.uint8)
+    labels[10:50, 10:50], labels[60:110, 70:130] = 1, 2
+    files = [str(tmp_path / f"{role}.png") for role in ("fixed", "moving", "labels")]
+    for path, pixels in zip(files, (tissue(120, 140), np.roll(tissue(120, 140), 3, 0), labels), strict=True):
+        PIL.Image.fromarray(pixels).save(path)
+    files.insert(2, "--target")
+    _, record = usregqa("register", *files, "--spacing", 0.5, "--segment", 2)
+    assert record["input_options"] == {"spacing_mm": [0.5], "segment": "2"}
+    overlay, report = tmp_path / "out" / "overlay.png", ["report", str(tmp_path / "out" / "result.json"), *files]
+    accepted = overlay.read_bytes()
+    overlay.unlink()
+    assert main(report) == 0
+    assert overlay.read_bytes() == accepted
+    assert "segment\N{NO-BREAK SPACE}2" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    for option in ("--spacing", "--moving-spacing", "--segment"):
+        assert main([*report, option, "1"]) == 2
+        assert f"not made with this {option}" in capfd.readouterr().err
+    # The verdict is written into the picture.
+    assert main([*report, "--segment", "2", "--override", "reject", "--name", "Physicist", "--reason", "Gas"]) == 0
+    assert overlay.read_bytes() != accepted
+
+
+def test_one_file_given_twice_is_noted_beside_its_perfect_match(usregqa, pair, tmp_path):
+    _, record = usregqa("register", pair[0], pair[0], *pair[2:])
+    assert "same file" in record["notes"][0]
+    assert "same file" in (tmp_path / "out" / "report.html").read_text("utf-8")
+
+
+def test_a_damaged_result_gets_no_report(usregqa, pair, tmp_path, capfd):
+    _, record = usregqa("register", *pair, "--position", "HFS")
+    path = tmp_path / "result.json"
+    for key in ("fixed_to_moving_lps", "centre_lps", "error_bound_mm", "couch_setup", "input_hashes", "input_options"):
+        path.write_text(json.dumps(record | {key: "damaged"}))
+        assert main([*map(str, ["report", path, *pair])]) == 2
+        assert capfd.readouterr().err.count("\n") == 1
+    assert not (tmp_path / "report.html").exists()

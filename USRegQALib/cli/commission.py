@@ -1,7 +1,6 @@
 """`usregqa commission`."""
 
 import argparse
-from pathlib import Path
 
 from USRegQALib.cli import console, options
 from USRegQALib.cli.pair import add_pair, input_files, read_pair
@@ -23,8 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pair(parser)
     options.add_out(parser)
     text = "a CSV table of fixed_x ... moving_z in LPS mm, or two Slicer point lists: the plan's, then today's"
-    parser.add_argument("--landmarks", type=Path, nargs="+", default=[], metavar="FILE", help=text)
-    parser.add_argument("--initial", type=Path, metavar="FILE", help="a transform that ties differing frames together")
+    parser.add_argument("--landmarks", type=options.path, nargs="+", default=[], metavar="FILE", help=text)
+    parser.add_argument(
+        "--initial", type=options.path, metavar="FILE", help="a transform that ties differing frames together"
+    )
     options.add_subject(parser)
     group = parser.add_argument_group("tolerances")
     for name, (kind, metavar, text) in _PROTOCOL.items():
@@ -57,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
     console.announce_compilation()
     images = pair.fixed, pair.moving, pair.target
     found = commission(*images, landmarks, protocol=protocol, initial=initial, progress=console.progress, **settings)
-    record = found.to_dict() | {"input_hashes": hashes, "versions": versions()} | pair.notes
+    record = found.to_dict() | {"input_hashes": hashes, "versions": versions()} | pair.stored
     with whole_files(arguments.out, inputs.values()) as staging:
         write_record(staging / RECORD, record)
         write_text(staging / REPORT, commissioning_report(record, arguments.subject))

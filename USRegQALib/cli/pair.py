@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from USRegQALib.imaging.image import Image
     from USRegQALib.imaging.target import Target
 
+READING_OPTIONS = {"spacing": "spacing_mm", "moving_spacing": "moving_spacing_mm", "segment": "segment"}
+"""The arguments that change what the files mean, each with its name in a record."""
 _FILE_ARGUMENTS = (
     "fixed",
     "moving",
@@ -31,12 +33,12 @@ class Pair:
     fixed: "Image"
     moving: "Image"
     target: "Target | None"
-    notes: dict[str, list[str]] = field(default_factory=dict)
-    """What a stored result gains from the reading: see `spacing_notes`."""
+    stored: dict[str, Any] = field(default_factory=dict)
+    """The keys that a record gains from the reading: its options, and any notes."""
 
 
 def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
-    path: dict[str, Any] = {"type": Path, "nargs": "?" if optional else None}
+    path: dict[str, Any] = {"type": options.path, "nargs": "?" if optional else None}
     formats = "NRRD, MHA, NIfTI, PNG, DICOM or a folder of DICOM slices"
     parser.add_argument("fixed", **path, metavar="FIXED", help=f"the planning image: {formats}")
     parser.add_argument("moving", **path, metavar="MOVING", help="today's image")
@@ -51,18 +53,20 @@ def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
 
 def add_target(group: argparse._ArgumentGroup, image: str) -> None:
     text = f"a mask, .seg.nrrd or Slicer ROI (.mrk.json) in the {image} (default: all that the scan shows)"
-    group.add_argument("--target", type=Path, metavar="FILE", help=text)
+    group.add_argument("--target", type=options.path, metavar="FILE", help=text)
     group.add_argument("--segment", metavar="NAME", help="which segment, or which label's number, is the target")
 
 
 def read_pair(arguments: argparse.Namespace) -> Pair:
-    from USRegQALib.io.images import read_image, spacing_notes
+    from USRegQALib.io.images import read_images, spacing_notes
+    from USRegQALib.io.result_file import input_options
 
-    fixed = read_image(arguments.fixed, arguments.spacing, arguments.fan)
     moving_spacing = arguments.moving_spacing or arguments.spacing
-    moving = read_image(arguments.moving, moving_spacing, arguments.fan)
+    sources = (arguments.fixed, arguments.spacing), (arguments.moving, moving_spacing)
+    fixed, moving = read_images(*sources, fan=arguments.fan)
     notes = spacing_notes((fixed, arguments.spacing), (moving, moving_spacing))
-    return Pair(fixed, moving, target_of(arguments, fixed), notes)
+    given = input_options(**{key: getattr(arguments, name) for name, key in READING_OPTIONS.items()})
+    return Pair(fixed, moving, target_of(arguments, fixed), given | notes)
 
 
 def target_of(arguments: argparse.Namespace, fixed: "Image") -> "Target | None":
@@ -75,4 +79,4 @@ def target_of(arguments: argparse.Namespace, fixed: "Image") -> "Target | None":
 
 def input_files(arguments: argparse.Namespace) -> dict[str, Path]:
     """Every file that the command line names as an input, by its role."""
-    return {role: Path(path) for role in _FILE_ARGUMENTS if (path := getattr(arguments, role, None))}
+    return {role: path for role in _FILE_ARGUMENTS if (path := getattr(arguments, role, None))}

@@ -1,6 +1,7 @@
 """Still images in and out. Each format's library loads only when a file needs it."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,14 @@ from USRegQALib.io.atomic import whole_file
 from USRegQALib.io.fan import FanLayout, read_fan
 from USRegQALib.io.reading import InputWarning, PathLike
 from USRegQALib.io.stored import Stored, checked_spacing
+from USRegQALib.io.text_header import METAIMAGE_SUFFIXES, NRRD_SUFFIXES
 
 ASSUMED_SPACING = "A file's spacing of 1 was taken as 1 mm. If it is a placeholder, every distance is wrong."
+_OTHER_EXTENT = (
+    "The images have no patient axes and differ in extent, so the shift includes any change of depth, zoom or crop."
+)
 
-_VOLUMES = {"NRRD": (".nrrd", ".nhdr"), "MetaImage": (".mha", ".mhd"), "NIfTI": (".nii", ".nii.gz")}
+_VOLUMES = {"NRRD": NRRD_SUFFIXES, "MetaImage": METAIMAGE_SUFFIXES, "NIfTI": (".nii", ".nii.gz")}
 _PICTURES = {"PNG": (".png",), "JPEG": (".jpg", ".jpeg"), "BMP": (".bmp",), "TIFF": (".tif", ".tiff")}
 _WRITTEN = (".nrrd", ".mha", ".nii", ".nii.gz")
 
@@ -27,9 +32,21 @@ def read_image(path: PathLike, spacing_mm: ArrayLike | None = None, fan: PathLik
     `spacing_mm`, one value or one for each axis in (i, j, k) order, takes the place of the file's, and is needed
     where the file has none. With `fan`, a fan description's path, it holds a probe's samples before scan conversion.
     """
-    three_spacings = np.array(spacing_mm, object).shape == (3,)
-    stored = read_stored(Path(path), slice_spacing_given=three_spacings or fan is not None)
-    return placed(path, stored, spacing_mm, None if fan is None else read_fan(fan))
+    layout = None if fan is None else read_fan(fan)
+    return placed(path, read_stored(Path(path), gives_slice_spacing(spacing_mm, layout)), spacing_mm, layout)
+
+
+def read_images(*sources: tuple[Path, ArrayLike | None], fan: PathLike | None) -> list[Image]:
+    """`read_image` for several paths, each with its spacing, unpacked side by side."""
+    layout = None if fan is None else read_fan(fan)
+    with ThreadPoolExecutor() as pool:
+        stored = list(pool.map(lambda source: read_stored(source[0], gives_slice_spacing(source[1], layout)), sources))
+    # Only now, since a warning would be lost while another thread has stderr muted.
+    return [placed(path, each, spacing_mm, layout) for (path, spacing_mm), each in zip(sources, stored, strict=True)]
+
+
+def gives_slice_spacing(spacing_mm: ArrayLike | None, fan: FanLayout | None) -> bool:
+    return fan is not None or np.array(spacing_mm, object).shape == (3,)
 
 
 def placed(path: PathLike, stored: Stored, spacing_mm: ArrayLike | None, fan: FanLayout | None) -> Image:
@@ -43,14 +60,20 @@ def placed(path: PathLike, stored: Stored, spacing_mm: ArrayLike | None, fan: Fa
 
 
 def spacing_notes(*read: tuple[Image, ArrayLike | None]) -> dict[str, list[str]]:
-    """The key that a stored result gains if a spacing was in doubt. Each image comes with the spacing given for it."""
+    """The key that a stored result gains if a scale was in doubt. Each image comes with the spacing given for it."""
     doubted = any(
         given is None
         and isinstance(image.geometry, Grid)
         and Stored(image.voxels, image.geometry, False).may_be_placeholder
         for image, given in read
     )
-    return {"notes": [ASSUMED_SPACING]} if doubted else {}
+    notes = [ASSUMED_SPACING] if doubted else []
+    # Such images are laid corner to corner, wherever in each the probe is.
+    extents_mm = [image.size * image.spacing_mm * (image.size > 1) for image, _ in read if not image.patient_axes]
+    if len(extents_mm) > 1 and not np.allclose(extents_mm, extents_mm[0], rtol=0.005):
+        warnings.warn(_OTHER_EXTENT, InputWarning, stacklevel=2)
+        notes.append(_OTHER_EXTENT)
+    return {"notes": notes} if notes else {}
 
 
 def write_image(path: PathLike, image: Image) -> None:

@@ -11,7 +11,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.radiotherapy.room import CONVENTION, DEGREES_OF_FREEDOM, LPS_TO_ROOM, POSITIONS
-from USRegQALib.result import Result, Verdict
+from USRegQALib.result import SOFTWARE_VERDICT, Result, Verdict
 
 # For each field of a correction: its name, its unit, and the words for a negative and a positive value.
 AXES = {
@@ -22,6 +22,7 @@ AXES = {
     "pitch_deg": ("Pitch", "degrees", "gantry end down", "gantry end up"),
     "roll_deg": ("Roll", "degrees", "right edge up", "right edge down"),
 }
+WITHHELD = "No couch correction: the registration was rejected at sign-off."
 
 
 class NoCorrection(InputError):
@@ -125,7 +126,7 @@ class Couch:
         planned = to_room @ (result.centre_lps - np.asarray(self.isocentre_lps or (0.0, 0.0, 0.0)))
         lateral, longitudinal, vertical = (planned - turn.apply(planned + to_room @ result.shift_lps_mm)).tolist()
         yaw, pitch, roll = angles_deg.tolist()
-        residual_deg = float(np.degrees((turn * undo.inv()).magnitude())) if _has_rotation(result) else None
+        residual_deg = float(np.degrees((turn * undo.inv()).magnitude())) if result.has_rotation else None
         notes = _notes(used, obstacle, residual_deg)
         return Correction(
             lateral, longitudinal, vertical, pitch, roll, yaw, self.position, used, residual_deg, verdict, notes
@@ -149,7 +150,10 @@ class Couch:
     @classmethod
     def from_stored(cls, record: Mapping[str, Any]) -> "Couch | None":
         """The set-up that `stored` put into a record, if any."""
-        return cls(**record["couch_setup"]) if "couch_setup" in record else None
+        try:
+            return cls(**record["couch_setup"]) if "couch_setup" in record else None
+        except TypeError as error:
+            raise InputError("The result's couch_setup is damaged.") from error
 
     def _obstacle_to_rotation(self, result: Result) -> str | None:
         if self.degrees_of_freedom == 3:
@@ -162,8 +166,10 @@ class Couch:
 
 
 def with_couch(record: Mapping[str, Any], couch: Couch | None) -> dict[str, Any]:
-    """A copy of a stored result with this set-up, or none, in place of its own."""
+    """A copy of a stored result with this set-up, or none, in place of its own. A person's rejection stands."""
     kept = {key: value for key, value in record.items() if key not in ("couch_setup", "couch", "couch_withheld")}
+    if couch and SOFTWARE_VERDICT in record:
+        return kept | {"couch_setup": asdict(couch), "couch_withheld": WITHHELD}
     return kept | (couch.stored(Result.from_dict(record)) if couch else {})
 
 
@@ -187,10 +193,6 @@ def _usable_verdict(result: Result) -> Verdict:
     if result.verdict == Verdict.REJECT:
         raise NoCorrection("No couch correction: the registration was rejected.")
     return result.verdict
-
-
-def _has_rotation(result: Result) -> bool:
-    return result.settings.motion == "rigid" and result.rotation_determined
 
 
 def _notes(used: int, obstacle: str | None, residual_deg: float | None) -> tuple[str, ...]:

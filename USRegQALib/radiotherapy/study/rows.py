@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,15 @@ from USRegQALib.errors import InputError
 from USRegQALib.io.csv_out import csv_text
 from USRegQALib.io.manifest import REFERENCE_COLUMNS, Entry
 from USRegQALib.io.reading import PathLike, read_json
+from USRegQALib.io.result_file import RESULT
 from USRegQALib.radiotherapy.couch import AXES, Couch
-from USRegQALib.radiotherapy.signoff import is_rejected
-from USRegQALib.result import Result, Verdict
+from USRegQALib.result import Result, opening
 from USRegQALib.settings import Settings
 
 FORMAT_VERSION = 1
 ERROR = "error"
 """In place of a verdict, for a case that gave no result."""
 TABLE, STUDY, REPORT = FILES = ("results.csv", "study.json", "report.html")
-RESULT = "result.json"
 PATIENT_DIRECTIONS = tuple(positive for _, positive in words.directions(np.eye(3), True))
 
 _PLAIN_NAME = re.compile(r"\w([\w .+-]{0,58}[\w+-])?")
@@ -58,11 +57,8 @@ class CaseRow:
 
     @classmethod
     def of(cls, entry: Entry, record: Mapping[str, Any], reused: bool) -> "CaseRow":
-        result, couch = Result.from_dict(record), Couch.from_stored(record)
+        result, couch = Result.as_it_stands(record), Couch.from_stored(record)
         result = couch.in_one_frame(result) if couch else result
-        turned = result.settings.motion == "rigid" and result.rotation_determined
-        if is_rejected(record):
-            result = replace(result, verdict=Verdict.REJECT, reasons=("Rejected at sign-off.", *result.reasons))
         return cls(
             entry.case,
             entry.patient,
@@ -72,12 +68,12 @@ class CaseRow:
             entry.spacing_mm,
             _shift_mm(result),
             dict(zip(PATIENT_DIRECTIONS, entry.reference_lps_mm or (), strict=False)),
-            float(np.linalg.norm(result.rotation_lps_deg)) if turned else None,
+            float(np.linalg.norm(result.rotation_lps_deg)) if result.has_rotation else None,
             result.error_bound_mm,
             result.rotation_bound_deg,
             result.dispersion_mm,
             result.calibration,
-            {axis: record["couch"][axis] for axis in AXES} if "couch" in record and not is_rejected(record) else {},
+            {axis: record["couch"][axis] for axis in AXES} if "couch" in record else {},
             reused,
             entry.segment,
         )
@@ -141,15 +137,10 @@ class Study:
 
 def read_study(folder: PathLike) -> Study:
     """The finished batch in a folder."""
-    path = Path(folder) / STUDY
-    stored = read_json(path)
-    try:
-        if stored["format_version"] > FORMAT_VERSION:
-            raise InputError("This study was stored by a newer USRegQA: update the extension to open it.")
+    stored = read_json(Path(folder) / STUDY)
+    with opening(stored, "study", FORMAT_VERSION):
         rows = tuple(CaseRow(**row | {"reasons": tuple(row["reasons"])}) for row in stored["cases"])
         return Study(Path(folder), Settings(**stored["settings"]), rows)
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{path} is not a whole USRegQA study.") from error
 
 
 def folder_name(case: str) -> str:
@@ -162,7 +153,7 @@ def folder_name(case: str) -> str:
 
 
 def _files(entry: Entry) -> dict[str, str]:
-    return {role: str(path) for role in ("fixed", "moving", "target", "fan") if (path := getattr(entry, role))}
+    return {role: str(path) for role, path in entry.image_files.items()}
 
 
 def _shift_mm(result: Result) -> dict[str, float]:
