@@ -14,7 +14,7 @@ from USRegQALib.scene import inputs
 from USRegQALib.scene.job import Cancelled, Job
 from USRegQALib.scene.logic import Logic
 from USRegQALib.scene.packages import RESOURCES
-from USRegQALib.scene.worker.scan import SpacingInDoubt
+from USRegQALib.scene.worker.sources import SpacingInDoubt
 
 Action = Callable[[], Any]
 """What a button does. If it returns a job, the section follows that to its end."""

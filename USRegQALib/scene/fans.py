@@ -23,7 +23,7 @@ def show_chosen(workspace: Workspace, role: str, fan: PathLike) -> Steps[None]:
 def scan_convert(workspace: Workspace, samples: Node, fan: PathLike) -> Steps[Node]:
     """Declare a volume or a sequence to be raw samples of a fan, and return its picture, which stands for it."""
     samples = inputs.samples_behind(samples)
-    first = inputs.read_scan(streams.volume_of(samples)).voxels
+    first = inputs.read_volume(streams.volume_of(samples)).voxels
     _declare(samples, read_fan(fan).place(first[..., 0] if first.ndim == 4 else first))
     return (yield from _picture_of(workspace, samples))
 

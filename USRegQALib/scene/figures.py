@@ -16,7 +16,7 @@ from USRegQALib.result import Result
 from USRegQALib.scene import frames, tables
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.record import Record, remove_node
-from USRegQALib.scene.worker.scan import Scan
+from USRegQALib.scene.worker.sources import NodeImage
 
 AGREES, DISAGREES = "agreeing parts", "disagreeing parts"
 AGREEMENT_LIMIT = 0.2
@@ -113,7 +113,7 @@ def add_model(record: Record, role: str, surface: Any, colour: tables.Colour) ->
     return model
 
 
-def target_outline(target: Scan | Box | None, centre_lps: Array) -> Any:
+def target_outline(target: NodeImage | Box | None, centre_lps: Array) -> Any:
     """The surface of a mask or a box in the world; without either, a dot at the centre of the field of view."""
     if target is None:
         return _dots(centre_lps[None], radius_mm=2.0)

@@ -6,13 +6,13 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.target import Box
-from USRegQALib.scene.worker.scan import Scan
+from USRegQALib.scene.worker.sources import NodeImage
 
 _known: dict[int, str] = {}
 """Hashes by the stamp of the voxels."""
 
 
-def place(source: Scan | Box) -> list[float]:
+def place(source: NodeImage | Box) -> list[float]:
     """Every number, besides the voxels, on which an answer depends."""
     if isinstance(source, Box):
         return [*source.box_to_lps.ravel().tolist(), *source.size_mm.tolist()]
@@ -26,13 +26,13 @@ def same_place(first: Array | list[float], second: Array | list[float]) -> bool:
     return np.shape(first) == np.shape(second) and bool(np.allclose(first, second, rtol=1e-6, atol=1e-6))
 
 
-def remember(scans: Mapping[str, Scan | Box | None], hashes: Mapping[str, str]) -> None:
+def remember(scans: Mapping[str, NodeImage | Box | None], hashes: Mapping[str, str]) -> None:
     """Take over the hashes that the worker made, by role."""
     _known.clear()
-    _known.update({scan.stamp: hashes[role] for role, scan in scans.items() if isinstance(scan, Scan)})
+    _known.update({scan.stamp: hashes[role] for role, scan in scans.items() if isinstance(scan, NodeImage)})
 
 
-def sha256(scan: Scan, afresh: bool) -> str:
+def sha256(scan: NodeImage, afresh: bool) -> str:
     """A script can write to voxels without telling VTK; only `afresh` sees that."""
     if afresh or not scan.stamp or scan.stamp not in _known:
         _known[scan.stamp] = scan.sha256()

@@ -18,7 +18,7 @@ from USRegQALib.imaging.target import Box
 from USRegQALib.io.fan import fan_layout
 from USRegQALib.scene import frames
 from USRegQALib.scene.frames import Node
-from USRegQALib.scene.worker.scan import Scan
+from USRegQALib.scene.worker.sources import NodeImage
 
 FAN = "USRegQA.Fan"
 """On a node that holds a swept probe's raw samples: the description of their geometry, as JSON."""
@@ -50,7 +50,7 @@ def confirm_spacing(node: Node) -> None:
     node.SetAttribute(_CONFIRMED, _spacing_text(volume))
 
 
-def read_scan(volume: Node, left_out: Node | None = None) -> Scan:
+def read_volume(volume: Node, left_out: Node | None = None) -> NodeImage:
     check_volume(volume)
     parents = [parent for parent in frames.own_parents(volume) if parent is not left_out]
     if not volume.GetAttribute(SAMPLES):
@@ -61,10 +61,10 @@ def read_scan(volume: Node, left_out: Node | None = None) -> Scan:
     return replace(read_placed(samples, samples, []), index_to_lps=index_to_lps @ np.linalg.inv(first_place))
 
 
-def read_placed(volume: Node, owner: Node, parents: list[Node]) -> Scan:
+def read_placed(volume: Node, owner: Node, parents: list[Node]) -> NodeImage:
     """`owner` is the sequence that the volume is a frame of, or else the volume itself."""
     to_world, fan = frames.chain_ras(owner, parents), owner.GetAttribute(FAN)
-    return Scan(
+    return NodeImage(
         owner.GetID(),
         owner.GetName(),
         _voxels(volume.GetImageData(), owner.GetName()),
@@ -87,7 +87,7 @@ def samples_behind(node: Node) -> Node:
     return node.GetNodeReference(SAMPLES) or node
 
 
-def read_target(target: Node | None, segment: str | int | None = None, afresh: bool = True) -> Scan | Box | None:
+def read_target(target: Node | None, segment: str | int | None = None, afresh: bool = True) -> NodeImage | Box | None:
     """`segment` is a segment's name or ID, or a label's number. Unless `afresh`, VTK is trusted to know of any edit."""
     if target is None:
         return None
@@ -107,7 +107,9 @@ def read_target(target: Node | None, segment: str | int | None = None, afresh: b
     voxels, local = _mask(target, segment, (target.GetMTime(), source and source.GetMTime()))
     if not voxels.size:
         raise InputError(f"The target {target.GetName()} is empty: none of its voxels is marked.")
-    return Scan(target.GetID(), target.GetName(), voxels, frames.flip_frame(frames.to_world_ras(target) @ local), 0)
+    return NodeImage(
+        target.GetID(), target.GetName(), voxels, frames.flip_frame(frames.to_world_ras(target) @ local), 0
+    )
 
 
 def checked_segment(target: Node | None, segment: str | int | None) -> str | int | None:

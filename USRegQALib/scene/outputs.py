@@ -89,7 +89,7 @@ def add_target(target: Target, name: str) -> Node:
 
 def add_roi(volume: Node) -> Node:
     """A box about a prostate's size, along the volume's axes: where the slice views meet, or else in its middle."""
-    inputs.read_scan(volume)  # Refuses what is no volume, or an empty one.
+    inputs.read_volume(volume)  # Refuses what is no volume, or an empty one.
     index_to_ras = frames.to_world_ras(volume) @ inputs.index_to_ras(volume)
     size = np.array(volume.GetImageData().GetDimensions())
     planes = [

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from USRegQALib.errors import InputError
 from USRegQALib.scene import inputs
 from USRegQALib.scene.frames import Node
-from USRegQALib.scene.worker.scan import Sources
+from USRegQALib.scene.worker.sources import Sources
 
 
 @dataclass(frozen=True)
@@ -30,5 +30,5 @@ class Pair:
         return replace(self, segment=inputs.checked_segment(self.target, self.segment))
 
     def read(self, afresh: bool = True) -> Sources:
-        fixed, moving = inputs.read_scan(self.fixed), inputs.read_scan(self.moving, self.left_out)
+        fixed, moving = inputs.read_volume(self.fixed), inputs.read_volume(self.moving, self.left_out)
         return Sources(fixed, moving, inputs.read_target(self.target, self.segment, afresh))

@@ -18,7 +18,7 @@ from USRegQALib.scene.choices import Choices
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.pair import Pair
 from USRegQALib.scene.record import Record
-from USRegQALib.scene.worker.scan import Scan
+from USRegQALib.scene.worker.sources import NodeImage
 
 SUBJECTS = {"fixed": "The planning volume", "moving": "Today's volume", "target": "The target"}
 _LAPSED = "changed_after_sign_off"
@@ -214,7 +214,7 @@ class Registration(Record):
     def _applies(self) -> bool:
         """Whether today's volume is where it was registered from. Once hardened, it must not be moved a second time."""
         try:
-            now = fingerprints.place(inputs.read_scan(self.input("moving"), self.input("left_out")))
+            now = fingerprints.place(inputs.read_volume(self.input("moving"), self.input("left_out")))
             return fingerprints.same_place(now, self.document["scene"]["places"]["moving"])
         except (InputError, KeyError):
             return False
@@ -232,7 +232,7 @@ class Registration(Record):
             if not fingerprints.same_place(fingerprints.place(source), self.document["scene"]["places"][role]):
                 return f"{SUBJECTS[role]} has been moved or resized."
             if (
-                isinstance(source, Scan)
+                isinstance(source, NodeImage)
                 and fingerprints.sha256(source, afresh) != self.document["scene"]["hashes"][role]
             ):
                 return f"{SUBJECTS[role]} has been edited."

@@ -13,7 +13,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 from USRegQALib.errors import InputError
 from USRegQALib.scene import frames, inputs
 from USRegQALib.scene.frames import Node
-from USRegQALib.scene.worker.scan import Scan
+from USRegQALib.scene.worker.sources import NodeImage
 
 _SECONDS = {"s": 1.0, "ms": 0.001}
 _SAMPLED_VALUES = 8191
@@ -24,7 +24,7 @@ class Frame:
     time_s: float
     index: str
     """Its place in a sequence."""
-    scan: Scan | str
+    scan: NodeImage | str
     """Or why it cannot be used."""
     skipped: int = 0
 
@@ -47,7 +47,7 @@ class Replay:
     def fraction(self) -> float:
         return float(self._next / self._count)
 
-    def first(self) -> Scan:
+    def first(self) -> NodeImage:
         return self.read(0)
 
     def take(self) -> Frame | None:
@@ -59,7 +59,7 @@ class Replay:
         except InputError as error:
             return Frame(time_s, index, str(error))
 
-    def read(self, number: int) -> Scan:
+    def read(self, number: int) -> NodeImage:
         """A tracked probe's pose plays along with the images, so each frame is placed by that of its own moment."""
         index, poses = self.node.GetNthIndexValue(number), []
         for parent in frames.own_parents(self.browser.GetProxyNode(self.node)):
@@ -99,10 +99,10 @@ class Live:
     def now_s(self) -> float:
         return time.monotonic() - self._start_s
 
-    def first(self) -> Scan:
+    def first(self) -> NodeImage:
         self._look()
         self._arrivals = 0
-        return inputs.read_scan(self.node)
+        return inputs.read_volume(self.node)
 
     def take(self) -> Frame | None:
         self._look()
@@ -110,7 +110,7 @@ class Live:
             return None
         skipped, self._arrivals = self._arrivals - 1, 0
         try:
-            scan: Scan | str = inputs.read_placed(self.node, self._declared, frames.own_parents(self.node))
+            scan: NodeImage | str = inputs.read_placed(self.node, self._declared, frames.own_parents(self.node))
         except InputError as error:
             scan = str(error)
         return Frame(self._arrived_s, f"{self._arrived_s:.3f}", scan, skipped)

@@ -28,7 +28,7 @@ from USRegQALib.scene.track import (
     plot_columns,
 )
 from USRegQALib.scene.worker.client import WorkerError
-from USRegQALib.scene.worker.scan import Scan
+from USRegQALib.scene.worker.sources import NodeImage
 from USRegQALib.scene.workspace import Workspace
 
 _DRAW_EVERY_S = 0.2
@@ -49,7 +49,7 @@ def track(workspace: Workspace, session: Session) -> Steps[Track]:
             workspace.choices.update(tracking_segment=inputs.checked_segment(session.target, session.segment))
             first = _first_frame(stream, needed=session.reference is None)
             options = {**session.options, "live": stream.live}
-            reference = first if session.reference is None else inputs.read_scan(session.reference)
+            reference = first if session.reference is None else inputs.read_volume(session.reference)
             begin = workspace.worker.call("begin_tracking", reference, first, target, options, at_once=True)
             trace, provenance = yield from begin
             trace.timed = stream.timed
@@ -74,7 +74,7 @@ def save_report(workspace: Workspace, record: Track, path: PathLike, subject: st
     return path
 
 
-def _first_frame(stream: Replay | Live, needed: bool) -> Scan | None:
+def _first_frame(stream: Replay | Live, needed: bool) -> NodeImage | None:
     try:
         return stream.first()
     except InputError:

@@ -27,7 +27,7 @@ from USRegQALib.radiotherapy.tracking.entries import Reset, TracePoint
 from USRegQALib.radiotherapy.tracking.trace import Trace
 from USRegQALib.radiotherapy.tracking.tracker import Tracker
 from USRegQALib.result import Result
-from USRegQALib.scene.worker.scan import Scan, Sources, as_target
+from USRegQALib.scene.worker.sources import NodeImage, Sources, as_target
 from USRegQALib.training.report import TrainingReport
 
 Stored = tuple[dict[str, Any], dict[str, str]]
@@ -68,7 +68,7 @@ class Tasks:
         self._progress("Drawing the report", 0.3)
         write_text(path, registration_report(record, *sources.images(), subject))
 
-    def scan_convert(self, scan: Scan) -> Image:
+    def scan_convert(self, scan: NodeImage) -> Image:
         return _on_grid(scan.as_image())
 
     def demo_session(self) -> tuple[Array, Target]:
@@ -78,7 +78,7 @@ class Tasks:
         return _demo_session().frame(number)
 
     def begin_tracking(
-        self, reference: Scan, first: Scan | None, target: Scan | Box | None, options: Mapping[str, Any]
+        self, reference: NodeImage, first: NodeImage | None, target: NodeImage | Box | None, options: Mapping[str, Any]
     ) -> tuple[Trace, dict[str, Any]]:
         """The empty trace, and the keys that its stored form gains."""
         if first is not None:
@@ -87,11 +87,11 @@ class Tasks:
         hashes = {
             role: scan.sha256()
             for role, scan in (("reference", reference), ("target", target))
-            if isinstance(scan, Scan)
+            if isinstance(scan, NodeImage)
         }
         return self._tracker.trace, {"versions": versions(), "input_hashes": hashes}
 
-    def track_frame(self, scan: Scan | str, time_s: float, skipped: int) -> TracePoint:
+    def track_frame(self, scan: NodeImage | str, time_s: float, skipped: int) -> TracePoint:
         """`scan` may instead say why the frame could not be read."""
         try:
             if isinstance(scan, str):

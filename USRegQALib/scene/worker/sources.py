@@ -22,7 +22,7 @@ class SpacingInDoubt(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class NodeImage:
     node_id: str
     name: str
     voxels: Array
@@ -102,22 +102,22 @@ class Scan:
 class Sources:
     """The inputs of one registration."""
 
-    fixed: Scan
-    moving: Scan
-    target: Scan | Box | None
+    fixed: NodeImage
+    moving: NodeImage
+    target: NodeImage | Box | None
 
-    def by_role(self) -> dict[str, Scan | Box]:
+    def by_role(self) -> dict[str, NodeImage | Box]:
         return {role: source for role, source in vars(self).items() if source is not None}
 
     def hashes(self) -> dict[str, str]:
-        return {role: source.sha256() for role, source in self.by_role().items() if isinstance(source, Scan)}
+        return {role: source.sha256() for role, source in self.by_role().items() if isinstance(source, NodeImage)}
 
     def images(self) -> tuple[Image, Image, Target | None]:
         return self.fixed.as_image(), self.moving.as_image(), as_target(self.target)
 
 
-def as_target(source: Scan | Box | None) -> Target | None:
-    return Image(source.voxels, Grid(source.index_to_lps)) if isinstance(source, Scan) else source
+def as_target(source: NodeImage | Box | None) -> Target | None:
+    return Image(source.voxels, Grid(source.index_to_lps)) if isinstance(source, NodeImage) else source
 
 
 def _has_unit_spacing(image: Image) -> bool:
