@@ -4,8 +4,6 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from slicer.i18n import tr as _
-
 from USRegQALib import words
 from USRegQALib.errors import InputError
 from USRegQALib.panel.section import Section, open_in_browser
@@ -80,6 +78,6 @@ class ReviewSection(Section):
 
     def _save_report(self) -> Job[Any] | None:
         record = self.logic.registration()
-        if not (path := self.ask_where(_("Save the report"), "report.html", _("Web pages (*.html)"))):
+        if not (path := self.ask_where_to_report()):
             return None
         return self.workspace.start(registering.save_report(self.workspace, record, path, self.ui.subject.text or None))

@@ -88,6 +88,9 @@ class Section:
         """Empty if the user cancels."""
         return str(qt.QFileDialog.getSaveFileName(self.widget, caption, name, name_filter))
 
+    def ask_where_to_report(self) -> str:
+        return self.ask_where(_("Save the report"), "report.html", _("Web pages (*.html)"))
+
     def _finish(self, job: Job[Any]) -> None:
         error = job.error
         if error is None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from USRegQALib.panel.section import Section
-from USRegQALib.scene import inputs
+from USRegQALib.scene import targets
 from USRegQALib.scene.frames import Node
 
 
@@ -22,7 +22,7 @@ class TargetPicker:
 
     def _choose(self, target: Node | None) -> None:
         # Among several segments none is assumed: the first of a structure set is usually the body.
-        segments = list(inputs.segment_names(target))
+        segments = list(targets.segment_names(target))
         self._section.choices.select(**{self._role: target})
         self._section.choices.update(**{self._name: segments[0] if len(segments) == 1 else None})
 
@@ -31,7 +31,7 @@ class TargetPicker:
             self._section.choices.update(**{self._name: list(self._segments)[self._combo.currentIndex]})
 
     def _list_segments(self) -> None:
-        segments = inputs.segment_names(self._section.choices.node(self._role))
+        segments = targets.segment_names(self._section.choices.node(self._role))
         if list(segments.items()) != list(self._segments.items()):
             self._segments = segments
             self._combo.clear()

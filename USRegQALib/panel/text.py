@@ -20,9 +20,8 @@ def show_banner(label: Any, tone: Tone, headline: str, lines: Iterable[str] = ()
     style = f"QLabel {{ background-color: {background}; color: {ink}; border-radius: 4px; padding: 7px; }}"
     if label.styleSheet != style:  # Setting it restyles the widget, which is slow.
         label.styleSheet = style
-    label.text = f'<div style="font-size: {points}pt; font-weight: bold">{sign} {escape(headline)}</div>' + paragraphs(
-        lines
-    )
+    title = f'<div style="font-size: {points}pt; font-weight: bold">{sign} {escape(headline)}</div>'
+    label.text = title + paragraphs(lines)
 
 
 def paragraphs(lines: Iterable[str], bold: bool = False) -> str:

@@ -135,6 +135,6 @@ class TrackingSection(Section):
             self._track().save_csv(path)
 
     def _save_report(self) -> Job[Any] | None:
-        if not (path := self.ask_where(_("Save the report"), "report.html", _("Web pages (*.html)"))):
+        if not (path := self.ask_where_to_report()):
             return None
         return self.workspace.start(tracking.save_report(self.workspace, self._track(), path, None))

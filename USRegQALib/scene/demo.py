@@ -2,7 +2,7 @@
 
 import slicer
 
-from USRegQALib.scene import inputs, outputs, streams, views
+from USRegQALib.scene import outputs, streams, targets, views
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.job import Progress, Steps
 from USRegQALib.scene.workspace import Workspace
@@ -17,7 +17,7 @@ def load_case(workspace: Workspace, dimensions: int = 3) -> Steps[tuple[Node, No
         "target": outputs.add_target(target, "Simulated prostate"),
     }
     workspace.choices.select(**nodes)
-    workspace.choices.update(segment=inputs.checked_segment(nodes["target"], None))
+    workspace.choices.update(segment=targets.checked_segment(nodes["target"], None))
     views.show_alone(nodes["fixed"])
     views.centre_on(nodes["fixed"], centre_lps, 110)
     return nodes["fixed"], nodes["moving"], nodes["target"]
@@ -32,7 +32,7 @@ def load_session(workspace: Workspace) -> Steps[tuple[Node, Node]]:
     workspace.activate(None)
     target_node = outputs.add_target(target, "Simulated prostate")
     workspace.choices.select(source=sequence, reference=None, tracking_target=target_node)
-    workspace.choices.update(tracking_segment=inputs.checked_segment(target_node, None))
+    workspace.choices.update(tracking_segment=targets.checked_segment(target_node, None))
     views.show_whole(streams.volume_of(sequence))
     slicer.modules.sequences.showSequenceBrowser(streams.browser_of(sequence))
     return sequence, target_node

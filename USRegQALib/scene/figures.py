@@ -13,7 +13,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.target import Box
 from USRegQALib.result import Result
-from USRegQALib.scene import frames, tables
+from USRegQALib.scene import colours, frames, tables
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.record import Record, remove_node
 from USRegQALib.scene.worker.sources import NodeImage
@@ -21,17 +21,16 @@ from USRegQALib.scene.worker.sources import NodeImage
 AGREES, DISAGREES = "agreeing parts", "disagreeing parts"
 AGREEMENT_LIMIT = 0.2
 """A part whose correlation is lower is drawn as disagreeing. It affects only the drawing."""
-_BLUE, _ORANGE, _YELLOW = (0.34, 0.71, 0.91), (0.90, 0.45, 0.0), (0.94, 0.89, 0.26)
 
 
 def add_figures(record: Record) -> Iterator[None]:
     """Empty and hidden. Making nodes is slow, so it is done before the result is known."""
     record.add("vtkMRMLTableNode", "table")
-    add_model(record, "displacement", None, _YELLOW)
-    add_model(record, "bootstrap cloud", None, _ORANGE)
-    add_model(record, "error bound", None, (1.0, 1.0, 1.0)).GetDisplayNode().SetOpacity(0.2)
+    add_model(record, "displacement", None, colours.YELLOW)
+    add_model(record, "bootstrap cloud", None, colours.ORANGE)
+    add_model(record, "error bound", None, colours.WHITE).GetDisplayNode().SetOpacity(0.2)
     yield
-    for role, colour, line in ((AGREES, _BLUE, 2), (DISAGREES, _ORANGE, 4)):
+    for role, colour, line in ((AGREES, colours.BLUE, 2), (DISAGREES, colours.ORANGE, 4)):
         with slicer.util.NodeModify(display := add_model(record, role, None, colour).GetDisplayNode()):
             display.SetVisibility2D(True)
             display.SetVisibility3D(False)
@@ -39,7 +38,7 @@ def add_figures(record: Record) -> Iterator[None]:
     yield
     table = record.add("vtkMRMLTableNode", "similarity")
     chart = tables.add_chart(record, "Similarity around the result", "Shift from the result (mm)", "Similarity")
-    for colour in tables.AXIS_COLOURS:
+    for colour in colours.AXES:
         tables.add_line(record, chart, table, "offset_mm", "similarity", colour)
 
 
@@ -102,7 +101,7 @@ def _rows(result: Result) -> dict[str, str]:
     }
 
 
-def add_model(record: Record, role: str, surface: Any, colour: tables.Colour) -> Node:
+def add_model(record: Record, role: str, surface: Any, colour: colours.Colour) -> Node:
     """Hidden at first."""
     model = record.add("vtkMRMLModelNode", role)
     model.SetAndObservePolyData(surface)

@@ -49,17 +49,17 @@ def own_parent(node: Node) -> Node | None:
     return parent
 
 
-def own_parents(node: Node) -> list[Node]:
+def own_parents(node: Node, left_out: Node | None = None) -> list[Node]:
     """Nearest first."""
     chain: list[Node] = []
     while (node := own_parent(node)) is not None and node not in chain:
         chain.append(node)
-    return chain
+    return [parent for parent in chain if parent is not left_out]
 
 
 def to_world_ras(node: Node, left_out: Node | None = None) -> Array:
     """Where a node's own parents put it."""
-    return chain_ras(node, [parent for parent in own_parents(node) if parent is not left_out])
+    return chain_ras(node, own_parents(node, left_out))
 
 
 def chain_ras(node: Node, parents: list[Node]) -> Array:

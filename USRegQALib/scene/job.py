@@ -23,6 +23,11 @@ class Cancelled(RuntimeError):
     """The user, or the closing of the scene, stopped the job."""
 
 
+def require_in_scene(node: Any) -> None:
+    if node.GetScene() is None:
+        raise InputError(f"{node.GetName()} was removed from the scene.")
+
+
 class Job(Generic[Value]):
     def __init__(self, steps: Steps[Value], inputs: Iterable[Any] = ()) -> None:
         """The job fails as soon as one of the `inputs` nodes leaves the scene."""
@@ -39,8 +44,7 @@ class Job(Generic[Value]):
         self._stepping = True
         try:
             for node in self._inputs:
-                if node.GetScene() is None:
-                    raise InputError(f"{node.GetName()} was removed from the scene.")
+                require_in_scene(node)
             self.progress = next(self._steps) or self.progress
         except StopIteration as finished:
             self._value, self.done = finished.value, True

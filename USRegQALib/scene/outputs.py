@@ -12,10 +12,8 @@ from USRegQALib.imaging import rigid
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Box, Target
-from USRegQALib.scene import frames, inputs, streams
+from USRegQALib.scene import colours, frames, inputs, streams
 from USRegQALib.scene.frames import Node
-
-TARGET_COLOUR = (0.94, 0.89, 0.26)
 
 
 def add_volume(image: Image, name: str) -> Node:
@@ -29,13 +27,10 @@ def add_volume(image: Image, name: str) -> Node:
 def fill_volume(volume: Node, image: Image) -> None:
     assert isinstance(image.geometry, Grid)
     voxels, index_to_lps = image.voxels, image.geometry.index_to_lps
-    if (
-        np.linalg.det(index_to_lps) < 0
-    ):  # Slicer would reverse the slices on loading the scene, which looks like an edit.
-        voxels, index_to_lps = (
-            voxels[::-1],
-            index_to_lps @ rigid.compose((0, 0, len(voxels) - 1)) @ np.diag([1, 1, -1, 1]),
-        )
+    # Slicer would reverse a left-handed volume's slices on loading the scene, which looks like an edit.
+    if np.linalg.det(index_to_lps) < 0:
+        voxels = voxels[::-1]
+        index_to_lps = index_to_lps @ rigid.compose((0, 0, len(voxels) - 1)) @ np.diag([1, 1, -1, 1])
     volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(frames.flip_frame(index_to_lps)))
     # Slicer takes no booleans and no 64-bit integers.
     plain = voxels.dtype.kind == "f" or (voxels.dtype.kind != "b" and voxels.itemsize < 8)
@@ -71,7 +66,7 @@ def add_target(target: Target, name: str) -> Node:
         roi.CreateDefaultDisplayNodes()
         roi.GetDisplayNode().SetFillVisibility(False)
         roi.GetDisplayNode().SetPropertiesLabelVisibility(False)
-        roi.GetDisplayNode().SetSelectedColor(TARGET_COLOUR)
+        roi.GetDisplayNode().SetSelectedColor(colours.YELLOW)
         roi.SetSize(target.size_mm)
         roi.SetAndObserveObjectToNodeMatrix(slicer.util.vtkMatrixFromArray(frames.flip_frame(target.box_to_lps)))
         return roi
@@ -83,7 +78,7 @@ def add_target(target: Target, name: str) -> Node:
     segmentation = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", _unique(name))
     segmentation.CreateDefaultDisplayNodes()
     segmentation.GetDisplayNode().SetVisibility2DFill(False)
-    segmentation.AddSegmentFromBinaryLabelmapRepresentation(labels, "Target", TARGET_COLOUR)
+    segmentation.AddSegmentFromBinaryLabelmapRepresentation(labels, "Target", colours.YELLOW)
     return segmentation
 
 

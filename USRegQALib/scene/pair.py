@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from USRegQALib.errors import InputError
-from USRegQALib.scene import inputs
+from USRegQALib.scene import inputs, targets
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.worker.sources import Sources
 
@@ -27,8 +27,8 @@ class Pair:
             inputs.check_volume(volume)
         if self.fixed is self.moving:
             raise InputError(f"{self.fixed.GetName()} is both the planning volume and today's: choose two volumes.")
-        return replace(self, segment=inputs.checked_segment(self.target, self.segment))
+        return replace(self, segment=targets.checked_segment(self.target, self.segment))
 
     def read(self, afresh: bool = True) -> Sources:
         fixed, moving = inputs.read_volume(self.fixed), inputs.read_volume(self.moving, self.left_out)
-        return Sources(fixed, moving, inputs.read_target(self.target, self.segment, afresh))
+        return Sources(fixed, moving, targets.read_target(self.target, self.segment, afresh))

@@ -40,9 +40,7 @@ def assess(
 
 def assess_again(workspace: Workspace, record: Registration, options: Mapping[str, Any]) -> Steps[Registration]:
     """Judge a nudged transform as a result of its own. The earlier result then gets its own transform back."""
-    if record.transform is None:
-        raise InputError(f"The transform of {record.name} has been removed.")
-    judged = yield from assess(workspace, record.pair, record.transform, record.couch, options)
+    judged = yield from assess(workspace, record.pair, record.require_transform(), record.couch, options)
     record.set_transform(record.result.fixed_to_moving)
     return judged
 

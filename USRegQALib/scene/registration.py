@@ -99,6 +99,11 @@ class Registration(Record):
             self._lapse()
         return change
 
+    def require_transform(self) -> Node:
+        if self.transform is None:
+            raise InputError(f"The transform of {self.name} has been removed.")
+        return self.transform
+
     def require_current(self) -> None:
         if change := self.out_of_date(afresh=True):
             raise InputError(f"{self.name} is out of date. {change} Register or assess again.")
@@ -195,9 +200,7 @@ class Registration(Record):
 
     def nudge(self, shift_lps_mm: Any, rotation_lps_deg: Any) -> None:
         """Move today's volume in the world: turn it about the target's centre, then shift it."""
-        if self.transform is None:
-            raise InputError(f"The transform of {self.name} has been removed.")
-        now = frames.to_parent(slicer.util.arrayFromTransformMatrix(self.transform))
+        now = frames.to_parent(slicer.util.arrayFromTransformMatrix(self.require_transform()))
         self.set_transform(now @ np.linalg.inv(rigid.compose(shift_lps_mm, rotation_lps_deg, self.result.centre_lps)))
         self.out_of_date()
 

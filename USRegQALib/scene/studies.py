@@ -78,10 +78,8 @@ def _discard_if_only_looked_at(workspace: Workspace, record: Registration) -> No
     if record.node.GetAttribute(_AS_OPENED) != str(len(record.node.GetText())) or record.out_of_date():
         return
     pair = record.pair
-    if (
-        sum(other.input("fixed") is pair.fixed or other.input("moving") is pair.moving for other in workspace.records())
-        == 1
-    ):
+    others = [other for other in workspace.records() if other.node is not record.node]
+    if not any(other.input("fixed") is pair.fixed or other.input("moving") is pair.moving for other in others):
         record.remove()
         _remove_inputs(pair.nodes)
 

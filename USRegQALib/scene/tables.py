@@ -8,12 +8,9 @@ import slicer
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk
 
+from USRegQALib.scene.colours import Colour
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.record import Record
-
-Colour = tuple[float, float, float]
-AXIS_COLOURS: tuple[Colour, ...] = ((0.0, 0.45, 0.70), (0.0, 0.62, 0.45), (0.80, 0.47, 0.65))
-"""From Okabe and Ito's set, which stays distinct without colour vision."""
 
 # Slicer's table files break on these.
 _UNSAFE = str.maketrans({'"': "'", "\t": " ", "\n": " ", "\r": " "})

@@ -10,14 +10,13 @@ from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.tracking import table
 from USRegQALib.radiotherapy.tracking.entries import Outcome
 from USRegQALib.radiotherapy.tracking.trace import Trace
-from USRegQALib.scene import frames, inputs, streams, tables, views
+from USRegQALib.scene import colours, frames, inputs, streams, tables, views
 from USRegQALib.scene.choices import Choices
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.record import Record
 
 OUTLINE, MOTION, MOTIONS, RELIABILITY = "target outline", "target motion", "motion sequence", "outline sequence"
 BROWSER, PLOTTED = "browser", "plot data"
-_GREY, _ORANGE = (0.45, 0.45, 0.45), (0.90, 0.45, 0.0)
 
 
 class Track(Record):
@@ -70,13 +69,13 @@ class Track(Record):
         tables.fill(data, columns := plot_columns(trace))
         time, *names = columns
         chart = tables.add_chart(self, "Target motion", f"Time ({trace.time_unit})", "Shift (mm)")
-        for name, colour in zip(names[: len(trace.axes_lps)], tables.AXIS_COLOURS, strict=False):
+        for name, colour in zip(names[: len(trace.axes_lps)], colours.AXES, strict=False):
             tables.add_line(self, chart, data, time, name, colour)
         upper, lower, unreliable, reset = names[len(trace.axes_lps) :]
         for name in (upper, lower):
-            line = tables.add_line(self, chart, data, time, name, _GREY)
+            line = tables.add_line(self, chart, data, time, name, colours.GREY)
             line.SetLineStyle(line.LineStyleDash)
-        for name, colour, marker in ((unreliable, _ORANGE, "cross"), (reset, _GREY, "diamond")):
+        for name, colour, marker in ((unreliable, colours.ORANGE, "cross"), (reset, colours.GREY, "diamond")):
             line = tables.add_line(self, chart, data, time, name, colour)
             line.SetMarkerStyle(line.GetMarkerStyleFromString(marker))
         return chart

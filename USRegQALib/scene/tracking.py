@@ -11,8 +11,8 @@ from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.tracking import table
 from USRegQALib.radiotherapy.tracking.state import Status
 from USRegQALib.radiotherapy.tracking.trace import Trace
-from USRegQALib.scene import figures, inputs, outputs, streams, tables, views
-from USRegQALib.scene.job import Progress, Steps
+from USRegQALib.scene import colours, figures, inputs, outputs, streams, tables, targets, views
+from USRegQALib.scene.job import Progress, Steps, require_in_scene
 from USRegQALib.scene.record import new_record_node
 from USRegQALib.scene.session import Session
 from USRegQALib.scene.streams import Frame, Live, Replay
@@ -44,9 +44,9 @@ def track(workspace: Workspace, session: Session) -> Steps[Track]:
     try:
         yield from workspace.worker.ready()
         with closing(streams.open_stream(session.source)) as stream, new_record_node(Track.KIND, "Tracking") as node:
-            target = inputs.read_target(session.target, session.segment)
+            target = targets.read_target(session.target, session.segment)
             workspace.choices.select(source=session.source, reference=session.reference, tracking_target=session.target)
-            workspace.choices.update(tracking_segment=inputs.checked_segment(session.target, session.segment))
+            workspace.choices.update(tracking_segment=targets.checked_segment(session.target, session.segment))
             first = _first_frame(stream, needed=session.reference is None)
             options = {**session.options, "live": stream.live}
             reference = first if session.reference is None else inputs.read_volume(session.reference)
@@ -89,8 +89,7 @@ def _follow(
     trace, worker = display.trace, workspace.worker
     try:
         while not (session.stopping or stream.finished):
-            if stream.node.GetScene() is None:
-                raise InputError(f"{stream.node.GetName()} was removed from the scene.")
+            require_in_scene(stream.node)
             if session.resetting:
                 yield from _reset(workspace, session, trace)
             if (frame := stream.take()) is None:
@@ -137,7 +136,7 @@ class _Display:
     def __init__(self, record: Track, stream: Replay | Live, trace: Trace, surface: Any) -> None:
         self.record, self.trace, self._stream = record, trace, stream
         self._motion = record.add("vtkMRMLLinearTransformNode", MOTION)
-        self._outline = figures.add_model(record, OUTLINE, surface, (0.34, 0.71, 0.91))
+        self._outline = figures.add_model(record, OUTLINE, surface, colours.BLUE)
         self._outline.SetAndObserveTransformNodeID(self._motion.GetID())
         with slicer.util.NodeModify(display := self._outline.GetDisplayNode()):
             display.SetVisibility2D(True)

@@ -157,8 +157,10 @@ class Workspace:
         role = node.GetAttribute(frames.ROLE)
         if role in (RECORD, frames.RESULT, frames.STAND_IN) and not scene.IsClosing():
             record = self.record(node if role == RECORD else node.GetNodeReference(OWNER))
-            if record is not None:
-                record.hide() if record.node is self.choices.node("result") else record.withdraw()
+            if record is not None and record.node is self.choices.node("result"):
+                record.hide()
+            elif record is not None:
+                record.withdraw()
 
 
 @cache

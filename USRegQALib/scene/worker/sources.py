@@ -110,10 +110,14 @@ class Sources:
         return {role: source for role, source in vars(self).items() if source is not None}
 
     def hashes(self) -> dict[str, str]:
-        return {role: source.sha256() for role, source in self.by_role().items() if isinstance(source, NodeImage)}
+        return voxel_hashes(**self.by_role())
 
     def images(self) -> tuple[Image, Image, Target | None]:
         return self.fixed.as_image(), self.moving.as_image(), as_target(self.target)
+
+
+def voxel_hashes(**sources: NodeImage | Box | None) -> dict[str, str]:
+    return {role: source.sha256() for role, source in sources.items() if isinstance(source, NodeImage)}
 
 
 def as_target(source: NodeImage | Box | None) -> Target | None:

@@ -11,7 +11,6 @@ import numpy as np
 
 from USRegQALib import engine
 from USRegQALib.arrays import Array
-from USRegQALib.engine import is_compiled
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.resample import scan_convert
@@ -27,7 +26,7 @@ from USRegQALib.radiotherapy.tracking.entries import Reset, TracePoint
 from USRegQALib.radiotherapy.tracking.trace import Trace
 from USRegQALib.radiotherapy.tracking.tracker import Tracker
 from USRegQALib.result import Result
-from USRegQALib.scene.worker.sources import NodeImage, Sources, as_target
+from USRegQALib.scene.worker.sources import NodeImage, Sources, as_target, voxel_hashes
 from USRegQALib.training.report import TrainingReport
 
 Stored = tuple[dict[str, Any], dict[str, str]]
@@ -40,9 +39,8 @@ class Tasks:
         self._tracker: Tracker
 
     def warm_up(self) -> None:
-        self._progress(
-            "Starting the engine" if is_compiled() else "Compiling for this computer, once after an install", 0
-        )
+        stage = "Starting the engine" if engine.is_compiled() else "Compiling for this computer, once after an install"
+        self._progress(stage, 0)
         engine.warm_up()
         versions()
 
@@ -84,11 +82,7 @@ class Tasks:
         if first is not None:
             first.as_image()  # A doubt about the frames' spacing is raised now, not once for every frame.
         self._tracker = Tracker(reference.as_image(), as_target(deepcopy(target)), **options)
-        hashes = {
-            role: scan.sha256()
-            for role, scan in (("reference", reference), ("target", target))
-            if isinstance(scan, NodeImage)
-        }
+        hashes = voxel_hashes(reference=reference, target=target)
         return self._tracker.trace, {"versions": versions(), "input_hashes": hashes}
 
     def track_frame(self, scan: NodeImage | str, time_s: float, skipped: int) -> TracePoint:
