@@ -188,3 +188,68 @@ def test_the_report_holds_the_correction_and_the_sign_off_but_no_nodes_name(app,
     app.user.paths.append(path / "nowhere.html")
     app.click("reportButton")
     assert "Cannot write" in app.text("reviewMessage")
+
+
+def state_set_up(app):
+    app.find("position").currentIndex, app.find("freedom").currentIndex = 2, 2
+    app.find("isocentreText").text = "1 2 3"
+    app.find("movingIsocentreSelector").setCurrentNode(nodes.add_points((1, 2, 4)))
+
+
+def set_up(app):
+    app.settle()
+    todays = app.find("movingIsocentreSelector").currentNode() or app.find("movingIsocentreText").text
+    return app.find("position").currentIndex, app.find("isocentreText").text, bool(todays)
+
+
+@pytest.mark.parametrize("way", ["chosen", "through none", "deleted"])
+@pytest.mark.parametrize(("role", "isocentre"), [("fixed", ""), ("moving", "1 2 3")])
+def test_a_set_up_does_not_pass_to_another_volume(app, logic, shifted, role, isocentre, way):
+    state_set_up(app)
+    app.find("initialSelector").setCurrentNode(nodes.add_transform(np.eye(4)))
+    app.click("registerButton")
+    first, couch, other = logic.active, logic.active.couch, nodes.add_case(shifted.case)
+
+    if way == "deleted":
+        app.scene.RemoveNode(getattr(shifted, role))
+    elif way == "through none":
+        app.find(f"{role}Selector").setCurrentNode(None)
+    app.settle()
+    app.find(f"{role}Selector").setCurrentNode(getattr(other, role))
+
+    assert set_up(app) == (0, isocentre, False) and app.find("initialSelector").currentNode() is None
+    app.click("registerButton")
+    assert logic.active.couch is None and app.text("correction") == "" and app.find("freedom").currentIndex == 2
+    assert first.couch == couch and couch.position == "HFP"
+
+
+def test_a_set_up_does_not_pass_to_the_demo_or_to_volumes_from_the_console(app, logic, shifted):
+    state_set_up(app)
+    app.click("demoButton")
+    assert set_up(app) == (0, "", False)
+    state_set_up(app)
+    logic.register(*shifted.nodes)
+    assert set_up(app) == (0, "", False)
+    app.find("movingSelector").setCurrentNode(slicer.util.getNode("Simulated today"))
+    logic.correction(logic.couch("FFS"))
+    assert set_up(app) == (0, "", False)
+
+
+def test_a_set_up_that_is_stated_before_the_volumes_are_chosen_is_kept(app):
+    state_set_up(app)
+    app.click("demoButton")
+    assert set_up(app) == (2, "1 2 3", True)
+
+
+def test_the_next_patients_set_up_leaves_the_result_on_show_and_its_sign_off_alone(app, logic, shifted):
+    app.find("position").currentIndex = 1
+    app.click("registerButton")
+    sign(app)
+    document = logic.active.document
+
+    app.find("movingSelector").setCurrentNode(nodes.add_volume(shifted.case.moving))
+    state_set_up(app)
+    assert "Out of date" in app.text("banner") and numbers(app) == []
+    app.find("movingSelector").setCurrentNode(shifted.moving)
+
+    assert "Approved" in app.text("banner") and numbers(app) == [-3, -5, 4] and logic.active.document == document

@@ -7,7 +7,6 @@ from USRegQALib.panel import text
 from USRegQALib.panel.section import Section
 from USRegQALib.radiotherapy.room import DEGREES_OF_FREEDOM, POSITIONS
 from USRegQALib.scene import room
-from USRegQALib.scene.registration import Registration
 
 _ISOCENTRES = {"isocentre": "isocentre", "moving_isocentre": "movingIsocentre"}
 
@@ -32,13 +31,13 @@ class CouchSection(Section):
 
     def _correction(self) -> str:
         """The result keeps the set-up, so that its report and its sign-off cover the numbers shown here."""
-        record, couch = self.workspace.active, None
+        record, couch = self.workspace.chosen_registration, None
         try:
             couch = room.chosen_couch(self.choices)
         finally:
-            if isinstance(record, Registration):
+            if record is not None:
                 record.set_couch(couch)
-        if couch is None or not isinstance(record, Registration):
+        if couch is None or record is None:
             return ""
         if self.workspace.out_of_date(record):
             raise InputError(_("No couch correction: the verdict is out of date."))

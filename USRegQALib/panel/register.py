@@ -7,6 +7,7 @@ from typing import Any
 from USRegQALib.panel.section import Section
 from USRegQALib.panel.target import TargetPicker
 from USRegQALib.scene import demo, fans, registering, room
+from USRegQALib.scene.choices import VOLUMES
 from USRegQALib.scene.job import Job
 from USRegQALib.settings import METHODS, MOTIONS
 
@@ -16,8 +17,11 @@ class RegisterSection(Section):
 
     def connect(self) -> None:
         ui, form = self.ui, self.form
-        for role in ("fixed", "moving", "initial", "judged"):
-            form.node(getattr(ui, f"{role}Selector"), role)
+        for role in VOLUMES:
+            form.node(selector := getattr(ui, f"{role}Selector"), role, partial(self._choose, role, selector))
+            self.on_click(getattr(ui, f"{role}FanButton"), partial(self._apply_fan, role))
+        form.node(ui.initialSelector, "initial")
+        form.node(ui.judgedSelector, "judged")
         self._target = TargetPicker(self, "target", "", lambda: self.choices.node("fixed"))
         form.choice(ui.method, "method", METHODS)
         form.choice(ui.motion, "motion", MOTIONS)
@@ -34,20 +38,23 @@ class RegisterSection(Section):
         self.on_click(ui.registerButton, lambda: self._start(registering.register, "initial"))
         self.on_click(ui.assessButton, lambda: self._start(registering.assess, "judged"))
         self.on_click(ui.demoButton, lambda: self.workspace.start(demo.load_case(self.workspace)))
-        for role in ("fixed", "moving"):
-            self.on_click(getattr(ui, f"{role}FanButton"), partial(self._apply_fan, role))
 
     def refresh(self) -> None:
         ui, choices, idle = self.ui, self.choices, not self.workspace.busy
-        ready = idle and choices.node("fixed") is not None and choices.node("moving") is not None
+        ready = idle and choices.has_volumes()
         ui.registerButton.enabled = ready
         ui.assessButton.enabled = ready and choices.node("judged") is not None
-        for role in ("fixed", "moving"):
+        for role in VOLUMES:
             getattr(ui, f"{role}FanButton").enabled = idle and None not in (choices.node(role), choices["fan"])
         ui.demoButton.enabled = idle
         ui.bootstraps.enabled = choices["quality"]
         ui.patchNetwork.enabled = choices["method"] == "cnn"
         self._target.roi_button.enabled = choices.node("fixed") is not None
+
+    def _choose(self, role: str, selector: Any) -> None:
+        self.choices.select(**{role: selector.currentNode()})
+        # Back on the volumes of the result on show, its set-up returns, so that a slip does not end its sign-off.
+        self.attempt(self.workspace.recall_couch)
 
     def _start(self, job: Any, role: str) -> Job[Any]:
         pair, transform = self.choices.pair(), self.choices.node(role)

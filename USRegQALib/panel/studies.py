@@ -49,7 +49,7 @@ class StudiesSection(Section):
 
     def refresh(self) -> None:
         ui, choices, idle = self.ui, self.choices, not self.workspace.busy
-        ui.commissionButton.enabled = idle and choices.node("fixed") is not None and choices.node("moving") is not None
+        ui.commissionButton.enabled = idle and choices.has_volumes()
         ui.batchButton.enabled = ui.trainButton.enabled = idle and choices["manifest"] is not None
         ui.cases.enabled = idle
         ui.commissioning.visible = bool(ui.commissioning.text) and self._commissioned == self._subject()

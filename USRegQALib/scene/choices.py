@@ -11,6 +11,8 @@ from USRegQALib.scene.frames import Node
 from USRegQALib.scene.pair import Pair
 from USRegQALib.settings import Settings
 
+VOLUMES = ("fixed", "moving")
+
 _DEFAULTS: dict[str, Any] = {
     **asdict(Settings()),
     **{f"tracking_{name}": value for name, value in asdict(TrackingSettings()).items()},
@@ -29,6 +31,10 @@ _DEFAULTS: dict[str, Any] = {
     "manifest": None,
     "study_folder": None,
 }
+
+_STATED_FOR_THE_PAIR = ("position", "moving_isocentre", "moving_isocentre_ras", "initial")
+_STATED_FOR = {"moving": _STATED_FOR_THE_PAIR, "fixed": (*_STATED_FOR_THE_PAIR, "isocentre", "isocentre_ras")}
+"""The choices that go with a volume. The next one may be another patient's, or lie in another frame."""
 
 
 class Choices:
@@ -51,7 +57,14 @@ class Choices:
 
     def select(self, **nodes: Node | None) -> None:
         for role, node in nodes.items():
+            if self.node(role) not in (None, node):
+                for name in _STATED_FOR.get(role, ()):
+                    self.parameter_node().UnsetParameter(name)
+                    self.parameter_node().SetNodeReferenceID(name, None)
             self.parameter_node().SetNodeReferenceID(role, None if node is None else node.GetID())
+
+    def has_volumes(self) -> bool:
+        return all(self.node(role) is not None for role in VOLUMES)
 
     def pair(self) -> Pair:
         return Pair(self.node("fixed"), self.node("moving"), self.node("target"), self["segment"])

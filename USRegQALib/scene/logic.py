@@ -119,7 +119,7 @@ class Logic:
         record.require_current()
         if couch is not None:
             record.set_couch(couch)
-            room.choose_couch(self.workspace.choices, couch)
+            self.workspace.recall_couch()
         return record.correction()
 
     def approve(self, name: str, reason: str = "") -> None:

@@ -13,7 +13,7 @@ import vtk
 
 from USRegQALib.errors import InputError
 from USRegQALib.scene import frames, inputs, packages, room, views
-from USRegQALib.scene.choices import Choices
+from USRegQALib.scene.choices import VOLUMES, Choices
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.job import Job, Steps, Value
 from USRegQALib.scene.record import KIND, OWNER, RECORD, Record, record_nodes
@@ -24,7 +24,7 @@ from USRegQALib.scene.worker.client import Worker
 
 _KINDS: dict[str, type[Record]] = {Registration.KIND: Registration, Track.KIND: Track}
 _TURN_EVERY_S = 0.04
-_INPUTS = ("fixed", "moving", "target")
+_INPUTS = (*VOLUMES, "target")
 
 
 class Workspace:
@@ -96,6 +96,18 @@ class Workspace:
         self._active = self.record(self.choices.node("result"))
         return self._active
 
+    @property
+    def chosen_registration(self) -> Registration | None:
+        """The one on show, while its volumes are the chosen ones. Only then is the chosen couch set-up its own."""
+        record = self.active
+        if isinstance(record, Registration) and self.choices.has_volumes():
+            return record if all(record.input(role) is self.choices.node(role) for role in VOLUMES) else None
+        return None
+
+    def recall_couch(self) -> None:
+        if (record := self.chosen_registration) is not None:
+            room.choose_couch(self.choices, record.couch)
+
     def activate(self, record: Record | None) -> None:
         """Put one result on show, with the inputs and settings that made it, and take the last one away."""
         if self.active is not None:
@@ -106,7 +118,7 @@ class Workspace:
             if isinstance(record, Registration):
                 self.choices.select(**{role: record.input(role) for role in _INPUTS})
                 self.choices.update(**asdict(record.result.settings), segment=record.segment, after=True)
-                room.choose_couch(self.choices, record.couch)
+                self.recall_couch()
         if record is not None:
             self.show()
             record.centre_views()
@@ -147,15 +159,19 @@ class Workspace:
         for record in self.records():
             if record is not active:
                 record.withdraw()
-                for volume in map(record.input, ("fixed", "moving")):
+                for volume in map(record.input, VOLUMES):
                     if volume is not None and volume not in in_use:
                         views.tint(volume, None)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _before_removal(self, scene: Any, event: str, node: Node) -> None:
-        """Without this, deleting a result's nodes would leave today's volume tinted and without its own parent."""
-        role = node.GetAttribute(frames.ROLE)
-        if role in (RECORD, frames.RESULT, frames.STAND_IN) and not scene.IsClosing():
+        if scene.IsClosing():
+            return
+        # The scene would clear these choices by itself, but not what was stated for them.
+        if node.IsA("vtkMRMLVolumeNode"):
+            self.choices.select(**{role: None for role in VOLUMES if self.choices.node(role) is node})
+        # Deleting a result's nodes must not leave today's volume tinted and without its own parent.
+        if (role := node.GetAttribute(frames.ROLE)) in (RECORD, frames.RESULT, frames.STAND_IN):
             record = self.record(node if role == RECORD else node.GetNodeReference(OWNER))
             if record is not None and record.node is self.choices.node("result"):
                 record.hide()
