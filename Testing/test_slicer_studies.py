@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import slicer
 from host import nodes
 
 from USRegQALib import Grid, Image, InputError
@@ -62,6 +63,39 @@ def test_the_panel_commissions_the_chosen_pair_with_landmarks(app, logic, tmp_pa
 
     app.find("targetSelector").setCurrentNode(None)
     assert app.text("commissioning") == ""
+
+
+def test_a_commissioning_goes_out_of_date_when_what_it_ran_on_changes_in_place(app, logic, tmp_path):
+    fixed, moving, _ = logic.load_demo(2)
+    roi, initial, probe = logic.create_roi(fixed), nodes.add_transform(np.eye(4)), nodes.add_transform(np.eye(4), fixed)
+    centre = roi.GetCenterWorld()
+    chosen = {"target": roi, "initial": initial, "fixedPoints": nodes.add_points(centre)}
+    for name, node in {**chosen, "movingPoints": (points := nodes.add_points(centre))}.items():
+        app.find(f"{name}Selector").setCurrentNode(node)
+    app.find("motion").currentIndex, app.find("searchMm").value, app.find("captureMm").value = 1, 8.0, 2.0
+    app.find("studyFolder").currentPath = str(tmp_path)
+    app.click("commissionButton")
+    findings = app.text("commissioning")
+    assert "pass" in findings
+
+    def edit(_):
+        slicer.util.arrayFromVolume(moving)[0, 50, 50] ^= 1
+        slicer.util.arrayFromVolumeModified(moving)
+
+    def move(transform):
+        return lambda mm: slicer.util.updateTransformMatrixFromArray(transform, rigid.compose((mm, 0, 0)))
+
+    for message, change in {
+        "Today's volume has been edited": edit,
+        "The planning volume has been moved": move(probe),
+        "The initial transform has been changed": move(initial),
+        "The target has been moved": lambda mm: roi.SetCenterWorld(np.add(centre, mm)),
+        "The landmarks have been changed": lambda mm: points.SetNthControlPointPosition(0, np.add(centre, mm)),
+    }.items():
+        change(1)
+        assert message in app.text("commissioning") and "pass" not in app.text("commissioning")
+        change(0)
+        assert app.text("commissioning") == findings
 
 
 def test_the_console_commissions(logic, tmp_path):

@@ -56,8 +56,8 @@ class Panel(VTKObservationMixin):
         shared = logic, self._form, self.refresh
         self.register, self.result = RegisterSection(*shared), ResultSection(*shared)
         self.couch, self.tracking = CouchSection(*shared), TrackingSection(*shared)
-        self._sections = [self.register, self.result, self.couch, ReviewSection(*shared), self.tracking]
-        self._sections.append(StudiesSection(*shared))
+        self.review, self.studies = ReviewSection(*shared), StudiesSection(*shared)
+        self._sections = [self.register, self.result, self.couch, self.review, self.tracking, self.studies]
         for section in self._sections:
             layout.addWidget(section.widget)
         layout.addStretch(1)
@@ -98,7 +98,7 @@ class Panel(VTKObservationMixin):
         # The couch comes first: a change to its set-up ends a sign-off, which the banner shows.
         for section in sorted(self._sections, key=lambda each: each is not self.couch):
             section.refresh()
-        self._watch(self.workspace.nodes_in_use())
+        self._watch(self.workspace.nodes_in_use(self.studies.nodes_in_use()))
         self._refresh_timer.stop()
 
     def _watch(self, nodes: list[Any]) -> None:

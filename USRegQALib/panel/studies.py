@@ -10,10 +10,11 @@ from slicer.i18n import tr as _
 from USRegQALib.errors import InputError
 from USRegQALib.panel import text
 from USRegQALib.panel.section import Section, open_in_browser
-from USRegQALib.radiotherapy.commissioning.findings import Commissioning
 from USRegQALib.radiotherapy.study import statistics
 from USRegQALib.radiotherapy.study.rows import ERROR, REPORT, STUDY, CaseRow, Study, read_study
 from USRegQALib.scene import studies
+from USRegQALib.scene.commissioning import Commissioned, Trial, commission
+from USRegQALib.scene.frames import Node
 from USRegQALib.scene.job import Job
 from USRegQALib.training.report import TrainingReport
 
@@ -35,14 +36,14 @@ class StudiesSection(Section):
         form.number(ui.rotationDeg, "protocol_rotation_deg")
         form.number(ui.captureMm, "protocol_capture_mm")
         form.number(ui.landmarkMm, "protocol_landmark_mm")
-        self.on_click(ui.commissionButton, self._commission, then=self._show_commissioning)
+        self.on_click(ui.commissionButton, self._commission, then=self._keep_commissioning)
         self.on_click(ui.batchButton, self._batch, then=self._list)
         self.on_click(ui.studyReportButton, lambda: open_in_browser(self._out() / REPORT))
         self.on_click(ui.trainButton, self._train, then=self._show_training)
         ui.cases.connect("currentRowChanged(int)", self._pick)
         self._folder: str | None = None
         self._written_to: Path
-        self._commissioned: Any = None
+        self._commissioned: Commissioned | None = None
         self._study: Study | None = None
         self._rows: list[CaseRow] = []
         self._list(None)
@@ -52,47 +53,53 @@ class StudiesSection(Section):
         ui.commissionButton.enabled = idle and choices.has_volumes()
         ui.batchButton.enabled = ui.trainButton.enabled = idle and choices["manifest"] is not None
         ui.cases.enabled = idle
-        ui.commissioning.visible = bool(ui.commissioning.text) and self._commissioned == self._subject()
+        ui.commissioning.text = findings = self._findings()
+        ui.commissioning.visible = bool(findings)
+        if not choices.has_volumes():  # A closed scene's images must not be kept in memory.
+            self._commissioned = None
         if choices["study_folder"] != self._folder:
             self._folder = choices["study_folder"]
             self._list(None)
             if self._folder and Path(self._folder, STUDY).is_file():
                 self.attempt(lambda: self._list(read_study(self._out())))
 
-    def _subject(self) -> tuple[Any, ...]:
-        """A pass is shown only beside the nodes, settings and tolerances that earned it."""
-        others = map(self.choices.node, ("initial", "fixed_points", "moving_points"))
-        return self.choices.pair(), *others, self.choices.settings(), self.choices.protocol()
+    def nodes_in_use(self) -> list[Node | None]:
+        if self._commissioned is None or (trial := self._commissioned.trial) != self._trial():
+            return []
+        return [*trial.pair.nodes, *trial.landmarks, trial.initial]
 
     def _out(self) -> Path:
         if self._folder is None or not Path(self._folder).is_absolute():
             raise InputError(_("Choose an output folder, by its full path."))
         return Path(self._folder)
 
-    def _commission(self) -> Job[Any]:
-        choices, self.ui.commissioning.text = self.choices, ""
-        points = choices.node("fixed_points"), choices.node("moving_points")
-        if (points[0] is None) != (points[1] is None):
-            raise InputError(_("Choose both lists of landmarks, or neither."))
-        pair, self._written_to = choices.pair(), self._out() / _COMMISSIONING
-        self._commissioned = self._subject()
-        steps = studies.commission(
-            self.workspace,
-            pair,
-            None if points[0] is None else points,
-            choices.protocol(),
-            choices.node("initial"),
-            self._written_to,
-            asdict(choices.settings()),
-        )
-        return self.workspace.start(steps, pair.nodes)
+    def _trial(self) -> Trial:
+        choices = self.choices
+        landmarks = tuple(filter(None, map(choices.node, ("fixed_points", "moving_points"))))
+        options = asdict(choices.settings()) | {"protocol": choices.protocol()}
+        return Trial(choices.pair(), landmarks, choices.node("initial"), options)
 
-    def _show_commissioning(self, found: Commissioning) -> None:
-        failed = _("FAIL")
-        rows = [(_("pass") if check.passed else failed, f"{check.name}: {check.measured}") for check in found.checks]
-        self.ui.commissioning.text = text.paragraphs([found.headline], bold=True) + text.table(rows, bold=[failed])
+    def _commission(self) -> Job[Any]:
+        trial, self._commissioned = self._trial(), None
+        if len(trial.landmarks) == 1:
+            raise InputError(_("Choose both lists of landmarks, or neither."))
+        self._written_to = self._out() / _COMMISSIONING
+        return self.workspace.start(commission(self.workspace, trial, self._written_to), trial.pair.nodes)
+
+    def _keep_commissioning(self, commissioned: Commissioned) -> None:
+        self._commissioned = commissioned
         self.changed()
         open_in_browser(self._written_to / REPORT)
+
+    def _findings(self) -> str:
+        """A pass is shown only beside the images, settings and tolerances that earned it."""
+        if self._commissioned is None or self._commissioned.trial != self._trial():
+            return ""
+        if change := self._commissioned.out_of_date():
+            return text.paragraphs([_("Out of date. {change} Commission again.").format(change=change)], bold=True)
+        found, failed = self._commissioned.found, _("FAIL")
+        rows = [(_("pass") if check.passed else failed, f"{check.name}: {check.measured}") for check in found.checks]
+        return text.paragraphs([found.headline], bold=True) + text.table(rows, bold=[failed])
 
     def _batch(self) -> Job[Any]:
         """A position is taken only from the manifest: the one chosen above is that of the patient on show."""

@@ -1,15 +1,36 @@
 """What an input was when it was judged, so that a later change can be noticed, also after the scene is reloaded."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.target import Box
-from USRegQALib.scene.worker.sources import NodeImage
+from USRegQALib.scene.worker.sources import NodeImage, Sources
+
+SUBJECTS = {"fixed": "The planning volume", "moving": "Today's volume", "target": "The target"}
 
 _known: dict[int, str] = {}
 """Hashes by the stamp of the voxels."""
+
+
+def take(sources: Sources, hashes: Mapping[str, str]) -> dict[str, Any]:
+    """The places and hashes, by role. `hashes` are the worker's, so they are those of the voxels that it judged."""
+    by_role = sources.by_role()
+    _known.clear()
+    _known.update({each.stamp: hashes[role] for role, each in by_role.items() if isinstance(each, NodeImage)})
+    return {"places": {role: place(source) for role, source in by_role.items()}, "hashes": dict(hashes)}
+
+
+def change(taken: Mapping[str, Any], sources: Sources, afresh: bool) -> str | None:
+    """What has changed since `take`. A script can write to voxels without telling VTK; only `afresh` sees that."""
+    for role, source in sources.by_role().items():
+        if not same_place(place(source), taken["places"][role]):
+            return f"{SUBJECTS[role]} has been moved or resized."
+        if isinstance(source, NodeImage) and _sha256(source, afresh) != taken["hashes"][role]:
+            return f"{SUBJECTS[role]} has been edited."
+    return None
 
 
 def place(source: NodeImage | Box) -> list[float]:
@@ -26,14 +47,7 @@ def same_place(first: Array | list[float], second: Array | list[float]) -> bool:
     return np.shape(first) == np.shape(second) and bool(np.allclose(first, second, rtol=1e-6, atol=1e-6))
 
 
-def remember(scans: Mapping[str, NodeImage | Box | None], hashes: Mapping[str, str]) -> None:
-    """Take over the hashes that the worker made, by role."""
-    _known.clear()
-    _known.update({scan.stamp: hashes[role] for role, scan in scans.items() if isinstance(scan, NodeImage)})
-
-
-def sha256(scan: NodeImage, afresh: bool) -> str:
-    """A script can write to voxels without telling VTK; only `afresh` sees that."""
-    if afresh or not scan.stamp or scan.stamp not in _known:
-        _known[scan.stamp] = scan.sha256()
-    return _known[scan.stamp]
+def _sha256(image: NodeImage, afresh: bool) -> str:
+    if afresh or not image.stamp or image.stamp not in _known:
+        _known[image.stamp] = image.sha256()
+    return _known[image.stamp]

@@ -14,7 +14,7 @@ from USRegQALib.radiotherapy.couch import Correction, Couch
 from USRegQALib.radiotherapy.study.rows import Study
 from USRegQALib.radiotherapy.tracking.trace import Trace
 from USRegQALib.result import Result
-from USRegQALib.scene import demo, fans, frames, inputs, outputs, registering, room, studies, tracking
+from USRegQALib.scene import commissioning, demo, fans, frames, inputs, outputs, registering, room, studies, tracking
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.pair import Pair
 from USRegQALib.scene.record import Record
@@ -216,8 +216,8 @@ class Logic:
         `landmarks` are two point lists: in the planning volume, and in today's before registration.
         """
         pair = _pair(fixed, moving, target, segment, confirm_spacing)
-        steps = studies.commission(self.workspace, pair, landmarks, protocol, initial, out, options)
-        return self.workspace.run(steps, pair.nodes)
+        trial = commissioning.Trial(pair, landmarks or (), initial, {**options, "protocol": protocol})
+        return self.workspace.run(commissioning.commission(self.workspace, trial, out), pair.nodes).found
 
     def batch(self, manifest: PathLike, out: PathLike, **options: Any) -> Study:
         """Register every row of a manifest. The options are those of `USRegQALib.run_batch`."""

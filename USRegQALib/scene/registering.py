@@ -60,9 +60,7 @@ def store(
     with new_record_node(Registration.KIND, name) as node:
         record = Registration(node)
         document, hashes = yield from workspace.worker.call(task, sources, *more, meanwhile=_add_nodes(record, pair))
-        fingerprints.remember(sources.by_role(), hashes)
-        places = {role: fingerprints.place(source) for role, source in sources.by_role().items()}
-        scene = {"places": places, "hashes": hashes, "segment": pair.segment}
+        scene = fingerprints.take(sources, hashes) | {"segment": pair.segment}
         record.write(with_couch(document, couch) | {"scene": scene})
         result = record.result
         record.set_transform(result.fixed_to_moving)

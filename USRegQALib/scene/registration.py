@@ -18,9 +18,7 @@ from USRegQALib.scene.choices import Choices
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.pair import Pair
 from USRegQALib.scene.record import Record
-from USRegQALib.scene.worker.sources import NodeImage
 
-SUBJECTS = {"fixed": "The planning volume", "moving": "Today's volume", "target": "The target"}
 _LAPSED = "changed_after_sign_off"
 
 
@@ -60,7 +58,7 @@ class Registration(Record):
     def pair(self) -> Pair:
         for role in self.document["scene"]["places"]:
             if self.input(role) is None:
-                raise InputError(f"{SUBJECTS[role]} has been removed.")
+                raise InputError(f"{fingerprints.SUBJECTS[role]} has been removed.")
         return Pair(
             self.input("fixed"), self.input("moving"), self.input("target"), self.segment, self.input("left_out")
         )
@@ -231,14 +229,8 @@ class Registration(Record):
         to_world = frames.to_world_ras(transform) @ frames.linear_matrix(transform, transform.GetName())
         if not fingerprints.same_place(frames.to_parent(to_world), result.fixed_to_moving):
             return "The transform has been changed."
-        for role, source in self.pair.read(afresh).by_role().items():
-            if not fingerprints.same_place(fingerprints.place(source), self.document["scene"]["places"][role]):
-                return f"{SUBJECTS[role]} has been moved or resized."
-            if (
-                isinstance(source, NodeImage)
-                and fingerprints.sha256(source, afresh) != self.document["scene"]["hashes"][role]
-            ):
-                return f"{SUBJECTS[role]} has been edited."
+        if change := fingerprints.change(self.document["scene"], self.pair.read(afresh), afresh):
+            return change
         if (judged := self.input("judged")) is not None:
             now = frames.effect_on(self.input("moving"), judged)
             if not fingerprints.same_place(now, result.fixed_to_moving):

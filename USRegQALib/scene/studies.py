@@ -1,13 +1,10 @@
-"""The jobs that commission a pair, run a batch, open one of its cases, and train a site model."""
+"""The jobs that run a batch, open one of its cases, and train a site model."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from USRegQALib.errors import InputError
-from USRegQALib.io.landmarks import Landmarks
 from USRegQALib.io.reading import PathLike
-from USRegQALib.radiotherapy.commissioning.findings import Commissioning
-from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.study.rows import Study
 from USRegQALib.scene import fans, inputs, outputs, packages, registering
@@ -21,22 +18,6 @@ from USRegQALib.training.report import TrainingReport
 
 _AS_OPENED = "USRegQA.AsOpened"
 """On the record of a batch's case: the length of its text then. Signing it, for one, changes that."""
-
-
-def commission(
-    workspace: Workspace,
-    pair: Pair,
-    points: tuple[Node, Node] | None,
-    protocol: Protocol | None,
-    initial: Any,
-    out: PathLike,
-    options: Mapping[str, Any],
-) -> Steps[Commissioning]:
-    pair, matrix = registering.with_transform(pair.checked(), initial)
-    landmarks = None if points is None else Landmarks(*(inputs.read_points_lps(each, pair.left_out) for each in points))
-    options = {**options, "protocol": protocol, "initial": matrix}
-    found: Commissioning = yield from workspace.worker.call("commission", pair.read(), landmarks, out, options)
-    return found
 
 
 def batch(workspace: Workspace, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Steps[Study]:

@@ -132,9 +132,9 @@ class Workspace:
         self.choices.update(after=True)
         self.show()
 
-    def nodes_in_use(self) -> list[Node]:
+    def nodes_in_use(self, more: Iterable[Node | None]) -> list[Node]:
         """Those whose changes can change what the panel shows."""
-        nodes = [self.choices.parameter_node()]
+        nodes = [self.choices.parameter_node(), *more]
         if (record := self.active) is not None:
             nodes += [record.node, record.part(frames.RESULT), record.input("judged"), *map(record.input, _INPUTS)]
         nodes += map(self.choices.node, ("target", "tracking_target", "isocentre", "moving_isocentre"))

@@ -107,18 +107,20 @@ class Tasks:
 
     def commission(
         self, sources: Sources, landmarks: Landmarks | None, out: PathLike, options: Mapping[str, Any]
-    ) -> Commissioning:
+    ) -> tuple[Commissioning, dict[str, str]]:
+        """The findings, and the hashes of the voxels."""
         from USRegQALib.radiotherapy.commissioning.run import commission
         from USRegQALib.radiotherapy.report.commissioning import commissioning_report
 
         with whole_files(out):
             self._progress("Checking the output folder", 0)
         found = commission(*sources.images(), landmarks, progress=self._progress, **options)
-        record = found.to_dict() | {"input_hashes": sources.hashes(), "versions": versions()}
+        hashes = sources.hashes()
+        record = found.to_dict() | {"input_hashes": hashes, "versions": versions()}
         with whole_files(out) as staging:
             write_record(staging / "commissioning.json", record)
             write_text(staging / REPORT, commissioning_report(record))
-        return found
+        return found, hashes
 
     def batch(self, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Study:
         from USRegQALib.radiotherapy.study.batch import run_batch
