@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pytest
 import slicer
-from host import nodes
+from host import nodes, pythonqt
+from PyQt5 import QtCore, QtGui
 
 from USRegQALib import Grid, Image, InputError
 from USRegQALib.imaging import rigid
@@ -130,6 +131,23 @@ def test_picking_a_row_of_a_batch_opens_that_case(app, logic, manifest):
     app.find("studyFolder").currentPath = str(manifest.parent / "out")
     app.click("studyReportButton")
     assert app.find("cases").count == 3 and app.user.opened == [str(manifest.parent / "out" / "report.html")]
+
+
+def test_a_case_opens_only_when_picked_and_can_be_picked_again(app, logic, manifest):
+    logic.batch(manifest, manifest.parent / "out")
+    app.find("studyFolder").currentPath = str(manifest.parent / "out")
+    app.settle()
+
+    app.qt.sendEvent(pythonqt.unwrap(app.find("cases")), QtGui.QFocusEvent(QtCore.QEvent.FocusIn))
+    app.finish()
+    assert logic.results == [] and app.text("studiesMessage") == ""
+
+    pick(app, 1)
+    name = logic.active.name
+    app.scene.RemoveNode(logic.active.node)
+    app.settle()
+    pick(app, 1)
+    assert logic.active.name == name
 
 
 def test_a_signed_case_stays_and_one_whose_files_changed_is_not_shown_with_its_old_verdict(logic, manifest):

@@ -4,16 +4,16 @@ import inspect
 
 from PyQt5 import QtCore, QtGui, QtWidgets
 
-# A member that is not listed is an error. Check a new one against the Qt 5.15, CTK or Slicer header before adding it:
-# of a ctk or qMRML class, Python sees only properties, slots and Q_INVOKABLE methods.
+# A member that is not listed is an error. Check a new one before adding it: a Qt class's against PythonQt's generated
+# wrappers, a ctk or qMRML class's against its header, of which Python sees only properties, slots and Q_INVOKABLEs.
 MEMBERS = {
     "QObject": "children",
-    # Slicer replaces QTimer's singleShot property by a static method.
+    # PythonQt replaces QTimer's singleShot property by a static method.
     "QTimer": "interval setSingleShot isActive start stop timeout()",
     "QFile": "exists open",
     "QLayout": "addWidget",
     "QBoxLayout": "addStretch",
-    "QWidget": "enabled visible toolTip styleSheet layout",
+    "QWidget": "enabled visible toolTip styleSheet layout setFocus",
     "QLabel": "text",
     "QLineEdit": "text textChanged(QString)",
     "QAbstractButton": "text checked click clicked() toggled(bool)",
@@ -21,7 +21,7 @@ MEMBERS = {
     "QSpinBox": "value valueChanged(int)",
     "QDoubleSpinBox": "value valueChanged(double)",
     "QProgressBar": "value format",
-    "QListWidget": "count currentRow addItems clear currentRowChanged(int)",
+    "QListWidget": "count currentRow addItems clear clearSelection selectedItems itemSelectionChanged()",
     "ctkCollapsibleButton": "collapsed",
     "ctkPathLineEdit": "currentPath filters currentPathChanged(QString) validInputChanged(bool)",
     "qMRMLNodeComboBox": "setMRMLScene currentNode setCurrentNode addAttribute currentNodeChanged(vtkMRMLNode*)",

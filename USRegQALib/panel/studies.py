@@ -16,6 +16,7 @@ from USRegQALib.scene import studies
 from USRegQALib.scene.commissioning import Commissioned, Trial, commission
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.job import Job
+from USRegQALib.scene.registration import Registration
 from USRegQALib.training.report import TrainingReport
 
 _COMMISSIONING, _TRAINING = "commissioning", "training"
@@ -40,7 +41,9 @@ class StudiesSection(Section):
         self.on_click(ui.batchButton, self._batch, then=self._list)
         self.on_click(ui.studyReportButton, lambda: open_in_browser(self._out() / REPORT))
         self.on_click(ui.trainButton, self._train, then=self._show_training)
-        ui.cases.connect("currentRowChanged(int)", self._pick)
+        # Not the current row: Qt makes the first one current as soon as the list gets the keyboard's focus.
+        ui.cases.connect("itemSelectionChanged()", self._pick)
+        self._opened: Registration | None = None
         self._folder: str | None = None
         self._written_to: Path
         self._commissioned: Commissioned | None = None
@@ -53,6 +56,8 @@ class StudiesSection(Section):
         ui.commissionButton.enabled = idle and choices.has_volumes()
         ui.batchButton.enabled = ui.trainButton.enabled = idle and choices["manifest"] is not None
         ui.cases.enabled = idle
+        if idle and (self._opened is None or self._opened is not self.workspace.active):
+            ui.cases.clearSelection()
         ui.commissioning.text = findings = self._findings()
         ui.commissioning.visible = bool(findings)
         if not choices.has_volumes():  # A closed scene's images must not be kept in memory.
@@ -125,11 +130,16 @@ class StudiesSection(Section):
             self.ui.tally.text = statistics.tally(study)
             self.ui.cases.addItems([_entry(row) for row in self._rows])
 
-    def _pick(self, number: int) -> None:
-        if (study := self._study) is not None and number >= 0:
-            self.attempt(
-                lambda: self.workspace.start(studies.open_case(self.workspace, study, self._rows[number].case))
-            )
+    def _pick(self) -> None:
+        if (study := self._study) is not None and self.ui.cases.selectedItems():
+            case = self._rows[self.ui.cases.currentRow].case
+            self.attempt(lambda: self.workspace.start(studies.open_case(self.workspace, study, case)), self._mark)
+
+    def _mark(self, opened: Registration) -> None:
+        """Its row stays selected while it is on show. The list lost the keyboard when it was disabled."""
+        self._opened = opened
+        self.changed()
+        self.ui.cases.setFocus()
 
 
 def _entry(row: CaseRow) -> str:
