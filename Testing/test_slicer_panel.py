@@ -11,6 +11,7 @@ from host import nodes
 
 from USRegQALib import Image
 from USRegQALib.imaging import rigid
+from USRegQALib.radiotherapy.tracking.settings import TrackingSettings
 
 pytest_plugins = ["host.fixtures"]
 
@@ -290,6 +291,17 @@ def test_a_record_that_cannot_be_read_is_explained_and_can_be_deleted(app, logic
     app.user.answers.append(True)
     app.click("deleteButton")
     assert logic.results == [] and pair.moving.GetParentTransformNode() is None
+
+
+@pytest.mark.parametrize("beyond", [-(10**6), 10**6])
+def test_no_box_offers_a_number_that_the_engine_refuses(app, logic, beyond):
+    for path in (ROOT / "Resources" / "UI").glob("*.ui"):
+        for each in ElementTree.parse(path).iter("widget"):
+            if each.get("class").endswith("SpinBox") and not each.get("name").startswith("step"):
+                app.find(each.get("name")).value = beyond
+    choices = logic.workspace.choices
+    assert choices.settings().tolerance_mm == TrackingSettings(**choices.tracking_settings()).tolerance_mm
+    assert choices.protocol().capture_mm in (2, 100)
 
 
 def test_every_control_has_a_tooltip():
