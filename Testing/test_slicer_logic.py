@@ -205,6 +205,19 @@ def test_a_volume_from_dicom_is_checked_against_its_file(app, logic, data):
     assert by_node.centre_lps == pytest.approx(USRegQALib.register(image, image).centre_lps, abs=1e-3)
 
 
+def test_a_volume_outlives_its_dicom_file(app, logic, data, tmp_path):
+    path = tmp_path / "scan.dcm"
+    path.write_bytes((data / "formats" / "OBXXXX1A.dcm").read_bytes())
+    volumes, app.dicom_files["uid"] = [nodes.add_volume(USRegQALib.read_image(path)) for _ in range(2)], str(path)
+    for volume in volumes:
+        volume.SetAttribute("DICOM.instanceUIDs", "uid")
+        volume.SetSpacing(0.5, 0.5, 1)
+    with pytest.raises(InputError, match="its DICOM file says"):
+        logic.register(*volumes)
+    path.unlink()
+    assert logic.register(*volumes).shift_lps_mm == pytest.approx((0, 0, 0), abs=0.05)
+
+
 def test_a_dicom_file_added_as_plain_data_is_checked_too(logic, data):
     fixed, moving = (nodes.load_volume(data / "formats" / "color-pl.dcm") for _ in range(2))
     fixed.SetSpacing(0.3, 0.3, 1)

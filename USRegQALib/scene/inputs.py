@@ -2,8 +2,6 @@
 
 import json
 from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -72,7 +70,7 @@ def read_placed(volume: Node, owner: Node, parents: list[Node]) -> NodeImage:
         transformed=bool(parents),
         patient_axes=json.loads(owner.GetAttribute(PATIENT_AXES) or "null"),
         spacing_confirmed=owner.GetAttribute(_CONFIRMED) == _spacing_text(volume),
-        dicom_path=_dicom_path(volume),
+        files=_files(volume),
         fan=fan_layout(json.loads(fan)) if fan else None,
     )
 
@@ -122,20 +120,10 @@ def _spacing_text(volume: Node) -> str:
     return " ".join(f"{mm:.6g}" for mm in volume.GetSpacing())
 
 
-def _dicom_path(volume: Node) -> str | None:
-    """The file that the volume came from, through the DICOM module or through Add Data, if it is still there."""
+def _files(volume: Node) -> tuple[str, ...]:
+    """Through the DICOM module, or through Add Data."""
     uids, storage = (volume.GetAttribute("DICOM.instanceUIDs") or "").split(), volume.GetStorageNode()
     database = getattr(slicer, "dicomDatabase", None)
     paths = [database.fileForInstance(uids[0])] if uids and database else []
     paths += [storage.GetFullNameFromFileName()] if storage is not None and storage.GetFileName() else []
-    return next(filter(_is_dicom, paths), None)
-
-
-@lru_cache(maxsize=16)
-def _is_dicom(path: str) -> bool:
-    """Not through pydicom, which is slow to import."""
-    try:
-        with Path(path).open("rb") as file:
-            return file.read(132)[128:] == b"DICM"
-    except OSError:
-        return False
+    return tuple(paths)

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -35,7 +36,8 @@ class NodeImage:
     patient_axes: bool | None = None
     """Known only for a volume that we read ourselves."""
     spacing_confirmed: bool = False
-    dicom_path: str | None = None
+    files: tuple[str, ...] = ()
+    """Where the volume may have come from. They need not exist any more."""
     fan: FanLayout | None = None
 
     def sha256(self) -> str:
@@ -52,8 +54,8 @@ class NodeImage:
         axes = self.index_to_lps[:3, :2] / grid.spacing_mm[:2]
         picture = len(voxels) == 1 and not self.transformed and np.allclose(np.abs(axes), np.eye(3)[:, :2])
         image = Image(voxels, grid, patient_axes=not picture if self.patient_axes is None else self.patient_axes)
-        if self.dicom_path is not None:
-            return self._checked_against_file(image, self.dicom_path)
+        if path := next(filter(_is_dicom, self.files), None):
+            return self._checked_against_file(image, path)
         self._check_placeholder(image)
         return image
 
@@ -122,6 +124,15 @@ def voxel_hashes(**sources: NodeImage | Box | None) -> dict[str, str]:
 
 def as_target(source: NodeImage | Box | None) -> Target | None:
     return Image(source.voxels, Grid(source.index_to_lps)) if isinstance(source, NodeImage) else source
+
+
+def _is_dicom(path: str) -> bool:
+    """Not through pydicom, which is slow to import."""
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(132)[128:] == b"DICM"
+    except OSError:
+        return False
 
 
 def _has_unit_spacing(image: Image) -> bool:
