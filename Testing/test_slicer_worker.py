@@ -110,6 +110,13 @@ os._exit(0)
     os.close(reading)
 
 
+def test_a_script_in_slicers_working_folder_is_not_taken_for_a_library(logic, pair, tmp_path, monkeypatch):
+    (tmp_path / "random.py").write_text("raise SystemExit")
+    monkeypatch.chdir(tmp_path)
+    logic.workspace.worker.stop()
+    assert logic.register(*pair.nodes).verdict == "accept"
+
+
 def test_arrays_cross_shared_memory_whole_in_several_steps_and_the_block_is_then_freed(monkeypatch):
     monkeypatch.setattr(parcel, "_STEP_BYTES", 1000)
     random = np.random.default_rng(0)

@@ -80,7 +80,8 @@ class Live:
 
     def __init__(self, volume: Node) -> None:
         inputs.check_volume(volume)
-        self.node, self._start_s = volume, time.monotonic()
+        # On Windows, `monotonic` ticks every 16 ms, which would give several frames one time.
+        self.node, self._start_s = volume, time.perf_counter()
         self._stamp, self._signature, self._arrivals, self._arrived_s = 0, 0, 0, 0.0
         # A source may replace the node's attributes with every frame, and what the user declared must outlast that.
         self._declared = slicer.vtkMRMLScalarVolumeNode()
@@ -97,7 +98,7 @@ class Live:
         self._observers = [volume.AddObserver(event, self._look) for event in events]
 
     def now_s(self) -> float:
-        return time.monotonic() - self._start_s
+        return time.perf_counter() - self._start_s
 
     def first(self) -> NodeImage:
         self._look()

@@ -59,7 +59,8 @@ class Worker:
             options = {"start_new_session": True}
         python = shutil.which("PythonSlicer") or sys.executable
         self.process = subprocess.Popen(
-            [python, "-c", _BOOT, str(Path(__file__).parents[3]), self._address],
+            # Without -P, a script in the working folder would be imported in place of a library of its name.
+            [python, "-P", "-c", _BOOT, str(Path(__file__).parents[3]), self._address],
             env={**os.environ, KEY_VARIABLE: self._key},
             stdin=subprocess.DEVNULL,
             stdout=self._log,
@@ -144,7 +145,7 @@ class Worker:
         self._log.seek(0)
         log = self._log.read().decode(errors="replace").strip()
         self.stop()
-        cause = "".join(f" ({line})" for line in re.findall(r"^\w*Error\b.*", log, re.MULTILINE)[-1:])
+        cause = "".join(f" ({line})" for line in re.findall(r"^[\w.]*Error\b[^\r\n]*", log, re.MULTILINE)[-1:])
         error = WorkerError(f"The engine's process stopped unexpectedly{cause}. The next run starts a new one.")
         error.add_note(log[-4000:])
         return error
@@ -155,7 +156,9 @@ def _end_with_children(process: subprocess.Popen[bytes]) -> None:
     if sys.platform == "win32":
         if process.poll() is None:
             command = ["taskkill", "/F", "/T", "/PID", str(process.pid)]
-            subprocess.run(command, capture_output=True, check=False, creationflags=subprocess.CREATE_NO_WINDOW)
+            # An application with no console may have standard handles that cannot be inherited.
+            null, hidden = subprocess.DEVNULL, subprocess.CREATE_NO_WINDOW
+            subprocess.run(command, stdin=null, stdout=null, stderr=null, check=False, creationflags=hidden)
     elif process.returncode is None:  # Once it has been reaped, its number may be someone else's.
         with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS gives the latter for a dead group.
             os.killpg(process.pid, signal.SIGTERM)
