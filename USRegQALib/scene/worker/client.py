@@ -21,6 +21,8 @@ from USRegQALib.scene.worker.parcel import Sender
 KEY_VARIABLE = "USREGQA_WORKER_KEY"
 _PATIENCE_S = 0.005
 """How long one step waits for the worker. It is woken at once by a reply."""
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2), "MALLOC_TRIM_THRESHOLD_": str(128 * 1024**2)}
+"""Linux's allocator would otherwise hand the engine's arrays back after each run, and fault them in again."""
 _BOOT = (
     "import sys; sys.path.insert(0, sys.argv[1]); from USRegQALib.scene.worker.server import serve; serve(sys.argv[2])"
 )
@@ -61,7 +63,7 @@ class Worker:
         self.process = subprocess.Popen(
             # Without -P, a script in the working folder would be imported in place of a library of its name.
             [python, "-P", "-c", _BOOT, str(Path(__file__).parents[3]), self._address],
-            env={**os.environ, KEY_VARIABLE: self._key},
+            env={**_KEEP_FREED_MEMORY, **os.environ, KEY_VARIABLE: self._key},
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=subprocess.STDOUT,
