@@ -31,7 +31,7 @@ def sign(app, button="approveButton", reason=""):
 
 def test_each_position_gives_the_correction_worked_out_on_paper(app, shifted):
     app.click("registerButton")
-    assert app.text("correction") == ""
+    assert "State the patient's position" in app.text("correction")
     for index, expected in enumerate([(-3, -5, 4), (3, -5, -4), (3, 5, 4), (-3, 5, -4)], 1):
         app.find("position").currentIndex = index
         assert numbers(app) == list(expected) and app.find("position").currentText[:3] in app.text("correction")
@@ -107,6 +107,19 @@ def test_a_nudge_moves_todays_volume_the_way_its_button_says_and_can_be_assessed
     app.click("handles")
     assert logic.active.transform.GetDisplayNode().GetEditorVisibility()
     app.find("stepMm").value = 1.0
+
+
+def test_assess_again_takes_the_chosen_target_and_is_not_offered_for_other_volumes(app, logic, shifted):
+    app.click("registerButton")
+    app.click("targetRoiButton")
+    roi = app.find("targetSelector").currentNode()
+    assert "assess again" in app.text("banner")
+
+    app.click("assessAgainButton")
+
+    assert logic.active.input("target") is roi is app.find("targetSelector").currentNode()
+    app.find("movingSelector").setCurrentNode(nodes.add_volume(shifted.case.moving))
+    assert "Out of date" in app.text("banner") and not app.find("assessAgainButton").enabled
 
 
 @pytest.mark.parametrize("change", ["nudge", "position", "isocentre"])
@@ -219,7 +232,7 @@ def test_a_set_up_does_not_pass_to_another_volume(app, logic, shifted, role, iso
 
     assert set_up(app) == (0, isocentre, False) and app.find("initialSelector").currentNode() is None
     app.click("registerButton")
-    assert logic.active.couch is None and app.text("correction") == "" and app.find("freedom").currentIndex == 2
+    assert logic.active.couch is None and numbers(app) == [] and app.find("freedom").currentIndex == 2
     assert first.couch == couch and couch.position == "HFP"
 
 
@@ -233,6 +246,24 @@ def test_a_set_up_does_not_pass_to_the_demo_or_to_volumes_from_the_console(app, 
     app.find("movingSelector").setCurrentNode(slicer.util.getNode("Simulated today"))
     logic.correction(logic.couch("FFS"))
     assert set_up(app) == (0, "", False)
+
+
+def test_a_result_that_has_lost_a_volume_does_not_lend_its_set_up_to_the_next_one(app, logic, shifted):
+    state_set_up(app)
+    app.click("registerButton")
+    app.scene.RemoveNode(shifted.moving)
+    logic.activate(logic.active)
+    app.settle()
+    app.find("movingSelector").setCurrentNode(nodes.add_volume(shifted.case.moving))
+    assert set_up(app) == (0, "1 2 3", False)
+
+
+@pytest.mark.parametrize("close_first", [False, True])
+def test_a_set_up_does_not_pass_to_a_scene_that_is_loaded(app, shifted, tmp_path, close_first):
+    app.scene.WriteToMRB(str(tmp_path / "other.mrb"))
+    state_set_up(app)
+    app.scene.ReadFromMRB(str(tmp_path / "other.mrb"), close_first)
+    assert set_up(app) == (0, "", False) and app.find("movingSelector").currentNode() not in (None, shifted.moving)
 
 
 def test_a_set_up_that_is_stated_before_the_volumes_are_chosen_is_kept(app):

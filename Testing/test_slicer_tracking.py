@@ -122,6 +122,38 @@ def test_a_sequence_gives_the_engines_trace_and_plays_with_its_outline_after_rel
     assert logic.results == [] and before.GetNumberOfDataNodes() == 8
 
 
+def test_a_stopped_replay_rests_on_its_last_tracked_frame_and_shows_no_outline_beyond_it(app, logic, target):
+    sequence = nodes.add_sequence([frame(0.8 * n, n) for n in range(6)], range(6))
+    session = logic.start_tracking(sequence, target)
+    logic.workspace.wait(logic.workspace.job, until=lambda: len(session.trace.points) >= 2)
+
+    count = len(logic.stop_tracking().points)
+
+    browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForSequenceNode(sequence)
+    assert browser.GetSelectedItemNumber() == count - 1 < 5
+    assert outline_shift(logic.active) == pytest.approx(0.8 * (count - 1), abs=0.1)
+    for number in range(count, 6):
+        browser.SetSelectedItemNumber(number)
+        assert outline_shift(logic.active) is None
+
+
+def test_a_session_comes_back_with_the_frames_target_and_settings_that_made_it(app, logic, target):
+    sequences = [nodes.add_sequence([frame(seed=n) for n in range(2)], range(2)) for _ in range(2)]
+    logic.track(sequences[0], target, segment=1, threshold_mm=7, margin_mm=9)
+    first = logic.active
+    logic.track(sequences[1])
+    app.settle()
+    assert app.find("thresholdMm").value == 3
+
+    app.find("resultSelector").setCurrentNode(first.node)
+    app.click("startButton")
+
+    again = logic.active
+    assert (again.input("source"), again.input("target"), again.segment) == (sequences[0], target, 1)
+    # The panel has no box for the margin, so it must not inherit one unseen.
+    assert again.trace.settings == replace(first.trace.settings, margin_mm=4)
+
+
 def test_frames_with_poses_of_their_own_are_tracked_in_the_rooms_frame(app, logic, target):
     """The probe slides while the anatomy stays: the picture moves one way and its pose the other."""
     slides_mm = [0, 1.6, 3.2, 4]

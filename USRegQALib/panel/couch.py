@@ -37,8 +37,10 @@ class CouchSection(Section):
         finally:
             if record is not None:
                 record.set_couch(couch)
-        if couch is None or record is None:
+        if record is None:
             return ""
+        if couch is None:
+            return text.paragraphs([_("State the patient's position to get a correction.")])
         if self.workspace.out_of_date(record):
             raise InputError(_("No couch correction: the verdict is out of date."))
         correction = record.correction()

@@ -45,6 +45,7 @@ class ReviewSection(Section):
             return
         current = self.workspace.out_of_date(record) is None
         ui.handles.checked = record.has_handles
+        ui.assessAgainButton.enabled = self.workspace.chosen_registration is record
         ui.approveButton.enabled = current and result.verdict != Verdict.REJECT
         ui.overrideAcceptButton.enabled = current and result.verdict != Verdict.ACCEPT
         ui.overrideRejectButton.enabled = current and result.verdict != Verdict.REJECT
@@ -72,9 +73,9 @@ class ReviewSection(Section):
         self.workspace.show_after()
 
     def _assess_again(self) -> Job[Any]:
-        record = self.logic.registration()
-        steps = registering.assess_again(self.workspace, record, asdict(self.choices.settings()))
-        return self.workspace.start(steps, [record.node, *record.pair.nodes])
+        record, pair = self.logic.registration(), self.choices.pair()
+        steps = registering.assess_again(self.workspace, record, pair, asdict(self.choices.settings()))
+        return self.workspace.start(steps, [record.node, *pair.nodes])
 
     def _save_report(self) -> Job[Any] | None:
         record = self.logic.registration()

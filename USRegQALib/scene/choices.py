@@ -12,10 +12,13 @@ from USRegQALib.scene.pair import Pair
 from USRegQALib.settings import Settings
 
 VOLUMES = ("fixed", "moving")
+INPUTS = (*VOLUMES, "target")
+_TRACKING = ("threshold_mm", "hold_s", "motion", "tolerance_mm", "timeout_s")
+"""The tracking settings that the panel shows."""
 
 _DEFAULTS: dict[str, Any] = {
     **asdict(Settings()),
-    **{f"tracking_{name}": value for name, value in asdict(TrackingSettings()).items()},
+    **{f"tracking_{name}": getattr(TrackingSettings(), name) for name in _TRACKING},
     **{f"protocol_{name}": value for name, value in asdict(Protocol()).items()},
     "segment": None,
     "tracking_segment": None,
@@ -76,4 +79,7 @@ class Choices:
         return Settings(**{each.name: self[each.name] for each in fields(Settings)})
 
     def tracking_settings(self) -> dict[str, Any]:
-        return {each.name: self[f"tracking_{each.name}"] for each in fields(TrackingSettings) if each.name != "live"}
+        return {name: self[f"tracking_{name}"] for name in _TRACKING}
+
+    def update_tracking(self, settings: TrackingSettings, segment: str | int | None) -> None:
+        self.update(tracking_segment=segment, **{f"tracking_{name}": getattr(settings, name) for name in _TRACKING})

@@ -104,7 +104,7 @@ class Logic:
     def assess_again(self) -> Result:
         """Judge the transform on show as it is now. That makes a new result."""
         record = self.registration()
-        steps = registering.assess_again(self.workspace, record, asdict(record.result.settings))
+        steps = registering.assess_again(self.workspace, record, record.pair, asdict(record.result.settings))
         return self.workspace.run(steps, [record.node, *record.pair.nodes]).copy_of_result()
 
     def couch(

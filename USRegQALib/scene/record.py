@@ -52,6 +52,10 @@ class Record:
     def write(self, document: Mapping[str, Any]) -> None:
         self.node.SetText(json.dumps(document))
 
+    @property
+    def segment(self) -> str | int | None:
+        return self.document.get("scene", {}).get("segment")
+
     def input(self, role: str) -> Node | None:
         return self.node.GetNodeReference(f"USRegQA.{role}")
 
@@ -79,6 +83,9 @@ class Record:
         if not part.IsA("vtkMRMLPlotSeriesNode"):  # Slicer lists charts, but not their series.
             hierarchy.CreateItem(hierarchy.GetItemParent(hierarchy.GetItemByDataNode(self.node)), part)
         return part
+
+    def choose(self, choices: Choices) -> None:
+        """Choose the inputs and settings that made the result."""
 
     def show(self, choices: Choices) -> None:
         """Put the result into the views."""

@@ -38,9 +38,11 @@ def assess(
     return record
 
 
-def assess_again(workspace: Workspace, record: Registration, options: Mapping[str, Any]) -> Steps[Registration]:
+def assess_again(
+    workspace: Workspace, record: Registration, pair: Pair, options: Mapping[str, Any]
+) -> Steps[Registration]:
     """Judge a nudged transform as a result of its own. The earlier result then gets its own transform back."""
-    judged = yield from assess(workspace, record.pair, record.require_transform(), record.couch, options)
+    judged = yield from assess(workspace, pair, record.require_transform(), record.couch, options)
     record.set_transform(record.result.fixed_to_moving)
     return judged
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from USRegQALib.radiotherapy import signoff
 from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection, with_couch
 from USRegQALib.result import Result
 from USRegQALib.scene import figures, fingerprints, frames, inputs, views
-from USRegQALib.scene.choices import Choices
+from USRegQALib.scene.choices import INPUTS, Choices
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.pair import Pair
 from USRegQALib.scene.record import Record
@@ -49,10 +50,6 @@ class Registration(Record):
     def transform(self) -> Node | None:
         """The linear transform node that brings today's volume onto the plan, in the world."""
         return self.part(frames.RESULT)
-
-    @property
-    def segment(self) -> str | int | None:
-        return self.document.get("scene", {}).get("segment")
 
     @property
     def pair(self) -> Pair:
@@ -119,6 +116,10 @@ class Registration(Record):
         """The document to put a new sign-off on."""
         self.require_current()
         return {key: value for key, value in self.document.items() if key != _LAPSED}
+
+    def choose(self, choices: Choices) -> None:
+        choices.select(**{role: self.input(role) for role in INPUTS})
+        choices.update(**asdict(self.result.settings), segment=self.segment, after=True)
 
     def show(self, choices: Choices) -> None:
         fixed, moving = self.input("fixed"), self.input("moving")

@@ -20,7 +20,7 @@ BROWSER, PLOTTED = "browser", "plot data"
 
 
 class Track(Record):
-    """Its document is that of track.json."""
+    """Its document is that of track.json, with the target's segment under "scene"."""
 
     KIND = "track"
 
@@ -35,6 +35,14 @@ class Track(Record):
 
     def save_csv(self, path: PathLike) -> None:
         write_text(path, table.to_csv(self.trace))
+
+    def choose(self, choices: Choices) -> None:
+        self.choose_inputs(choices)
+        choices.update_tracking(self.trace.settings, self.segment)
+
+    def choose_inputs(self, choices: Choices) -> None:
+        choices.select(source=self.input("source"), reference=self.input("reference"))
+        choices.select(tracking_target=self.input("target"))
 
     def show(self, choices: Choices) -> None:
         self.show_images()

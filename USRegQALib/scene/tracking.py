@@ -45,8 +45,7 @@ def track(workspace: Workspace, session: Session) -> Steps[Track]:
         yield from workspace.worker.ready()
         with closing(streams.open_stream(session.source)) as stream, new_record_node(Track.KIND, "Tracking") as node:
             target = targets.read_target(session.target, session.segment)
-            workspace.choices.select(source=session.source, reference=session.reference, tracking_target=session.target)
-            workspace.choices.update(tracking_segment=targets.checked_segment(session.target, session.segment))
+            segment = targets.checked_segment(session.target, session.segment)
             first = _first_frame(stream, needed=session.reference is None)
             options = {**session.options, "live": stream.live}
             reference = first if session.reference is None else inputs.read_volume(session.reference)
@@ -55,12 +54,14 @@ def track(workspace: Workspace, session: Session) -> Steps[Track]:
             trace.timed = stream.timed
             record = Track(node)
             record.set_inputs(source=session.source, target=session.target, reference=session.reference)
+            record.choose_inputs(workspace.choices)
+            workspace.choices.update_tracking(trace.settings, segment)
             display = _Display(record, stream, trace, figures.target_outline(target, trace.centre_lps))
             session.trace, session.clock = trace, stream.now_s if isinstance(stream, Live) else None
             failure = yield from _follow(workspace, session, stream, display)
             if not trace.points:
                 raise failure or InputError("No frame arrived, so there is nothing to keep.")
-            yield from display.finish(provenance)
+            yield from display.finish(provenance | {"scene": {"segment": segment}})
     finally:
         workspace.session = None
     workspace.activate(record)
@@ -175,9 +176,9 @@ class _Display:
         self._drawn_s, self._drawn_points = time.monotonic(), len(self.trace.points)
         return True
 
-    def finish(self, provenance: dict[str, Any]) -> Steps[None]:
+    def finish(self, more: dict[str, Any]) -> Steps[None]:
         record = self.record
-        record.write(self.trace.to_dict() | provenance)
+        record.write(self.trace.to_dict() | more)
         yield None
         self._plot(None)
         tables.fill(record.add("vtkMRMLTableNode", "table"), table.columns(self.trace))
@@ -188,6 +189,9 @@ class _Display:
             # A live session's images are not kept, so only its positions can be stepped through.
             if not self._motions.GetNumberOfDataNodes():
                 return
+        elif not self._stream.finished:  # Slicer would keep the last outline on the frames that were never tracked.
+            self._look.SetVisibility(False)
+            self._reliability.SetDataNodeAtValue(self._look, self._stream.node.GetNthIndexValue(len(self.trace.points)))
         played = (
             (self._motions, MOTIONS, self._motion),
             (self._reliability, RELIABILITY, self._outline.GetDisplayNode()),
@@ -198,6 +202,8 @@ class _Display:
                 record.adopt(slicer.mrmlScene.AddNode(sequence), role)
                 browser.AddProxyNode(proxy, sequence, False)
                 browser.SetOverwriteProxyName(sequence, False)
+        if isinstance(self._stream, Replay) and browser is self._stream.browser:
+            browser.SetSelectedItemNumber(min(len(self.trace.points), browser.GetNumberOfItems()) - 1)
 
     def _plot(self, last: int | None) -> None:
         if (data := self.record.part(PLOTTED)) is not None:

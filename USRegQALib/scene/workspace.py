@@ -3,7 +3,7 @@
 import atexit
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -13,7 +13,7 @@ import vtk
 
 from USRegQALib.errors import InputError
 from USRegQALib.scene import frames, inputs, packages, room, views
-from USRegQALib.scene.choices import VOLUMES, Choices
+from USRegQALib.scene.choices import INPUTS, VOLUMES, Choices
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.job import Job, Steps, Value
 from USRegQALib.scene.record import KIND, OWNER, RECORD, Record, record_nodes
@@ -24,7 +24,6 @@ from USRegQALib.scene.worker.client import Worker
 
 _KINDS: dict[str, type[Record]] = {Registration.KIND: Registration, Track.KIND: Track}
 _TURN_EVERY_S = 0.04
-_INPUTS = (*VOLUMES, "target")
 
 
 class Workspace:
@@ -115,9 +114,8 @@ class Workspace:
         self._active = record
         with slicer.util.NodeModify(self.choices.parameter_node()):
             self.choices.select(result=record and record.node)
-            if isinstance(record, Registration):
-                self.choices.select(**{role: record.input(role) for role in _INPUTS})
-                self.choices.update(**asdict(record.result.settings), segment=record.segment, after=True)
+            if record is not None:
+                record.choose(self.choices)
                 self.recall_couch()
         if record is not None:
             self.show()
@@ -136,7 +134,7 @@ class Workspace:
         """Those whose changes can change what the panel shows."""
         nodes = [self.choices.parameter_node(), *more]
         if (record := self.active) is not None:
-            nodes += [record.node, record.part(frames.RESULT), record.input("judged"), *map(record.input, _INPUTS)]
+            nodes += [record.node, record.part(frames.RESULT), record.input("judged"), *map(record.input, INPUTS)]
         nodes += map(self.choices.node, ("target", "tracking_target", "isocentre", "moving_isocentre"))
         present = [node for node in nodes if node is not None]
         behind = [node.GetNodeReference(inputs.SAMPLES) for node in present]
@@ -155,7 +153,7 @@ class Workspace:
     def _hide_all_but_active(self) -> None:
         """A scene that is added to this one may bring a result of its own on show."""
         active = self.active
-        in_use = [active.input(role) for role in _INPUTS] if active else []
+        in_use = [active.input(role) for role in INPUTS] if active else []
         for record in self.records():
             if record is not active:
                 record.withdraw()

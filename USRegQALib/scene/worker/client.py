@@ -128,14 +128,10 @@ class Worker:
                 while connection.poll(max(0.0, deadline - time.monotonic())):
                     kind, content = connection.recv()
                     if kind != "progress":
-                        break
+                        return kind, content
                     progress = Progress(*content)
-                else:
-                    kind = "progress"
             except (OSError, EOFError):
                 raise self._death() from None
-            if kind != "progress":
-                return kind, content
             self.check_alive()
             yield progress
 
