@@ -4,7 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from host import nodes
+import slicer
+from host import nodes, pythonqt
+from PyQt5 import QtCore, QtGui
 
 from USRegQALib import Grid, Image, InputError
 from USRegQALib.imaging import rigid
@@ -64,6 +66,39 @@ def test_the_panel_commissions_the_chosen_pair_with_landmarks(app, logic, tmp_pa
     assert app.text("commissioning") == ""
 
 
+def test_a_commissioning_goes_out_of_date_when_what_it_ran_on_changes_in_place(app, logic, tmp_path):
+    fixed, moving, _ = logic.load_demo(2)
+    roi, initial, probe = logic.create_roi(fixed), nodes.add_transform(np.eye(4)), nodes.add_transform(np.eye(4), fixed)
+    centre = roi.GetCenterWorld()
+    chosen = {"target": roi, "initial": initial, "fixedPoints": nodes.add_points(centre)}
+    for name, node in {**chosen, "movingPoints": (points := nodes.add_points(centre))}.items():
+        app.find(f"{name}Selector").setCurrentNode(node)
+    app.find("motion").currentIndex, app.find("searchMm").value, app.find("captureMm").value = 1, 8.0, 2.0
+    app.find("studyFolder").currentPath = str(tmp_path)
+    app.click("commissionButton")
+    findings = app.text("commissioning")
+    assert "pass" in findings
+
+    def edit(_):
+        slicer.util.arrayFromVolume(moving)[0, 50, 50] ^= 1
+        slicer.util.arrayFromVolumeModified(moving)
+
+    def move(transform):
+        return lambda mm: slicer.util.updateTransformMatrixFromArray(transform, rigid.compose((mm, 0, 0)))
+
+    for message, change in {
+        "Today's volume has been edited": edit,
+        "The planning volume has been moved": move(probe),
+        "The initial transform has been changed": move(initial),
+        "The target has been moved": lambda mm: roi.SetCenterWorld(np.add(centre, mm)),
+        "The landmarks have been changed": lambda mm: points.SetNthControlPointPosition(0, np.add(centre, mm)),
+    }.items():
+        change(1)
+        assert message in app.text("commissioning") and "pass" not in app.text("commissioning")
+        change(0)
+        assert app.text("commissioning") == findings
+
+
 def test_the_console_commissions(logic, tmp_path):
     protocol = Protocol(directions=1, capture_mm=2)
     found = logic.commission(*logic.load_demo(2), out=tmp_path, protocol=protocol, search_mm=8, motion="translation")
@@ -96,6 +131,23 @@ def test_picking_a_row_of_a_batch_opens_that_case(app, logic, manifest):
     app.find("studyFolder").currentPath = str(manifest.parent / "out")
     app.click("studyReportButton")
     assert app.find("cases").count == 3 and app.user.opened == [str(manifest.parent / "out" / "report.html")]
+
+
+def test_a_case_opens_only_when_picked_and_can_be_picked_again(app, logic, manifest):
+    logic.batch(manifest, manifest.parent / "out")
+    app.find("studyFolder").currentPath = str(manifest.parent / "out")
+    app.settle()
+
+    app.qt.sendEvent(pythonqt.unwrap(app.find("cases")), QtGui.QFocusEvent(QtCore.QEvent.FocusIn))
+    app.finish()
+    assert logic.results == [] and app.text("studiesMessage") == ""
+
+    pick(app, 1)
+    name = logic.active.name
+    app.scene.RemoveNode(logic.active.node)
+    app.settle()
+    pick(app, 1)
+    assert logic.active.name == name
 
 
 def test_a_signed_case_stays_and_one_whose_files_changed_is_not_shown_with_its_old_verdict(logic, manifest):

@@ -14,7 +14,7 @@ from USRegQALib.scene import inputs
 from USRegQALib.scene.job import Cancelled, Job
 from USRegQALib.scene.logic import Logic
 from USRegQALib.scene.packages import RESOURCES
-from USRegQALib.scene.worker.scan import SpacingInDoubt
+from USRegQALib.scene.worker.sources import SpacingInDoubt
 
 Action = Callable[[], Any]
 """What a button does. If it returns a job, the section follows that to its end."""
@@ -87,6 +87,9 @@ class Section:
     def ask_where(self, caption: str, name: str, name_filter: str) -> str:
         """Empty if the user cancels."""
         return str(qt.QFileDialog.getSaveFileName(self.widget, caption, name, name_filter))
+
+    def ask_where_to_report(self) -> str:
+        return self.ask_where(_("Save the report"), "report.html", _("Web pages (*.html)"))
 
     def _finish(self, job: Job[Any]) -> None:
         error = job.error

@@ -11,9 +11,14 @@ from USRegQALib.scene.frames import Node
 from USRegQALib.scene.pair import Pair
 from USRegQALib.settings import Settings
 
+VOLUMES = ("fixed", "moving")
+INPUTS = (*VOLUMES, "target")
+_TRACKING = ("threshold_mm", "hold_s", "motion", "tolerance_mm", "timeout_s")
+"""The tracking settings that the panel shows."""
+
 _DEFAULTS: dict[str, Any] = {
     **asdict(Settings()),
-    **{f"tracking_{name}": value for name, value in asdict(TrackingSettings()).items()},
+    **{f"tracking_{name}": getattr(TrackingSettings(), name) for name in _TRACKING},
     **{f"protocol_{name}": value for name, value in asdict(Protocol()).items()},
     "segment": None,
     "tracking_segment": None,
@@ -29,6 +34,10 @@ _DEFAULTS: dict[str, Any] = {
     "manifest": None,
     "study_folder": None,
 }
+
+_STATED_FOR_THE_PAIR = ("position", "moving_isocentre", "moving_isocentre_ras", "initial")
+_STATED_FOR = {"moving": _STATED_FOR_THE_PAIR, "fixed": (*_STATED_FOR_THE_PAIR, "isocentre", "isocentre_ras")}
+"""The choices that go with a volume. The next one may be another patient's, or lie in another frame."""
 
 
 class Choices:
@@ -51,7 +60,14 @@ class Choices:
 
     def select(self, **nodes: Node | None) -> None:
         for role, node in nodes.items():
+            if self.node(role) not in (None, node):
+                for name in _STATED_FOR.get(role, ()):
+                    self.parameter_node().UnsetParameter(name)
+                    self.parameter_node().SetNodeReferenceID(name, None)
             self.parameter_node().SetNodeReferenceID(role, None if node is None else node.GetID())
+
+    def has_volumes(self) -> bool:
+        return all(self.node(role) is not None for role in VOLUMES)
 
     def pair(self) -> Pair:
         return Pair(self.node("fixed"), self.node("moving"), self.node("target"), self["segment"])
@@ -63,4 +79,7 @@ class Choices:
         return Settings(**{each.name: self[each.name] for each in fields(Settings)})
 
     def tracking_settings(self) -> dict[str, Any]:
-        return {each.name: self[f"tracking_{each.name}"] for each in fields(TrackingSettings) if each.name != "live"}
+        return {name: self[f"tracking_{name}"] for name in _TRACKING}
+
+    def update_tracking(self, settings: TrackingSettings, segment: str | int | None) -> None:
+        self.update(tracking_segment=segment, **{f"tracking_{name}": getattr(settings, name) for name in _TRACKING})

@@ -38,11 +38,11 @@ def assess(
     return record
 
 
-def assess_again(workspace: Workspace, record: Registration, options: Mapping[str, Any]) -> Steps[Registration]:
+def assess_again(
+    workspace: Workspace, record: Registration, pair: Pair, options: Mapping[str, Any]
+) -> Steps[Registration]:
     """Judge a nudged transform as a result of its own. The earlier result then gets its own transform back."""
-    if record.transform is None:
-        raise InputError(f"The transform of {record.name} has been removed.")
-    judged = yield from assess(workspace, record.pair, record.transform, record.couch, options)
+    judged = yield from assess(workspace, pair, record.require_transform(), record.couch, options)
     record.set_transform(record.result.fixed_to_moving)
     return judged
 
@@ -62,9 +62,7 @@ def store(
     with new_record_node(Registration.KIND, name) as node:
         record = Registration(node)
         document, hashes = yield from workspace.worker.call(task, sources, *more, meanwhile=_add_nodes(record, pair))
-        fingerprints.remember(sources.by_role(), hashes)
-        places = {role: fingerprints.place(source) for role, source in sources.by_role().items()}
-        scene = {"places": places, "hashes": hashes, "segment": pair.segment}
+        scene = fingerprints.take(sources, hashes) | {"segment": pair.segment}
         record.write(with_couch(document, couch) | {"scene": scene})
         result = record.result
         record.set_transform(result.fixed_to_moving)

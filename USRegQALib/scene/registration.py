@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,11 @@ from USRegQALib.radiotherapy import signoff
 from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection, with_couch
 from USRegQALib.result import Result
 from USRegQALib.scene import figures, fingerprints, frames, inputs, views
-from USRegQALib.scene.choices import Choices
+from USRegQALib.scene.choices import INPUTS, Choices
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.pair import Pair
 from USRegQALib.scene.record import Record
-from USRegQALib.scene.worker.scan import Scan
 
-SUBJECTS = {"fixed": "The planning volume", "moving": "Today's volume", "target": "The target"}
 _LAPSED = "changed_after_sign_off"
 
 
@@ -53,14 +52,10 @@ class Registration(Record):
         return self.part(frames.RESULT)
 
     @property
-    def segment(self) -> str | int | None:
-        return self.document.get("scene", {}).get("segment")
-
-    @property
     def pair(self) -> Pair:
         for role in self.document["scene"]["places"]:
             if self.input(role) is None:
-                raise InputError(f"{SUBJECTS[role]} has been removed.")
+                raise InputError(f"{fingerprints.SUBJECTS[role]} has been removed.")
         return Pair(
             self.input("fixed"), self.input("moving"), self.input("target"), self.segment, self.input("left_out")
         )
@@ -99,6 +94,11 @@ class Registration(Record):
             self._lapse()
         return change
 
+    def require_transform(self) -> Node:
+        if self.transform is None:
+            raise InputError(f"The transform of {self.name} has been removed.")
+        return self.transform
+
     def require_current(self) -> None:
         if change := self.out_of_date(afresh=True):
             raise InputError(f"{self.name} is out of date. {change} Register or assess again.")
@@ -116,6 +116,10 @@ class Registration(Record):
         """The document to put a new sign-off on."""
         self.require_current()
         return {key: value for key, value in self.document.items() if key != _LAPSED}
+
+    def choose(self, choices: Choices) -> None:
+        choices.select(**{role: self.input(role) for role in INPUTS})
+        choices.update(**asdict(self.result.settings), segment=self.segment, after=True)
 
     def show(self, choices: Choices) -> None:
         fixed, moving = self.input("fixed"), self.input("moving")
@@ -195,9 +199,7 @@ class Registration(Record):
 
     def nudge(self, shift_lps_mm: Any, rotation_lps_deg: Any) -> None:
         """Move today's volume in the world: turn it about the target's centre, then shift it."""
-        if self.transform is None:
-            raise InputError(f"The transform of {self.name} has been removed.")
-        now = frames.to_parent(slicer.util.arrayFromTransformMatrix(self.transform))
+        now = frames.to_parent(slicer.util.arrayFromTransformMatrix(self.require_transform()))
         self.set_transform(now @ np.linalg.inv(rigid.compose(shift_lps_mm, rotation_lps_deg, self.result.centre_lps)))
         self.out_of_date()
 
@@ -214,7 +216,7 @@ class Registration(Record):
     def _applies(self) -> bool:
         """Whether today's volume is where it was registered from. Once hardened, it must not be moved a second time."""
         try:
-            now = fingerprints.place(inputs.read_scan(self.input("moving"), self.input("left_out")))
+            now = fingerprints.place(inputs.read_volume(self.input("moving"), self.input("left_out")))
             return fingerprints.same_place(now, self.document["scene"]["places"]["moving"])
         except (InputError, KeyError):
             return False
@@ -228,14 +230,8 @@ class Registration(Record):
         to_world = frames.to_world_ras(transform) @ frames.linear_matrix(transform, transform.GetName())
         if not fingerprints.same_place(frames.to_parent(to_world), result.fixed_to_moving):
             return "The transform has been changed."
-        for role, source in self.pair.read(afresh).by_role().items():
-            if not fingerprints.same_place(fingerprints.place(source), self.document["scene"]["places"][role]):
-                return f"{SUBJECTS[role]} has been moved or resized."
-            if (
-                isinstance(source, Scan)
-                and fingerprints.sha256(source, afresh) != self.document["scene"]["hashes"][role]
-            ):
-                return f"{SUBJECTS[role]} has been edited."
+        if change := fingerprints.change(self.document["scene"], self.pair.read(afresh), afresh):
+            return change
         if (judged := self.input("judged")) is not None:
             now = frames.effect_on(self.input("moving"), judged)
             if not fingerprints.same_place(now, result.fixed_to_moving):

@@ -11,8 +11,8 @@ from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.tracking import table
 from USRegQALib.radiotherapy.tracking.state import Status
 from USRegQALib.radiotherapy.tracking.trace import Trace
-from USRegQALib.scene import figures, inputs, outputs, streams, tables, views
-from USRegQALib.scene.job import Progress, Steps
+from USRegQALib.scene import colours, figures, inputs, outputs, streams, tables, targets, views
+from USRegQALib.scene.job import Progress, Steps, require_in_scene
 from USRegQALib.scene.record import new_record_node
 from USRegQALib.scene.session import Session
 from USRegQALib.scene.streams import Frame, Live, Replay
@@ -28,7 +28,7 @@ from USRegQALib.scene.track import (
     plot_columns,
 )
 from USRegQALib.scene.worker.client import WorkerError
-from USRegQALib.scene.worker.scan import Scan
+from USRegQALib.scene.worker.sources import NodeImage
 from USRegQALib.scene.workspace import Workspace
 
 _DRAW_EVERY_S = 0.2
@@ -44,23 +44,24 @@ def track(workspace: Workspace, session: Session) -> Steps[Track]:
     try:
         yield from workspace.worker.ready()
         with closing(streams.open_stream(session.source)) as stream, new_record_node(Track.KIND, "Tracking") as node:
-            target = inputs.read_target(session.target, session.segment)
-            workspace.choices.select(source=session.source, reference=session.reference, tracking_target=session.target)
-            workspace.choices.update(tracking_segment=inputs.checked_segment(session.target, session.segment))
+            target = targets.read_target(session.target, session.segment)
+            segment = targets.checked_segment(session.target, session.segment)
             first = _first_frame(stream, needed=session.reference is None)
             options = {**session.options, "live": stream.live}
-            reference = first if session.reference is None else inputs.read_scan(session.reference)
+            reference = first if session.reference is None else inputs.read_volume(session.reference)
             begin = workspace.worker.call("begin_tracking", reference, first, target, options, at_once=True)
             trace, provenance = yield from begin
             trace.timed = stream.timed
             record = Track(node)
             record.set_inputs(source=session.source, target=session.target, reference=session.reference)
+            record.choose_inputs(workspace.choices)
+            workspace.choices.update_tracking(trace.settings, segment)
             display = _Display(record, stream, trace, figures.target_outline(target, trace.centre_lps))
             session.trace, session.clock = trace, stream.now_s if isinstance(stream, Live) else None
             failure = yield from _follow(workspace, session, stream, display)
             if not trace.points:
                 raise failure or InputError("No frame arrived, so there is nothing to keep.")
-            yield from display.finish(provenance)
+            yield from display.finish(provenance | {"scene": {"segment": segment}})
     finally:
         workspace.session = None
     workspace.activate(record)
@@ -74,7 +75,7 @@ def save_report(workspace: Workspace, record: Track, path: PathLike, subject: st
     return path
 
 
-def _first_frame(stream: Replay | Live, needed: bool) -> Scan | None:
+def _first_frame(stream: Replay | Live, needed: bool) -> NodeImage | None:
     try:
         return stream.first()
     except InputError:
@@ -89,8 +90,7 @@ def _follow(
     trace, worker = display.trace, workspace.worker
     try:
         while not (session.stopping or stream.finished):
-            if stream.node.GetScene() is None:
-                raise InputError(f"{stream.node.GetName()} was removed from the scene.")
+            require_in_scene(stream.node)
             if session.resetting:
                 yield from _reset(workspace, session, trace)
             if (frame := stream.take()) is None:
@@ -137,7 +137,7 @@ class _Display:
     def __init__(self, record: Track, stream: Replay | Live, trace: Trace, surface: Any) -> None:
         self.record, self.trace, self._stream = record, trace, stream
         self._motion = record.add("vtkMRMLLinearTransformNode", MOTION)
-        self._outline = figures.add_model(record, OUTLINE, surface, (0.34, 0.71, 0.91))
+        self._outline = figures.add_model(record, OUTLINE, surface, colours.BLUE)
         self._outline.SetAndObserveTransformNodeID(self._motion.GetID())
         with slicer.util.NodeModify(display := self._outline.GetDisplayNode()):
             display.SetVisibility2D(True)
@@ -176,9 +176,9 @@ class _Display:
         self._drawn_s, self._drawn_points = time.monotonic(), len(self.trace.points)
         return True
 
-    def finish(self, provenance: dict[str, Any]) -> Steps[None]:
+    def finish(self, more: dict[str, Any]) -> Steps[None]:
         record = self.record
-        record.write(self.trace.to_dict() | provenance)
+        record.write(self.trace.to_dict() | more)
         yield None
         self._plot(None)
         tables.fill(record.add("vtkMRMLTableNode", "table"), table.columns(self.trace))
@@ -189,6 +189,9 @@ class _Display:
             # A live session's images are not kept, so only its positions can be stepped through.
             if not self._motions.GetNumberOfDataNodes():
                 return
+        elif not self._stream.finished:  # Slicer would keep the last outline on the frames that were never tracked.
+            self._look.SetVisibility(False)
+            self._reliability.SetDataNodeAtValue(self._look, self._stream.node.GetNthIndexValue(len(self.trace.points)))
         played = (
             (self._motions, MOTIONS, self._motion),
             (self._reliability, RELIABILITY, self._outline.GetDisplayNode()),
@@ -199,6 +202,8 @@ class _Display:
                 record.adopt(slicer.mrmlScene.AddNode(sequence), role)
                 browser.AddProxyNode(proxy, sequence, False)
                 browser.SetOverwriteProxyName(sequence, False)
+        if isinstance(self._stream, Replay) and browser is self._stream.browser:
+            browser.SetSelectedItemNumber(min(len(self.trace.points), browser.GetNumberOfItems()) - 1)
 
     def _plot(self, last: int | None) -> None:
         if (data := self.record.part(PLOTTED)) is not None:

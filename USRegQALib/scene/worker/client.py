@@ -21,6 +21,8 @@ from USRegQALib.scene.worker.parcel import Sender
 KEY_VARIABLE = "USREGQA_WORKER_KEY"
 _PATIENCE_S = 0.005
 """How long one step waits for the worker. It is woken at once by a reply."""
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2), "MALLOC_TRIM_THRESHOLD_": str(128 * 1024**2)}
+"""Linux's allocator would otherwise hand the engine's arrays back after each run, and fault them in again."""
 _BOOT = (
     "import sys; sys.path.insert(0, sys.argv[1]); from USRegQALib.scene.worker.server import serve; serve(sys.argv[2])"
 )
@@ -59,8 +61,9 @@ class Worker:
             options = {"start_new_session": True}
         python = shutil.which("PythonSlicer") or sys.executable
         self.process = subprocess.Popen(
-            [python, "-c", _BOOT, str(Path(__file__).parents[3]), self._address],
-            env={**os.environ, KEY_VARIABLE: self._key},
+            # Without -P, a script in the working folder would be imported in place of a library of its name.
+            [python, "-P", "-c", _BOOT, str(Path(__file__).parents[3]), self._address],
+            env={**_KEEP_FREED_MEMORY, **os.environ, KEY_VARIABLE: self._key},
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=subprocess.STDOUT,
@@ -125,14 +128,10 @@ class Worker:
                 while connection.poll(max(0.0, deadline - time.monotonic())):
                     kind, content = connection.recv()
                     if kind != "progress":
-                        break
+                        return kind, content
                     progress = Progress(*content)
-                else:
-                    kind = "progress"
             except (OSError, EOFError):
                 raise self._death() from None
-            if kind != "progress":
-                return kind, content
             self.check_alive()
             yield progress
 
@@ -144,7 +143,7 @@ class Worker:
         self._log.seek(0)
         log = self._log.read().decode(errors="replace").strip()
         self.stop()
-        cause = "".join(f" ({line})" for line in re.findall(r"^\w*Error\b.*", log, re.MULTILINE)[-1:])
+        cause = "".join(f" ({line})" for line in re.findall(r"^[\w.]*Error\b[^\r\n]*", log, re.MULTILINE)[-1:])
         error = WorkerError(f"The engine's process stopped unexpectedly{cause}. The next run starts a new one.")
         error.add_note(log[-4000:])
         return error
@@ -155,7 +154,9 @@ def _end_with_children(process: subprocess.Popen[bytes]) -> None:
     if sys.platform == "win32":
         if process.poll() is None:
             command = ["taskkill", "/F", "/T", "/PID", str(process.pid)]
-            subprocess.run(command, capture_output=True, check=False, creationflags=subprocess.CREATE_NO_WINDOW)
+            # An application with no console may have standard handles that cannot be inherited.
+            null, hidden = subprocess.DEVNULL, subprocess.CREATE_NO_WINDOW
+            subprocess.run(command, stdin=null, stdout=null, stderr=null, check=False, creationflags=hidden)
     elif process.returncode is None:  # Once it has been reaped, its number may be someone else's.
         with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS gives the latter for a dead group.
             os.killpg(process.pid, signal.SIGTERM)

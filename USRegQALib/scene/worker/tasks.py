@@ -11,7 +11,6 @@ import numpy as np
 
 from USRegQALib import engine
 from USRegQALib.arrays import Array
-from USRegQALib.engine import is_compiled
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.resample import scan_convert
@@ -27,7 +26,7 @@ from USRegQALib.radiotherapy.tracking.entries import Reset, TracePoint
 from USRegQALib.radiotherapy.tracking.trace import Trace
 from USRegQALib.radiotherapy.tracking.tracker import Tracker
 from USRegQALib.result import Result
-from USRegQALib.scene.worker.scan import Scan, Sources, as_target
+from USRegQALib.scene.worker.sources import NodeImage, Sources, as_target, voxel_hashes
 from USRegQALib.training.report import TrainingReport
 
 Stored = tuple[dict[str, Any], dict[str, str]]
@@ -40,9 +39,8 @@ class Tasks:
         self._tracker: Tracker
 
     def warm_up(self) -> None:
-        self._progress(
-            "Starting the engine" if is_compiled() else "Compiling for this computer, once after an install", 0
-        )
+        stage = "Starting the engine" if engine.is_compiled() else "Compiling for this computer, once after an install"
+        self._progress(stage, 0)
         engine.warm_up()
         versions()
 
@@ -68,7 +66,7 @@ class Tasks:
         self._progress("Drawing the report", 0.3)
         write_text(path, registration_report(record, *sources.images(), subject))
 
-    def scan_convert(self, scan: Scan) -> Image:
+    def scan_convert(self, scan: NodeImage) -> Image:
         return _on_grid(scan.as_image())
 
     def demo_session(self) -> tuple[Array, Target]:
@@ -78,20 +76,16 @@ class Tasks:
         return _demo_session().frame(number)
 
     def begin_tracking(
-        self, reference: Scan, first: Scan | None, target: Scan | Box | None, options: Mapping[str, Any]
+        self, reference: NodeImage, first: NodeImage | None, target: NodeImage | Box | None, options: Mapping[str, Any]
     ) -> tuple[Trace, dict[str, Any]]:
         """The empty trace, and the keys that its stored form gains."""
         if first is not None:
             first.as_image()  # A doubt about the frames' spacing is raised now, not once for every frame.
         self._tracker = Tracker(reference.as_image(), as_target(deepcopy(target)), **options)
-        hashes = {
-            role: scan.sha256()
-            for role, scan in (("reference", reference), ("target", target))
-            if isinstance(scan, Scan)
-        }
+        hashes = voxel_hashes(reference=reference, target=target)
         return self._tracker.trace, {"versions": versions(), "input_hashes": hashes}
 
-    def track_frame(self, scan: Scan | str, time_s: float, skipped: int) -> TracePoint:
+    def track_frame(self, scan: NodeImage | str, time_s: float, skipped: int) -> TracePoint:
         """`scan` may instead say why the frame could not be read."""
         try:
             if isinstance(scan, str):
@@ -113,18 +107,20 @@ class Tasks:
 
     def commission(
         self, sources: Sources, landmarks: Landmarks | None, out: PathLike, options: Mapping[str, Any]
-    ) -> Commissioning:
+    ) -> tuple[Commissioning, dict[str, str]]:
+        """The findings, and the hashes of the voxels."""
         from USRegQALib.radiotherapy.commissioning.run import commission
         from USRegQALib.radiotherapy.report.commissioning import commissioning_report
 
         with whole_files(out):
             self._progress("Checking the output folder", 0)
         found = commission(*sources.images(), landmarks, progress=self._progress, **options)
-        record = found.to_dict() | {"input_hashes": sources.hashes(), "versions": versions()}
+        hashes = sources.hashes()
+        record = found.to_dict() | {"input_hashes": hashes, "versions": versions()}
         with whole_files(out) as staging:
             write_record(staging / "commissioning.json", record)
             write_text(staging / REPORT, commissioning_report(record))
-        return found
+        return found, hashes
 
     def batch(self, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Study:
         from USRegQALib.radiotherapy.study.batch import run_batch

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class SpacingInDoubt(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class NodeImage:
     node_id: str
     name: str
     voxels: Array
@@ -35,7 +36,8 @@ class Scan:
     patient_axes: bool | None = None
     """Known only for a volume that we read ourselves."""
     spacing_confirmed: bool = False
-    dicom_path: str | None = None
+    files: tuple[str, ...] = ()
+    """Where the volume may have come from. They need not exist any more."""
     fan: FanLayout | None = None
 
     def sha256(self) -> str:
@@ -52,8 +54,8 @@ class Scan:
         axes = self.index_to_lps[:3, :2] / grid.spacing_mm[:2]
         picture = len(voxels) == 1 and not self.transformed and np.allclose(np.abs(axes), np.eye(3)[:, :2])
         image = Image(voxels, grid, patient_axes=not picture if self.patient_axes is None else self.patient_axes)
-        if self.dicom_path is not None:
-            return self._checked_against_file(image, self.dicom_path)
+        if path := next(filter(_is_dicom, self.files), None):
+            return self._checked_against_file(image, path)
         self._check_placeholder(image)
         return image
 
@@ -102,22 +104,35 @@ class Scan:
 class Sources:
     """The inputs of one registration."""
 
-    fixed: Scan
-    moving: Scan
-    target: Scan | Box | None
+    fixed: NodeImage
+    moving: NodeImage
+    target: NodeImage | Box | None
 
-    def by_role(self) -> dict[str, Scan | Box]:
+    def by_role(self) -> dict[str, NodeImage | Box]:
         return {role: source for role, source in vars(self).items() if source is not None}
 
     def hashes(self) -> dict[str, str]:
-        return {role: source.sha256() for role, source in self.by_role().items() if isinstance(source, Scan)}
+        return voxel_hashes(**self.by_role())
 
     def images(self) -> tuple[Image, Image, Target | None]:
         return self.fixed.as_image(), self.moving.as_image(), as_target(self.target)
 
 
-def as_target(source: Scan | Box | None) -> Target | None:
-    return Image(source.voxels, Grid(source.index_to_lps)) if isinstance(source, Scan) else source
+def voxel_hashes(**sources: NodeImage | Box | None) -> dict[str, str]:
+    return {role: source.sha256() for role, source in sources.items() if isinstance(source, NodeImage)}
+
+
+def as_target(source: NodeImage | Box | None) -> Target | None:
+    return Image(source.voxels, Grid(source.index_to_lps)) if isinstance(source, NodeImage) else source
+
+
+def _is_dicom(path: str) -> bool:
+    """Not through pydicom, which is slow to import."""
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(132)[128:] == b"DICM"
+    except OSError:
+        return False
 
 
 def _has_unit_spacing(image: Image) -> bool:
