@@ -13,6 +13,7 @@ from USRegQALib.imaging.smooth import smooth
 
 _NODES = {2: 192, 3: 44}
 """Nodes along each axis of the coarse copy, at most."""
+_STRIP_ROWS = 64
 
 
 def stride_of(image: Image) -> Array:
@@ -60,14 +61,17 @@ def standing_nodes(image: Image, other: Image) -> Array | None:
         return None
     stride = stride_of(image)
     nodes = coarse(image.voxels, stride)
-    bright = image.voxels > (np.fmax.reduce(nodes, axis=None) / 2 + np.fmin.reduce(nodes, axis=None) / 2)
-    same = bright & (image.voxels == other.voxels)
-    shared = np.count_nonzero(same)
     # Speckle agrees here and there by chance, and everywhere in a copy; only strokes agree in dense little runs.
-    if not shared or np.count_nonzero(nodes == coarse(other.voxels, stride)) > 0.97 * nodes.size:
+    if np.count_nonzero(nodes == coarse(other.voxels, stride)) > 0.97 * nodes.size:
         return None
-    strokes = same & (smooth(same.view(np.uint8), 1.5) > 0.22)
-    return smooth(strokes.view(np.uint8), np.maximum(stride, 2), stride) > 0.01
+    middle = np.fmax.reduce(nodes, axis=None) / 2 + np.fmin.reduce(nodes, axis=None) / 2
+    same = (image.voxels > middle.astype(nodes.dtype)) & (image.voxels == other.voxels)
+    strokes = np.array(np.unravel_index(_dense(same), same.shape))
+    if not strokes.size:
+        return None
+    nearest = np.ravel_multi_index(tuple(np.rint(strokes / stride[::-1, None]).astype(int)), nodes.shape, mode="clip")
+    shares = np.bincount(nearest, minlength=nodes.size).reshape(nodes.shape) / stride.prod()
+    return smooth(shares, np.maximum(2 / stride, 1)) > 0.01
 
 
 def cells_of(seen: Array) -> Array:
@@ -77,6 +81,21 @@ def cells_of(seen: Array) -> Array:
         view = np.moveaxis(cells, axis, 0)
         view[:-1] &= view[1:]
     return cells
+
+
+def _dense(marked: Array) -> Array:
+    """Flat indices of the marked pixels that have several marked neighbours.
+
+    The picture is taken in strips, which stay in the processor's cache and are mostly empty.
+    """
+    picture = marked.reshape(1, *marked.squeeze().shape).view(np.uint8)
+    (_, height, width), found = picture.shape, [np.empty(0, int)]
+    for top in range(0, height, _STRIP_ROWS):
+        at = np.flatnonzero(picture[0, top : top + _STRIP_ROWS].view(bool))
+        if at.size:
+            share = smooth(picture, 1.5, 1, (0, top, 0), (width, min(top + _STRIP_ROWS, height), 1))
+            found.append(top * width + at[share.take(at) > 0.22])
+    return np.concatenate(found)
 
 
 def _surround(nodes: Array) -> Array:
@@ -95,7 +114,10 @@ def _border(nodes: Array) -> Array:
 
 
 def _shrunk(seen: Array) -> Array:
-    """One node less all round, so that smoothing and interpolation never reach the surround."""
+    """One node less all round, so that smoothing and interpolation never reach the surround.
+
+    SciPy's erosion takes eight times as long.
+    """
     shrunk = seen.copy()
     for axis in range(3):
         view, whole = np.moveaxis(shrunk, axis, 0), np.moveaxis(seen, axis, 0)
