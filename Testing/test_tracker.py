@@ -75,6 +75,22 @@ def test_the_search_runs_only_when_the_last_pose_stops_convincing(frame):
     assert_found(results[-1], 16.3, 0)
 
 
+def test_the_frame_after_one_that_could_not_be_read_is_searched(frame):
+    tracker = Tracker(frame(), TARGET)
+    tracker.update(frame())
+    tracker.miss("The file is cut short.")
+    assert [tracker.update(frame()).features["searched"] for _ in range(2)] == [1, 0]
+
+
+@pytest.mark.parametrize("turn_deg", [-15, -10, 3, 10, 15])
+def test_a_jump_with_a_turn_is_found(frame, turn_deg):
+    turned = ndimage.rotate(TISSUE, -turn_deg, reshape=False, mode="grid-wrap")
+    middle = Box(rigid.compose(CENTRE - (PIXEL_MM / 2, PIXEL_MM / 2, 0)), (30, 30, 1))
+    result = Tracker(frame(), middle).update(frame(-11, 14, turned))
+    assert_found(result, -11, 14)
+    assert result.rotation_lps_deg[2] == pytest.approx(turn_deg, abs=0.3)
+
+
 def test_moved_lost_and_silent_are_told_apart_and_the_target_is_found_again(frame):
     tracker = Tracker(frame(), TARGET, hold_s=1)
     images = frame(1, 0), frame(0, 5), frame(0, 5), frame(tissue=speckle(9)), frame(-15, 0)
@@ -100,6 +116,11 @@ def test_other_tissue_is_never_accepted(frame, side_mm):
     tracker = Tracker(frame(), Box(rigid.compose(CENTRE), (side_mm, side_mm, 1)))
     assert_found(tracker.update(frame(1, 1)), 1, 1)
     assert not [seed for seed in range(10, 50) if tracker.update(frame(tissue=speckle(seed))).verdict == "accept"]
+
+
+def test_a_peak_of_the_search_that_chance_could_reach_is_not_the_target(frame):
+    tracker = Tracker(frame(tissue=speckle(3)), Box(rigid.compose(CENTRE), (20, 20, 1)))
+    assert {tracker.update(frame(tissue=speckle(seed))).verdict for seed in range(100, 200)} == {"reject"}
 
 
 def test_a_live_frame_that_repeats_is_a_frozen_scanner_even_if_its_clock_ticks(frame):
@@ -165,6 +186,19 @@ def test_a_reset_on_a_frame_without_the_target_changes_nothing(frame):
     assert not tracker.trace.resets
 
 
+def test_a_reset_to_a_slice_in_another_plane_is_refused_since_its_shifts_would_be_misnamed(frame):
+    def axial(image):
+        return replace(image, patient_axes=True)
+
+    tracker = Tracker(axial(frame()), TARGET)
+    with pytest.raises(InputError, match="other axes"):
+        tracker.reset_reference(
+            axial(frame()).moved(rigid.compose((0, 0, 0), (90, 0, 0), CENTRE)), Box(TARGET.box_to_lps, [30] * 3)
+        )
+    assert_found(tracker.update(axial(frame(0, 3))), 0, 3)
+    assert not tracker.trace.resets
+
+
 def test_a_moving_probe_does_not_move_a_still_target_in_the_room(frame):
     tracker = Tracker(frame(), TARGET)
     assert_found(tracker.update(frame(-6, 2).moved(rigid.compose((6, -2, 0)))), 0, 0)
@@ -204,9 +238,41 @@ def test_bright_clutter_that_stays_when_the_tissue_has_gone_is_not_taken_for_a_s
     assert result.verdict == "review" and "stay with the probe" in result.reasons[0]
 
 
+def cluttered(frame, strength, right_mm=0, down_mm=0):
+    moved = np.roll(TISSUE, (round(down_mm / PIXEL_MM), round(right_mm / PIXEL_MM)), (0, 1))
+    return frame(tissue=0.7 * (moved + strength * speckle(6)))
+
+
+@pytest.mark.parametrize("right_mm", [3, 12])
+def test_clutter_stronger_than_the_tissue_is_not_accepted_while_the_tissue_shows_elsewhere(frame, right_mm):
+    tracker = Tracker(cluttered(frame, 1.25), TARGET)
+    result = tracker.update(cluttered(frame, 1.25, right_mm))
+    assert result.verdict == "review" and "stay with the probe" in result.reasons[-1]
+
+
+def test_a_target_that_crosses_to_the_other_side_is_not_mistaken_for_the_clutter_between(frame):
+    tracker = Tracker(cluttered(frame, 0.75), TARGET)
+    assert_found(tracker.update(cluttered(frame, 0.75, 15)), 15, 0)
+    assert_found(tracker.update(cluttered(frame, 0.75, -15)), -15, 0)
+
+
+def test_a_match_at_rest_that_loses_half_its_agreement_at_once_is_not_accepted(frame):
+    tracker = Tracker(frame(tissue=0.7 * (TISSUE + speckle(6))), TARGET)
+    assert_found(tracker.update(frame(tissue=0.7 * (TISSUE + speckle(6) + 0.6 * speckle(7)))), 0, 0)
+    result = tracker.update(frame(tissue=0.7 * (speckle(8) + speckle(6))))
+    assert result.metric > 0.45
+    assert result.verdict == "review" and "stay with the probe" in result.reasons[0]
+
+
 def test_a_repeating_pattern_is_not_accepted(frame):
     tiles = np.tile(speckle(5, (20, 20)), (10, 10))
     result = Tracker(frame(tissue=tiles), TARGET).update(frame(7, 0, tiles))
+    assert result.verdict == "review" and "Another alignment" in result.reasons[0]
+
+
+def test_a_short_search_still_sees_a_look_alike_beyond_its_reach(frame):
+    twice = np.tile(speckle(5, (SIDE, 30)), (1, 7))[:, :SIDE]
+    result = Tracker(frame(tissue=twice), TARGET, search_mm=5).update(frame(1, 0, twice))
     assert result.verdict == "review" and "Another alignment" in result.reasons[0]
 
 

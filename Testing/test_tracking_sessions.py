@@ -54,6 +54,18 @@ def test_a_session_of_slices_is_tracked():
     checked_shifts(session, [session.frame(index) for index in range(len(session))])
 
 
+def test_a_jump_of_a_faint_gland_is_found():
+    session = pelvis_session(7033, "hard", 2, 0.4)
+    result = Tracker(session.reference, session.target).update(session.frame(28))
+    assert result.verdict == "accept"
+    assert rigid.difference(result.fixed_to_moving, session.poses[28], result.centre_lps)[0] < 0.5
+
+
+def test_a_whole_field_of_view_gets_a_bound_as_tight_as_a_targets():
+    session = pelvis_session(7201, "hard", spacing_mm=None)
+    assert Tracker(session.reference).update(session.frame(1)).error_bound_mm < 0.5
+
+
 def test_a_real_volume_is_tracked_along_its_path(data):
     session = moved_session(read_image(data / "resect" / "Case8.nii.gz"), 8)
     checked_shifts(session, [session.frame(index) for index in range(len(session))])

@@ -8,7 +8,7 @@ from USRegQALib.registration.ncc import ncc_at
 from USRegQALib.registration.reference import VOXELS_3D, Reference
 from USRegQALib.registration.samples import Samples, read_samples
 
-_POINTS_A_CUBE = 6
+_CUBE_MM, _POINTS_A_CUBE = 4.0, 6
 _DIMMING, _LEAST_WEIGHT = 1.5, 0.1
 """A cube's weight falls by this power of e for each standard deviation that it is darker than most of the target."""
 _MOST_SHARPNESS = 1.5
@@ -17,23 +17,20 @@ _SLIDE_MM, _LOOSE_SHARE = 5.0, 0.5
 """A direction is loose if, slid this far along it, the reference keeps this much more correlation than across."""
 
 
-def speckle_samples(reference: Reference) -> Samples:
-    """Gradients reach one voxel of the finest axis each way: any wider and they skip a fan's speckle along the beam."""
-    region, points = reference.region, reference.samples.points
-    points = points[:, :: -(-points.shape[1] // VOXELS_3D)]
-    step_mm = reference.voxel_mm
-    return read_samples(reference.scan.volume, region.frame_to_lps, points, region, reference.motion, step_mm)
-
-
-def levelled(reference: Reference, samples: Samples, width_mm: float) -> Samples:
-    """Values and Jacobians less their means over cubes of that width, or wider ones where the points are sparse.
+def fine_samples(reference: Reference) -> Samples:
+    """Values and Jacobians less their means over small cubes, or wider ones where the points are sparse.
 
     The correlation then ignores all that is broader, in the frame too, although only the reference is filtered. Dark
     cubes count for less: they hold little echo from tissue, and much that stays with the probe.
     """
-    region = reference.region
+    region, points = reference.region, reference.samples.points
+    points = points[:, :: -(-points.shape[1] // VOXELS_3D)]
+    # Gradients reach one voxel of the finest axis each way: any wider and they skip a fan's speckle along the beam.
+    samples = read_samples(
+        reference.scan.volume, region.frame_to_lps, points, region, reference.motion, reference.voxel_mm
+    )
     cells = _POINTS_A_CUBE * np.count_nonzero(region.mask) / len(samples.weights)
-    cubes = (samples.points // max(width_mm, region.spacing_mm * cells ** (1 / region.dimensions))).astype(np.int64)
+    cubes = (samples.points // max(_CUBE_MM, region.spacing_mm * cells ** (1 / region.dimensions))).astype(np.int64)
     cubes -= cubes.min(axis=1, keepdims=True)
     labels = np.ravel_multi_index(tuple(cubes), cubes.max(axis=1) + 1)
     counts = np.bincount(labels)[labels]
@@ -44,11 +41,15 @@ def levelled(reference: Reference, samples: Samples, width_mm: float) -> Samples
     rows = np.array([row - means(row) for row in (samples.values[0], *samples.jacobians[:, 0])], np.float32)
     brightness, sharpness = means(samples.values[0]), means((rows[1 : region.dimensions + 1] ** 2).sum(axis=0)) + 1e-9
     usual = np.percentile(sharpness[sharpness >= 1e-3 * sharpness.max()], 70)
-    weights = np.exp(_DIMMING * np.minimum(brightness - np.percentile(brightness, 70), 0)).clip(_LEAST_WEIGHT)
-    weights = (weights * np.minimum(_MOST_SHARPNESS * usual / sharpness, 1)).astype(np.float32)
+    weights = (dimming(brightness) * np.minimum(_MOST_SHARPNESS * usual / sharpness, 1)).astype(np.float32)
     products = np.einsum("pn,qn->pq", rows * weights, rows).astype(float)
     hessian = products[1:, 1:] / max(products[0, 0], 1e-12)
     return samples._replace(values=rows[:1].copy(), jacobians=rows[1:, None].copy(), weights=weights, hessian=hessian)
+
+
+def dimming(brightness: Array) -> Array:
+    """The weight of each place in the target, given all their brightnesses."""
+    return np.exp(_DIMMING * np.minimum(brightness - np.percentile(brightness, 70), 0)).clip(_LEAST_WEIGHT)
 
 
 def loose_directions(reference: Reference, samples: Samples) -> Array:

@@ -11,10 +11,11 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.volume import Volume
+from USRegQALib.registration.pair import MOST_OFF_PLANE_MM
 
 _WITNESSES = 2000
-_MOST_AWAY_MM, _MOST_TILT_DEG = 2.0, 5.0
-"""About half a slice's thickness, at the target's centre and at its rim."""
+_MOST_TILT_DEG = 5.0
+"""This takes the target's rim about `MOST_OFF_PLANE_MM` off the slice."""
 
 
 def kept(frame: Image) -> Image:
@@ -42,10 +43,10 @@ class Feed:
         if frame.voxels.shape != self._reference.image.voxels.shape:
             own, wanted = (" x ".join(map(str, each.size)) for each in (frame, self._reference.image))
             raise InputError(f"This frame is {own} voxels, but the reference is {wanted}.")
-        if frame.dimensions == 2 and frame.geometry is not self._reference.image.geometry:
+        volume, fixed = Volume.of(kept(frame).voxels, frame.geometry), self._reference.volume
+        if (volume.from_lps != fixed.from_lps).any() or (volume.first != fixed.first).any():
             self._check_plane(frame)
-        volume = Volume.of(kept(frame).voxels, frame.geometry)
-        volume = volume.seen_in(self._reference.volume.cells, self._stride, 0.0)
+        volume = volume.seen_in(fixed.cells, self._stride, 0.0)
         values = volume.voxels.take(self._witnesses)
         return Scan.normalised(replace(frame, voxels=volume.voxels[0]), volume, values, "This frame is blank.")
 
@@ -63,7 +64,7 @@ class Feed:
     def _check_plane(self, frame: Image) -> None:
         """A tracked probe's slice says nothing about a target that its plane has left."""
         away_mm, tilt_deg = frame.off_plane(self._frame_to_lps)
-        if away_mm > _MOST_AWAY_MM or tilt_deg > _MOST_TILT_DEG:
+        if away_mm > MOST_OFF_PLANE_MM or tilt_deg > _MOST_TILT_DEG:
             raise InputError(
                 f"The probe has left the reference's plane, by {away_mm:.1f} mm and {tilt_deg:.0f} degrees."
             )

@@ -1,4 +1,4 @@
-"""Aligning one frame with the reference at one scale of detail, and the quick evidence on that alignment.
+"""Aligning one frame with the reference's fine detail, and the quick evidence on that alignment.
 
 Everything here comes from the kernel's sums over the parts of the target.
 """
@@ -16,7 +16,6 @@ from USRegQALib.radiotherapy.tracking import detail
 from USRegQALib.registration.ncc import S_FF, S_G, N, correlations, ncc_at, part_sums
 from USRegQALib.registration.optimiser import Optimum, optimise, stepped
 from USRegQALib.registration.reference import Reference
-from USRegQALib.registration.samples import Samples
 
 _REPLICATES, _SHAMS_REPLICATES = 100, 20
 _PROBE_POINTS, _PROBE_MM = 5000, 0.4
@@ -36,6 +35,10 @@ class Fit:
     dark_agreement: float
     """The same over the third of the target that is brightest in the reference, and over the darkest third."""
     agreeing_share: float
+    from_rest_mm: float
+    """How far it has moved in the image's own terms, since a tracked probe takes its standing patterns along."""
+    peak_height: float = 0.0
+    """That of the search's peak from which it began, if it did."""
 
     @property
     def pose(self) -> Array:
@@ -57,11 +60,11 @@ class Precision:
 
 
 class Fitter:
-    """The reference's side of every frame's registration, prepared once. Nothing over `width_mm` wide takes part."""
+    """The reference's side of every frame's registration, prepared once."""
 
-    def __init__(self, reference: Reference, samples: Samples, width_mm: float) -> None:
+    def __init__(self, reference: Reference) -> None:
         self._reference, region, image = reference, reference.region, reference.scan.image
-        samples = detail.levelled(reference, samples, width_mm)
+        samples = detail.fine_samples(reference)
         self.loose = detail.loose_directions(reference, samples)
         self._dimensions = n = region.dimensions
         self._firm = np.eye(len(samples.free))
@@ -75,6 +78,8 @@ class Fitter:
         # Probes go far enough for the slope to stand above its noise, but stay on the speckle's peak.
         peak_mm = float(np.linalg.eigvalsh(samples.hessian[:n, :n])[-1].clip(1e-6) ** -0.5)
         self._step_mm = max(float(np.median(image.spacing_mm[image.size > 1])) / 2, min(_PROBE_MM, peak_mm))
+        # A turn moves the rim of a wide target further than a shift of the same size would.
+        self._step_shares = np.minimum((peak_mm**2 * np.diag(samples.hessian)).clip(1e-6) ** -0.5, 1)
         self._draws = bootstrap.part_weights(len(samples.part_centres), _REPLICATES, reference.rng(4))
         own = part_sums(reference.scan.volume, samples, region.frame_to_lps)
         # Only one side is levelled, so even the reference correlates with its own samples by less than 1.
@@ -86,6 +91,8 @@ class Fitter:
         rank = ((np.cumsum(counts) - counts / 2) / counts.sum())[np.argsort(order)]
         self._groups = np.array([rank >= 0, rank > 2 / 3, rank < 1 / 3], float)
         self._total = max(float(self._say @ own[:, N]), 1e-12)
+        self._rest_index = reference.scan.volume.indices(region.centre_lps[None])[0]
+        self._index_mm = image.spacing_mm * (image.size > 1)
 
     def chance(self) -> float:
         """The standard deviation of the correlation with other tissue, from the reference at far shifts."""
@@ -101,12 +108,15 @@ class Fitter:
         ncc, say = np.clip(correlations(sums)[0] / self._own_ncc, -1, 1), self._say * sums[:, N]
         shown = max(float(say.sum()), 1e-12)
         whole, bright, dark = (self._groups @ (say * ncc) / np.maximum(self._groups @ say, 1e-12)).tolist()
-        return Fit(optimum, sums, shown / self._total, whole, bright, dark, float(say @ (ncc > _AGREEING)) / shown)
+        agreeing_share = float(say @ (ncc > _AGREEING)) / shown
+        from_rest_mm = math.hypot(*(moving.indices(optimum.pose[None, :3, 3])[0] - self._rest_index) * self._index_mm)
+        return Fit(optimum, sums, shown / self._total, whole, bright, dark, agreeing_share, from_rest_mm)
 
     def precision(self, moving: Volume, fit: Fit) -> Precision:
         """A bootstrap over the parts, in which each replicate takes one Newton step and so costs no pass of its own."""
         n, free = self._dimensions, self.samples.free
-        gradients = ncc_at(moving, self._sparse, bootstrap.probes(fit.pose, free, self._step_mm))[1]
+        gradients = ncc_at(moving, self._sparse, bootstrap.probes(fit.pose, free, self._step_mm * self._step_shares))[1]
+        gradients /= self._step_shares.repeat(2)[:, None]
         gradients = (self._firm @ gradients.reshape(len(free), -1)).reshape(gradients.shape)
         curvature = bootstrap.curvature_from(gradients, self._step_mm)
         steps = bootstrap.part_steps(fit.sums, self._draws, curvature)[1].clip(-50, 50)

@@ -10,7 +10,7 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.reading import InputWarning
-from USRegQALib.io.sequence.frames import Recording
+from USRegQALib.io.sequence.frames import Frame, Recording
 from USRegQALib.radiotherapy.tracking.trace import Trace
 from USRegQALib.radiotherapy.tracking.tracker import Tracker
 
@@ -24,9 +24,7 @@ def first_usable(recording: Recording) -> Image:
     problems = []
     for frame in islice(recording, _MOST_LEADING_FAULTS):
         try:
-            if frame.image is None:
-                raise InputError(frame.problem)
-            return Scan.of(frame.image, "first frame").image
+            return Scan.of(_image_of(frame), "first frame").image
         except InputError as error:
             problems.append(str(error))
     raise InputError(f"No frame at the start can serve as the reference. {problems[0]}")
@@ -51,9 +49,7 @@ def replay(
     for index, frame in enumerate(recording):
         if index in reset_at:
             try:
-                if frame.image is None:
-                    raise InputError(frame.problem)
-                tracker.reset_reference(frame.image, time_s=frame.time_s)
+                tracker.reset_reference(_image_of(frame), time_s=frame.time_s)
             except InputError as error:
                 raise InputError(f"Cannot reset the reference at frame {index}. {error}") from error
         if frame.image is None:
@@ -67,3 +63,9 @@ def replay(
         message = f"{unread} of {len(recording)} frames could not be used. The first is {first_problem}"
         warnings.warn(message, InputWarning, stacklevel=2)
     return tracker.trace
+
+
+def _image_of(frame: Frame) -> Image:
+    if frame.image is None:
+        raise InputError(frame.problem)
+    return frame.image

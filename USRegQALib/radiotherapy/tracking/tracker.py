@@ -5,18 +5,16 @@ import time
 from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
-
-from USRegQALib.arrays import Array
+from USRegQALib import words
 from USRegQALib.errors import InputError
-from USRegQALib.imaging.geometry import Fan
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.target import Box, Target
 from USRegQALib.radiotherapy.tracking.entries import Outcome, Reset, TracePoint
 from USRegQALib.radiotherapy.tracking.feed import Feed, kept
-from USRegQALib.radiotherapy.tracking.follower import Follower, Sighting
+from USRegQALib.radiotherapy.tracking.follower import Follower
+from USRegQALib.radiotherapy.tracking.readout import Readout
 from USRegQALib.radiotherapy.tracking.settings import TrackingSettings
 from USRegQALib.radiotherapy.tracking.state import State
 from USRegQALib.radiotherapy.tracking.trace import Trace
@@ -25,8 +23,6 @@ from USRegQALib.registration.reference import Reference
 from USRegQALib.result import Result, Verdict
 
 _FROZEN = "The scanner is frozen: this frame is identical to the last."
-_MOST_LOOSE_SHARE = 0.35
-"""The sine of the angle by which an axis may lean toward a loose direction, and still count as measured."""
 
 
 class Tracker:
@@ -42,8 +38,10 @@ class Tracker:
         self.settings = TrackingSettings(tolerance_mm=tolerance_mm, **options)
         self._last: Scan | None = None
         self._changed_s = -math.inf
-        self._refer_to(fixed, target)
-        self.trace = Trace(self.settings, self._region.centre_lps, self._axes_lps, fixed.patient_axes, CALIBRATION)
+        self._target = target
+        self._follower, self._feed, self._readout = self._prepared(fixed, target)
+        centre_lps = self._follower.reference.region.centre_lps
+        self.trace = Trace(self.settings, centre_lps, self._readout.axes_lps, fixed.patient_axes, CALIBRATION)
 
     def update(self, frame: Image, time_s: float | None = None, *, skipped: int = 0) -> Result:
         """Register and judge one frame. One that is blank, broken or of another size is rejected, not refused.
@@ -55,7 +53,7 @@ class Tracker:
             scan = self._feed.scan(frame)
         except InputError as error:
             return self.miss(str(error), time_s, skipped=skipped)
-        points = self._follower.fine.samples.points
+        points = self._follower.fitter.samples.points
         if self._last is None or not self._feed.repeats(scan, self._last, points, self._follower.pose):
             self._changed_s = time_s
         elif self.settings.live or time_s - self._changed_s > self.settings.timeout_s:
@@ -63,10 +61,10 @@ class Tracker:
         self._last = scan
         sighting = self._follower.find(scan)
         judgement = decide(sighting, self.settings)
-        result = self._result(judgement, sighting)
+        result = self._readout.result(judgement, sighting)
         if judgement.verdict is Verdict.ACCEPT or judgement.partial:
             self._follower.trust(sighting)
-        self.trace.append(self._point(result, sighting, judgement.partial, time_s, skipped))
+        self.trace.append(self._readout.point(result, judgement, time_s, skipped))
         return result
 
     def miss(self, reason: str, time_s: float | None = None, *, skipped: int = 0) -> Result:
@@ -89,20 +87,22 @@ class Tracker:
             if self._last is None or self.trace.points[-1].metric is None:
                 raise InputError("There is no usable last frame to take as the new reference.")
             frame = self._last.image
-        if isinstance(frame, Image) and frame.dimensions != self._region.dimensions:
-            raise InputError(f"The new reference must be {self._region.dimensions}D, as the session is.")
-        self._refer_to(frame, self._carried_target(frame) if target is None else target)
-        reset = Reset(time_s, len(self.trace.points), tuple(self._region.centre_lps.tolist()))
+        if isinstance(frame, Image) and frame.dimensions != len(self.trace.axes_lps):
+            raise InputError(f"The new reference must be {len(self.trace.axes_lps)}D, as the session is.")
+        target = self._carried_target(frame) if target is None else target
+        follower, feed, readout = self._prepared(frame, target)
+        if words.directions(readout.axes_lps, readout.patient_axes) != self.trace.directions:
+            raise InputError("The new reference has other axes than this session's shifts: start a new session.")
+        self._follower, self._feed, self._readout, self._target, self._last = follower, feed, readout, target, None
+        reset = Reset(time_s, len(self.trace.points), tuple(follower.reference.region.centre_lps.tolist()))
         self.trace.append(reset)
         return reset
 
-    def _refer_to(self, fixed: Image, target: Target | None) -> None:
+    def _prepared(self, fixed: Image, target: Target | None) -> tuple[Follower, Feed, Readout]:
         scan = Scan.of(kept(fixed) if isinstance(fixed, Image) else fixed, "reference image")
         region = Region.of(scan, target, self.settings.margin_mm)
         follower = Follower(Reference(scan, region, self.settings.motion, self.settings.seed), self.settings.search_mm)
-        self._follower, self._feed, self._region, self._target = follower, Feed(scan, region), region, target
-        self._axes_lps, self._patient_axes = _axes_lps(fixed, region), fixed.patient_axes
-        self._last = None
+        return follower, Feed(scan, region), Readout(follower, self.settings.registration)
 
     def _carried_target(self, frame: Image) -> Target | None:
         if self._target is None:
@@ -112,7 +112,7 @@ class Tracker:
             raise InputError(
                 "The target cannot be found in the new reference: wait for a clear frame, or give a target."
             )
-        motion = self._region.transform(sighting.fit.pose)
+        motion = self._follower.reference.region.transform(sighting.fit.pose)
         if isinstance(self._target, Box):
             return replace(self._target, box_to_lps=motion @ self._target.box_to_lps)
         return self._target.moved(motion)
@@ -123,80 +123,6 @@ class Tracker:
         return time_s
 
     def _without_position(self, outcome: Outcome, reason: str, time_s: float, skipped: int) -> Result:
+        self._follower.lose_sight()
         self.trace.append(TracePoint(time_s, outcome, Verdict.REJECT, (reason,), skipped=int(skipped)))
-        return self._result(Judgement(Verdict.REJECT, (reason,)), None)
-
-    def _result(self, judgement: Judgement, sighting: Sighting | None) -> Result:
-        """A rejected frame's transform is the last trusted one, since its own best match means nothing."""
-        result = Result(
-            self._region.transform(sighting.fit.pose if sighting and sighting.convincing else self._follower.pose),
-            self._region.centre_lps,
-            self._axes_lps.copy(),
-            self._patient_axes,
-            self.settings.registration,
-            assessed=False,
-            metric=0.0,
-            iterations=0,
-            stop_reason="not registered",
-            verdict=judgement.verdict,
-            reasons=judgement.reasons,
-            dispersion_mm=math.inf,
-            error_bound_mm=judgement.error_bound_mm,
-            rotation_bound_deg=judgement.rotation_bound_deg,
-            calibration=CALIBRATION,
-        )
-        if sighting is None:
-            return result
-        fit, precision = sighting.fit, sighting.precision
-        return replace(
-            result,
-            metric=fit.agreement,
-            iterations=fit.optimum.iterations,
-            stop_reason=fit.optimum.stop_reason,
-            dispersion_mm=precision.dispersion_mm,
-            features={
-                "agreeing_share": fit.agreeing_share,
-                "overlap": fit.overlap,
-                "shift_spread_mm": precision.shift_spread_mm,
-                "turn_spread_deg": precision.turn_spread_deg,
-                "searched": float(sighting.rival_strength is not None),
-                "rival_share": (sighting.rival_strength or 0) / max(fit.strength, 1e-3),
-            },
-        )
-
-    def _point(self, result: Result, sighting: Sighting, partial: bool, time_s: float, skipped: int) -> TracePoint:
-        accepted, fitter, pose = result.verdict is Verdict.ACCEPT, self._follower.fine, sighting.fit.pose
-        shift_mm = tuple((self._axes_lps @ fitter.firm_part(result.shift_lps_mm, pose)).tolist())
-        measured = np.linalg.norm(self._axes_lps @ pose[:3, :3] @ fitter.loose.T, axis=1) < _MOST_LOOSE_SHARE
-        partial_mm = tuple(mm if firm else None for mm, firm in zip(shift_mm, measured, strict=True))
-        return TracePoint(
-            time_s,
-            Outcome.POSITION if accepted else Outcome.UNRELIABLE,
-            Verdict(str(result.verdict)),
-            result.reasons,
-            result.fixed_to_moving.copy() if accepted else None,
-            shift_mm if accepted else None,
-            partial_mm if partial and measured.any() else None,
-            error_bound_mm=_finite(result.error_bound_mm),
-            rotation_bound_deg=_finite(result.rotation_bound_deg),
-            dispersion_mm=_finite(result.dispersion_mm),
-            metric=result.metric,
-            skipped=int(skipped),
-        )
-
-
-def _axes_lps(image: Image, region: Region) -> Array:
-    """The patient's axes where the image has them; else across and down the picture, then through its slices."""
-    if image.patient_axes:
-        return region.axes_lps
-    axes = region.frame_to_lps[:3, : region.dimensions].T.copy()
-    if region.dimensions == 3:
-        axes[2] *= np.sign(axes[2] @ image.voxel_axes_mm[:, 2])
-    if isinstance(image.geometry, Fan):
-        # A fan's first index runs along the beam, which is down the picture that a scanner shows.
-        axes[[0, 1]] = axes[[1, 0]]
-    return axes
-
-
-def _finite(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None
+        return self._readout.result(Judgement(Verdict.REJECT, (reason,)))

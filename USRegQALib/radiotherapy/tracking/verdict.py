@@ -8,7 +8,7 @@ from USRegQALib.radiotherapy.tracking.settings import TrackingSettings
 from USRegQALib.result import Verdict
 
 CALIBRATION = "simulated sessions"
-BOUND_FACTORS = (3.0, 1.8)
+BOUND_FACTORS = (2.9, 1.8)
 """From spreads to 95 % bounds, in mm and degrees, as `Testing/benchmarks/tracking.py calibrate` prints them."""
 SPREAD_FLOORS = (0.03, 0.1)
 """Added to the spreads in mm and degrees, for the errors that all parts share and no bootstrap can see."""
@@ -29,7 +29,7 @@ class Judgement:
 
 def decide(sighting: Sighting, settings: TrackingSettings) -> Judgement:
     fit, precision = sighting.fit, sighting.precision
-    if not sighting.convincing:
+    if precision is None:
         if fit.overlap < LEAST_OVERLAP:
             cause = f"this frame shows only {fit.overlap:.0%} of it at the best match"
         else:
@@ -42,7 +42,7 @@ def decide(sighting: Sighting, settings: TrackingSettings) -> Judgement:
     if (sighting.rival_strength or 0) > _MOST_RIVAL_SHARE * fit.strength:
         doubts.append("Another alignment fits almost as well.")
     if sighting.suspect:
-        doubts.append("The match is faint or mostly in the dark, so it may be of echoes that stay with the probe.")
+        doubts.append("Nothing seems to have moved, but the match may be of echoes that stay with the probe.")
     if sighting.loose:
         loose = "The position is not fully determined: along one direction the target could slide unnoticed."
         return Judgement(Verdict.REVIEW, (loose, *doubts), partial=not doubts and bound_mm <= settings.tolerance_mm)
