@@ -46,9 +46,7 @@ class Settings:
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Settings":
         """From a user's keywords, naming any that we do not know."""
-        known = [each.name for each in fields(cls)]
-        for name in options.keys() - known:
-            raise InputError(f"There is no option {name!r}; the options are {', '.join(known)}.")
+        check_names(options, cls, "option")
         return cls(**options)
 
     def __post_init__(self) -> None:
@@ -60,6 +58,13 @@ class Settings:
         for name in ("site_model", "patch_network"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, os.fspath(getattr(self, name)))
+
+
+def check_names(options: Mapping[str, Any], settings: type, noun: str) -> None:
+    """Refuse any keyword that is no field of that dataclass."""
+    known = [each.name for each in fields(settings)]
+    for name in options.keys() - known:
+        raise InputError(f"There is no {noun} {name!r}; the options are {', '.join(known)}.")
 
 
 def checked_number(name: str, value: Any, kind: type, low: float, high: float) -> float:

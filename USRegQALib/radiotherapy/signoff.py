@@ -12,7 +12,6 @@ from USRegQALib.radiotherapy import couch
 from USRegQALib.result import SOFTWARE_VERDICT
 
 KEY = "sign_off"
-WITHHELD = couch.WITHHELD
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from USRegQALib.registration.samples import Samples, draw_points, read_samples
 VOXELS_3D = 20_000
 SHARE_2D = 0.35
 """Shams's sample sizes: a number of voxels in 3D, and a share of the region's pixels in 2D."""
+_MOST_PIXELS = 100_000
+"""More only repeat what these say: a large picture's pixels are far finer than its resolution."""
 
 _BROAD_MM = 4.0
 CONTEXT = 4
@@ -77,7 +79,7 @@ class Reference:
         region, count = self.region, VOXELS_3D
         if region.dimensions == 2:
             pixels = np.count_nonzero(region.mask) * region.spacing_mm**2 / self._spacing_mm.prod()
-            count = max(int(SHARE_2D * pixels), 500)
+            count = int(np.clip(SHARE_2D * pixels, 500, _MOST_PIXELS))
         return draw_points(region, count, self.rng(0))
 
     def _intensity_samples(self, step_mm: float) -> Samples:

@@ -12,7 +12,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.radiotherapy import signoff
-from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection, with_couch
+from USRegQALib.radiotherapy.couch import WITHHELD, Correction, Couch, NoCorrection, with_couch
 from USRegQALib.result import Result
 from USRegQALib.scene import figures, fingerprints, frames, inputs, views
 from USRegQALib.scene.choices import INPUTS, Choices
@@ -81,7 +81,7 @@ class Registration(Record):
         if self.couch is None:
             raise InputError("A couch correction needs the patient's position: pass logic.couch(...).")
         if signoff.is_rejected(self.document):
-            raise NoCorrection(signoff.WITHHELD)
+            raise NoCorrection(WITHHELD)
         return self.couch.correction(self.result)
 
     def out_of_date(self, afresh: bool = False) -> str | None:

@@ -14,7 +14,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.radiotherapy.tracking.entries import Outcome, Reset, TracePoint
 from USRegQALib.radiotherapy.tracking.settings import TrackingSettings
 from USRegQALib.radiotherapy.tracking.state import State, Status
-from USRegQALib.result import Verdict
+from USRegQALib.result import Verdict, opening
 
 FORMAT_VERSION = 1
 
@@ -127,9 +127,7 @@ class Trace:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Trace":
         """Read `to_dict`'s form. Keys that a file adds around it are passed over."""
-        try:
-            if stored["format_version"] > FORMAT_VERSION:
-                raise InputError("This track was stored by a newer USRegQA: update the extension to open it.")
+        with opening(stored, "track", FORMAT_VERSION):
             trace = cls(
                 TrackingSettings(**stored["settings"]),
                 np.array(stored["centre_lps"], float).reshape(3),
@@ -144,10 +142,6 @@ class Trace:
             # The sort is stable, so a reset stays ahead of its first frame.
             for _, entry in sorted(entries, key=lambda pair: pair[0]):
                 trace.append(entry)
-        except InputError:
-            raise
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise InputError(f"This is not a whole USRegQA track ({type(error).__name__}: {error}).") from error
         return trace
 
 

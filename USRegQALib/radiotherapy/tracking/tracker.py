@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from USRegQALib import words
@@ -21,6 +21,7 @@ from USRegQALib.radiotherapy.tracking.trace import Trace
 from USRegQALib.radiotherapy.tracking.verdict import CALIBRATION, Judgement, decide
 from USRegQALib.registration.reference import Reference
 from USRegQALib.result import Result, Verdict
+from USRegQALib.settings import check_names
 
 _FROZEN = "The scanner is frozen: this frame is identical to the last."
 
@@ -32,9 +33,7 @@ class Tracker:
     """
 
     def __init__(self, fixed: Image, target: Target | None = None, tolerance_mm: float = 2.0, **options: Any) -> None:
-        known = [each.name for each in fields(TrackingSettings)]
-        for name in options.keys() - known:
-            raise InputError(f"There is no tracking option {name!r}; the options are {', '.join(known)}.")
+        check_names(options, TrackingSettings, "tracking option")
         self.settings = TrackingSettings(tolerance_mm=tolerance_mm, **options)
         self._last: Scan | None = None
         self._changed_s = -math.inf
