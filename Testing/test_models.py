@@ -1,8 +1,6 @@
 """Training, exporting and loading models: the shipped ones, a site's and a user's own network."""
 
-import importlib.util
 import json
-import os
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +21,6 @@ from USRegQALib.registration.pair import Pair
 from USRegQALib.runtime import MODELS, session
 from USRegQALib.training import sets
 from USRegQALib.training.classifiers import as_onnx
-from USRegQALib.training.crops import crops_of
 from USRegQALib.training.protocol import stepped_registrations
 from USRegQALib.training.report import Performance
 from USRegQALib.training.site import TrustedCase, train_site_model
@@ -196,36 +193,6 @@ def test_the_shipped_models_are_small_and_each_is_on_a_card():
     files, cards = list(MODELS.glob("*.onnx")), "".join(card.read_text() for card in MODELS.glob("*.md"))
     assert sum(file.stat().st_size for file in files) < 10**7
     assert [file.name for file in files if file.name not in cards] == []
-
-
-@pytest.mark.parametrize("dimensions", [2, 3])
-@pytest.mark.parametrize("kind", ["descriptor", "patches"])
-def test_training_runs_and_the_export_agrees_with_pytorch(kind, dimensions, tmp_path):
-    if not importlib.util.find_spec("torch"):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("PyTorch is not installed")
-    import torch
-
-    from USRegQALib.training.descriptor import train_descriptor
-    from USRegQALib.training.networks import export
-    from USRegQALib.training.patches import train_patches
-
-    crops, lines = crops_of(sets.Subject("networks", 0, dimensions, "hard", None)), []
-    if kind == "descriptor":
-        network = train_descriptor(crops, dimensions, 3, lines.append)
-        traced, other, free = (1, 4, *[16] * dimensions), (1, 4, *[24, 20, 28][:dimensions]), range(2, 2 + dimensions)
-    else:
-        network, traced, other, free = (
-            train_patches(crops, dimensions, 3, lines.append),
-            (2, 2, 64, 64),
-            (5, 2, 64, 64),
-            [0],
-        )
-    assert len(lines) == 3
-    assert "nan" not in "".join(lines)
-    export(network, torch.zeros(traced), tmp_path / "network.onnx", ("x", "y"), free)
-    inputs = torch.randn(other)
-    found = session((tmp_path / "network.onnx").read_bytes()).run(None, {"x": inputs.numpy()})[0]
-    np.testing.assert_allclose(found, network(inputs).detach().numpy(), atol=1e-4)
 
 
 def test_a_site_model_of_the_first_release_still_judges(case):

@@ -11,7 +11,7 @@ from made_files import dicom_file, dicom_folder, item, region, speckle
 from pydicom import uid
 from pydicom.pixels import convert_color_space
 
-from USRegQALib import InputError, open_sequence, read_image
+from USRegQALib import InputError, open_sequence, read_image, register
 from USRegQALib.io.reading import InputWarning
 
 GREY = speckle(20, 30)
@@ -207,3 +207,16 @@ def test_one_spacing_for_a_cine_whose_pixels_are_not_square_is_doubted(tmp_path)
     path = dicom_file(tmp_path / "cine.dcm", speckle(3, 8, 10), FrameTime=40, PixelAspectRatio=[4, 3])
     with pytest.warns(InputWarning, match="not square"):
         open_sequence(path, 0.5)
+
+
+@pytest.mark.parametrize(("other", "verdict"), [("AB12 ", "accept"), ("", "accept"), ("ab13", "review")])
+def test_images_with_different_patient_ids_are_not_accepted(tmp_path, other, verdict):
+    pixels = speckle(96, 96)
+    fixed, moving = (
+        read_image(dicom_file(tmp_path / f"{n}.dcm", pixels, PatientID=name), 0.5)
+        for n, name in enumerate(("ab12", other))
+    )
+    result = register(fixed, moving)
+    assert result.verdict == verdict
+    assert ("different DICOM patient IDs" in result.reasons[0]) == (verdict == "review")
+    assert "ab1" not in f"{result.to_dict()} {fixed}".lower()

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 import slicer
@@ -203,6 +204,17 @@ def test_a_volume_from_dicom_is_checked_against_its_file(app, logic, data):
     image = USRegQALib.read_image(data / "formats" / "OBXXXX1A.dcm")
     by_node = logic.register(*from_dicom("OBXXXX1A.dcm", image.spacing_mm[0], None))
     assert by_node.centre_lps == pytest.approx(USRegQALib.register(image, image).centre_lps, abs=1e-3)
+
+
+def test_volumes_from_two_patients_dicom_files_are_not_accepted(app, logic, data, tmp_path):
+    dataset, volumes = pydicom.dcmread(data / "formats" / "OBXXXX1A.dcm"), []
+    for name in ("one", "other"):
+        dataset.PatientID, app.dicom_files[name] = name, str(tmp_path / name)
+        dataset.save_as(tmp_path / name)
+        volumes.append(nodes.add_volume(USRegQALib.read_image(tmp_path / name)))
+        volumes[-1].SetAttribute("DICOM.instanceUIDs", name)
+    result = logic.register(*volumes)
+    assert result.verdict == "review" and "different DICOM patient IDs" in result.reasons[0]
 
 
 def test_a_volume_outlives_its_dicom_file(app, logic, data, tmp_path):

@@ -1,6 +1,6 @@
 """A grey image and its place in space."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,8 @@ class Image:
     """Where the file says the scan is (DICOM's ultrasound regions): booleans that broadcast to the voxels' shape."""
     patient_axes: bool = True
     """False for an untracked image, whose axes are the picture's own and say nothing about the patient."""
+    patient_id: str = field(default="", repr=False)
+    """DICOM's, where there is one. It is only compared with the other image's, and never shown or stored."""
 
     def __post_init__(self) -> None:
         if self.voxels.ndim != 3 or self.voxels.dtype.kind not in "buif" or not self.voxels.size:

@@ -28,6 +28,10 @@ def frame_count(header: Dataset) -> int:
     return int(header.get("NumberOfFrames") or 1)
 
 
+def patient_id(header: Dataset) -> str:
+    return str(header.get("PatientID") or "").strip().casefold()
+
+
 def grey_frames(path: PathLike, header: Dataset, indices: Iterable[int] | None = None) -> Iterator[Array]:
     """Decode one `[j, i]` frame at a time, with brighter meaning a stronger echo."""
     with reading(path, "DICOM"):

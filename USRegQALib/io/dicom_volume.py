@@ -10,7 +10,7 @@ from pydicom.misc import is_dicom
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.geometry import Grid
-from USRegQALib.io.dicom import frame_count, grey_frames, read_header
+from USRegQALib.io.dicom import frame_count, grey_frames, patient_id, read_header
 from USRegQALib.io.dicom_regions import Calibration, calibration, frame_value, may_be_square
 from USRegQALib.io.reading import cannot_read, reading
 from USRegQALib.io.stored import Stored, check_size, not_a_volume
@@ -59,7 +59,8 @@ def read_dicom(path: Path, slice_spacing_given: bool = False) -> Stored:
         matrix[:3, 2] = np.cross(*stack.axes) if stack.step is None else stack.step
         matrix[:3, 3] = stack.origin
         voxels = np.stack([frames[index] for index in stack.order])
-        return Stored(voxels, Grid(matrix), stack.patient_axes, scale.doubt, scale.tissue, may_be_square(first, scale))
+        square = may_be_square(first, scale)
+        return Stored(voxels, Grid(matrix), stack.patient_axes, scale.doubt, scale.tissue, square, patient_id(first))
 
 
 def _series(folder: Path) -> dict[Path, Dataset]:

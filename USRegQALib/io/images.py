@@ -2,6 +2,7 @@
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -54,9 +55,9 @@ def placed(path: PathLike, stored: Stored, spacing_mm: ArrayLike | None, fan: Fa
     if fan is not None:
         if spacing_mm is not None:
             raise InputError("Give a spacing or a fan geometry, not both.")
-        return fan.place(stored.voxels)
+        return replace(fan.place(stored.voxels), patient_id=stored.patient_id)
     grid = _own_grid(path, stored) if spacing_mm is None else _respaced(path, stored, spacing_mm)
-    return Image(stored.voxels, grid, stored.tissue, stored.patient_axes)
+    return Image(stored.voxels, grid, stored.tissue, stored.patient_axes, stored.patient_id)
 
 
 def spacing_notes(*read: tuple[Image, ArrayLike | None]) -> dict[str, list[str]]:

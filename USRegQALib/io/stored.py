@@ -28,6 +28,7 @@ class Stored:
     tissue: Array | None = None
     square_pixels: bool = True
     """False where a file with no spacing still says that its pixels are not square."""
+    patient_id: str = ""
 
     @property
     def axes(self) -> Array:

@@ -16,6 +16,8 @@ _CLEAR_HEIGHT = 4.5
 
 def doubts(pair: Pair, match: Match, pose: Array, settings: Settings) -> list[str]:
     found = []
+    if len({pair.reference.scan.image.patient_id, pair.moving.image.patient_id} - {""}) > 1:
+        found.append("The two images have different DICOM patient IDs: check that they show the same patient.")
     apart_mm, _ = pair.moving.image.off_plane(pose)
     if apart_mm > MOST_OFF_PLANE_MM:
         found.append(f"The two slices lie {apart_mm:.0f} mm apart across their plane, which slices cannot measure.")

@@ -27,7 +27,7 @@ CLASSIFIERS = ("lda", "forest")
 BOUND_PARTS = ("shift", "turn", "wrong")
 MOST_MM, MOST_DEG = 50.0, 90.0
 """Past these a bound says only that nothing is known."""
-_DOUBLING_ODDS = {2: 0.02, 3: 0.04}
+_DOUBLING_ODDS = {2: 0.02, 3: 0.05}
 """The odds of a false peak at which a bound is twice what it is on a sure one. Higher odds would accept more right
 results, but also pairs that have no right answer."""
 _EXCUSED_IN_A_COPY = (

@@ -19,8 +19,8 @@ _CANDIDATES = 16
 _FINALISTS = 3
 _FIRST_LOOK = 48
 """Slices on which every candidate is scored; only the finalists get them all."""
-_FINISH_STEPS = (1.0, 0.5)
-"""In lattice spacings: how far to each side the parabolas of the finish reach."""
+_FINISH_STEPS = ((1.0, 48), (0.5, 96))
+"""How many lattice spacings to each side the parabolas of the finish reach, and on about how many slices."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +37,13 @@ class Similarity:
         index_to_frame, size = region.lattice()
         mask = Volume.of(region.mask.view(np.uint8), Grid(index_to_frame))
         slices = Slices.of(reference.intensities, mask, layout(region.low_mm, rigid.apply(index_to_frame, size - 1)))
-        return cls(network, slices, match.landscape.intensities)
+        # An empty slice scores the same at every shift.
+        shown = np.isfinite(slices.fixed).any(axis=(1, 2))
+        return cls(network, Slices(slices.grids[shown], slices.fixed[shown]), match.landscape.intensities)
 
     def scores(self, poses: list[Array], most: int | None = None) -> Array:
         """(poses, slices), on about `most` evenly spread slices if that is given."""
-        which = slice(None, None, max(len(self.slices.grids) // most, 1) if most else 1)
+        which = slice(None, None, max(round(len(self.slices.grids) / most), 1) if most else 1)
         return np.array(
             in_parallel(lambda pose: self.network.scores(self.slices.pairs(self.moving, pose, which)), poses)
         )
@@ -71,10 +73,10 @@ def register_cnn(reference: Reference, match: Match, network: PatchNetwork, boot
     winner = int(final.sum(axis=1).argmax())
 
     rng, pose = reference.rng(4), finalists[winner]
-    for step in _FINISH_STEPS:
+    for step, slices in _FINISH_STEPS:
         step_mm, centre = step * reference.region.spacing_mm, pose
         around = [centre @ rigid.compose(sign * step_mm * axis) for axis in np.eye(3)[:n] for sign in (1, -1)]
-        probed = similarity.scores([centre, *around], 2 * _FIRST_LOOK)
+        probed = similarity.scores([centre, *around], slices)
         pose = centre @ _vertex(probed.sum(axis=1), step_mm)
 
     def redrawn(scores: Array) -> Array:

@@ -2,7 +2,7 @@
 
 A band-pass and a local normalisation do the first half. A small network, trained through the search itself, then
 weighs the bands and turns down whatever belongs to the view rather than to the anatomy. In 3D a plain, finer
-band gets an equal say beside it, since the network has seen only our own simulation; in 2D that costs accuracy.
+band gets an equal say beside it, since the network has seen only our own simulation; in 2D that gains nothing.
 """
 
 import numpy as np
@@ -44,7 +44,7 @@ def describe(values: Array, dimensions: int) -> Array:
     learned = learned[:, *map(slice, inputs.shape[1:])].reshape(-1, *values.shape)
     if dimensions == 2:
         return np.ascontiguousarray(learned)
-    return np.concatenate([_unit(learned), _unit(bands.band(bands.sigma / 2)[0][None])])
+    return np.concatenate([_unit(learned), _unit(bands.fine()[None])])
 
 
 class _Bands:
@@ -55,19 +55,22 @@ class _Bands:
         self.known = np.where(self.seen, values, np.float32(0))
         self._weight = self._weight_for(self.sigma)
 
-    def band(self, sigma: float) -> tuple[Array, Array]:
-        """What a blur of `sigma` takes away, in units of the local contrast and of the typical one."""
-        weight = self._weight if sigma == self.sigma else self._weight_for(sigma)
+    def fine(self) -> Array:
+        band, spread, typical = self._band(self.sigma / 2, self._weight_for(self.sigma / 2))
+        return band / (spread + typical / 2)
+
+    def inputs(self) -> Array:
+        band, spread, typical = self._band(self.sigma, self._weight)
+        local, overall = band / (spread + typical / 2), np.clip(band / (2 * typical), -4, 4)
+        return np.array([local, overall, np.clip(self.known, -4, 4), self.seen], np.float32)
+
+    def _band(self, sigma: float, weight: Array) -> tuple[Array, Array, np.float32]:
+        """What a blur of `sigma` takes away, its local contrast, and the typical contrast."""
         band = self.known - smooth(self.known, sigma) * weight
         spread = np.sqrt(smooth(band * band, self.sigma) * self._weight)
         some = spread.ravel()[::29][self.seen.ravel()[::29]]
         # Where most of the image is even, as in a digital phantom, the median says nothing.
-        typical = np.float32(max(np.median(some), 0.3 * some.mean(), 1e-3) if some.size else 1)
-        return band / (spread + typical / 2), band / typical
-
-    def inputs(self) -> Array:
-        local, overall = self.band(self.sigma)
-        return np.array([local, np.clip(overall / 2, -4, 4), np.clip(self.known, -4, 4), self.seen], np.float32)
+        return band, spread, np.float32(max(np.median(some), 0.3 * some.mean(), 1e-3) if some.size else 1)
 
     def _weight_for(self, sigma: float) -> Array:
         return self.seen / np.maximum(smooth(self.seen.view(np.uint8), sigma), np.float32(1e-3))

@@ -11,7 +11,7 @@ from USRegQALib.registration.patches import SIDE
 from USRegQALib.runtime import MODELS, read_model, session
 
 _BATCH = 32
-_SCORE_PER_NAT = {2: 1 / 6, 3: 1 / 16}
+_SCORE_PER_NAT = 0.5
 """What a factor of e in probability is worth in the shipped networks' mean score. Other networks' scale is unknown."""
 _CONTRACT = "it must take float32 pairs of shape (any number, 2, 64, 64) and give one score for each, higher for alike"
 
@@ -29,7 +29,7 @@ class PatchNetwork:
 
 def load_patch_network(path: str | None, dimensions: int) -> PatchNetwork:
     file = MODELS / f"patches-{dimensions}d.onnx" if path is None else Path(path)
-    return _checked(read_model(file, "patch network"), str(file), _SCORE_PER_NAT[dimensions] * (path is None))
+    return _checked(read_model(file, "patch network"), str(file), _SCORE_PER_NAT * (path is None))
 
 
 @lru_cache(maxsize=2)

@@ -2,38 +2,98 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+CONVOLUTION = {2: nn.Conv2d, 3: nn.Conv3d}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    pairs: int
+    """In each step's batch."""
+    rate: float = 1.5e-3
+
+
+@dataclass(frozen=True)
+class Layout:
+    width: int
+    depth: int
+    """Channels at the U-net's own resolution, and convolutions there before and after the context."""
+    context_width: int
+    dilations: tuple[int, ...]
+    """Channels at half that resolution, and the dilation of each convolution there."""
+
+
+class UNet(nn.Module):
+    """Two levels of residual convolutions."""
+
+    def __init__(self, dimensions: int, layout: Layout) -> None:
+        super().__init__()
+        conv, up = CONVOLUTION[dimensions], nn.ConvTranspose2d if dimensions == 2 else nn.ConvTranspose3d
+        width, wide = layout.width, layout.context_width
+
+        def residual(*layers: nn.Module) -> nn.Module:
+            return _Residual(nn.ReLU(), *layers)
+
+        context = [residual(conv(wide, wide, 3, padding=each, dilation=each)) for each in layout.dilations]
+        self.layers = nn.Sequential(
+            *(residual(conv(width, width, 3, padding=1)) for _ in range(layout.depth)),
+            residual(conv(width, wide, 2, 2), *context, nn.ReLU(), up(wide, width, 2, 2)),
+            *(residual(conv(width, width, 3, padding=1)) for _ in range(max(layout.depth, 1))),
+            nn.LeakyReLU(0.2),
+        )
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.layers(inputs)
+
+
+class _Residual(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:
+        return input + super().forward(input)
 
 
 def fit(
     network: nn.Module,
-    loss: Callable[[], Tensor],
-    steps: int,
-    rate: float,
+    loss: Callable[[int], Tensor],
+    schedule: Schedule,
     log: Callable[[str], None],
     more: Sequence[nn.Parameter] = (),
 ) -> None:
-    """AdamW with one cycle of the learning rate. `loss` draws a batch each time it is called."""
-    parameters = [*network.parameters(), *more]
-    optimiser = torch.optim.AdamW(parameters, rate, weight_decay=0.02)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps, pct_start=0.08)
-    total, every = 0.0, max(steps // 20, 1)
+    """Train the network and leave it on the processor. `loss` draws a batch of so many pairs each time it is called."""
+    steps, parameters = schedule.steps, [*network.to(DEVICE).parameters(), *more]
+    wide = [each for each in parameters if each.dim() > 2 and min(each.shape[:2]) >= 16]
+    rest = [each for each in parameters if all(each is not other for other in wide)]
+    # Muon, which learns faster than Adam here, takes only matrices: these share their memory with the kernels.
+    matrices = [nn.Parameter(each.data.view(len(each), -1)) for each in wide]
+    optimisers = (
+        torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0.02),
+        torch.optim.Muon(matrices, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
+    )
+    total, every = torch.zeros((), device=DEVICE), max(steps // 20, 1)
     for step in range(1, steps + 1):
-        value = loss()
-        optimiser.zero_grad()
+        value = loss(schedule.pairs)
+        for each in parameters:
+            each.grad = None
         value.backward()
         nn.utils.clip_grad_norm_(parameters, 2.0)
-        optimiser.step()
-        schedule.step()
-        total += value.item()
+        for matrix, kernel in zip(matrices, wide, strict=True):
+            assert kernel.grad is not None
+            matrix.grad = kernel.grad.flatten(1)
+        rate = schedule.rate * min(step / (0.04 * steps), 1.3 * (1 - (step - 1) / steps), 1)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
+        total += value.detach()
         if step % every == 0:
-            log(f"step {step} of {steps}: loss {total / every:.3f}")
-            total = 0.0
+            log(f"step {step} of {steps}: loss {total.item() / every:.3f}")
+            total.zero_()
+    network.cpu().eval()
 
 
 def export(network: nn.Module, example: Tensor, path: Path, names: tuple[str, str], free_axes: Sequence[int]) -> None:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from USRegQALib.io.atomic import whole_file, write_text
 from USRegQALib.io.provenance import file_hash
@@ -16,13 +18,16 @@ from USRegQALib.registration.patches import SIDE
 from USRegQALib.runtime import MODELS
 from USRegQALib.settings import MOTIONS, Settings
 from USRegQALib.training import examples
-from USRegQALib.training.crops import Crop, crops_of
 from USRegQALib.training.sets import Subject, for_each, subjects
+from USRegQALib.training.views import VIEWS, offsets_of, shape_of, views_of
+
+if TYPE_CHECKING:
+    from USRegQALib.training.batches import Batches
 
 STEPS = ("descriptor", "patches", "classifiers", "bounds")
 
 _BOTH = ("ordinary", "hard")
-_MOSTLY_HARD = ("hard", "faint", "hard", "ordinary", "hard")
+_MOSTLY_HARD = ("hard", "varied", "faint", "varied", "ordinary", "hard", "varied")
 
 
 @dataclass(frozen=True)
@@ -35,21 +40,22 @@ class Workshop:
         import torch
 
         from USRegQALib.training.descriptor import train_descriptor
-        from USRegQALib.training.networks import export
+        from USRegQALib.training.networks import Schedule, export
 
         n = self.dimensions
-        network = train_descriptor(self._crops(), n, {2: 6000, 3: 14_000}[n], self._log)
+        main, reframed = {2: (Schedule(6000, 48), Schedule(2400, 8, 5e-4)), 3: (Schedule(15_000, 16), None)}[n]
+        network = train_descriptor(self._batches(), main, reframed, self._log)
         example, path = torch.zeros(1, INPUTS, *[32] * n), MODELS / f"descriptor-{n}d.onnx"
         export(network, example, path, ("inputs", "descriptors"), range(2, 2 + n))
 
     def patches(self) -> None:
         import torch
 
-        from USRegQALib.training.networks import export
+        from USRegQALib.training.networks import Schedule, export
         from USRegQALib.training.patches import train_patches
 
         n = self.dimensions
-        network = train_patches(self._crops(), n, {2: 3000, 3: 5000}[n], self._log)
+        network = train_patches(self._batches(), {2: Schedule(4000, 32), 3: Schedule(4500, 12)}[n], self._log)
         export(network, torch.zeros(2, 2, SIDE, SIDE), MODELS / f"patches-{n}d.onnx", ("pairs", "scores"), [0])
 
     def classifiers(self) -> None:
@@ -75,18 +81,29 @@ class Workshop:
         from USRegQALib.quality.evidence import DIRECTIONS
         from USRegQALib.training.bounds import calibrate, fit_bounds
 
-        n, (fitted, calibrated) = self.dimensions, {2: (1300, 600), 3: (450, 220)}[self.dimensions]
+        n, (fitted, calibrated) = self.dimensions, {2: (2100, 900), 3: (700, 330)}[self.dimensions]
         # The evidence comes from the descriptor, so a set made with another one must not be reused.
         days = f"days-{file_hash(MODELS / f'descriptor-{n}d.onnx')[-8:]}"
         training = self._set(days, examples.between_days, "verdicts", fitted, _MOSTLY_HARD)
-        calibration = self._set(days, examples.between_days, "calibration", calibrated, _BOTH)
+        calibration = self._set(days, examples.between_days, "calibration", calibrated, (*_BOTH, "varied"))
         self._save({f"bound-{n}d-{part}": content for part, content in fit_bounds(training).items()})
         entry = calibrate(models.QualityModel(MODELS), n, calibration)
         self._index("bounds", f"{n}d", {"features": list(DIRECTIONS), **entry})
         self._log(f"{len(training)} registrations fitted, {len(calibration)} calibrated")
 
-    def _crops(self) -> list[Crop]:
-        return self._set("crops", crops_of, "networks", {2: 1800, 3: 700}[self.dimensions], _MOSTLY_HARD)
+    def _batches(self) -> "Batches":
+        from USRegQALib.training.batches import Batches
+
+        n, count = self.dimensions, {2: 3300, 3: 3400}[self.dimensions]
+        chosen, path = subjects("networks", n, count, _MOSTLY_HARD, self.data), self.work / f"views-{n}d-{count}.npy"
+        if not path.exists():
+            self._log(f"simulating {path.stem}")
+            with whole_file(path) as temporary:
+                views = np.lib.format.open_memmap(temporary, "w+", np.int8, (count, VIEWS, *shape_of(n)))
+                for index, view in enumerate(for_each(views_of, chosen)):
+                    views[divmod(index, VIEWS)] = view
+                del views  # Windows cannot rename a file that is mapped.
+        return Batches(np.load(path, mmap_mode="c"), [offsets_of(subject) for subject in chosen])
 
     def _set(
         self, name: str, function: Callable[[Subject], Iterable[Any]], purpose: str, count: int, tiers: tuple[str, ...]

@@ -65,7 +65,7 @@ class NodeImage:
 
     def _checked_against_file(self, image: Image, path: str) -> Image:
         """Slicer takes an ultrasound file's spacing only from a single region, and does not check that it fits."""
-        from USRegQALib.io.dicom import frame_count, read_header
+        from USRegQALib.io.dicom import frame_count, patient_id, read_header
         from USRegQALib.io.dicom_regions import calibration, frame_value
 
         header = read_header(path)
@@ -87,7 +87,8 @@ class NodeImage:
             self._doubt(image, says)
         elif slices > 1 and not placed and not stepped:
             self._doubt(image, "but its DICOM file does not say how far apart the slices are")
-        return Image(image.voxels, image.geometry, stated.tissue if same_pixels else None, placed or self.transformed)
+        tissue = stated.tissue if same_pixels else None
+        return Image(image.voxels, image.geometry, tissue, placed or self.transformed, patient_id(header))
 
     def _doubt(self, image: Image, why: str) -> None:
         if not self.spacing_confirmed:
