@@ -11,6 +11,7 @@ from USRegQALib.registration.reference import Reference
 
 _STIFFNESS = 0.003
 """Holds the rotation back in the first climb alone: far from the answer, turning mostly fits the wrong anatomy."""
+_REPLICATE_PASSES = {2: 60, 3: 25}
 _SAME_SPECKLE = 0.9
 """Intensities that correlate this well are the same picture, and place it more finely than the search's lattice."""
 
@@ -28,7 +29,7 @@ def register_locally(
     if rng is not None:
         broad, fine = broad.resampled(rng), fine.resampled(rng)
         # A replicate is only compared with the voxel size, and one that still wanders after this is lost anyway.
-        precision_mm, most_iterations = reference.voxel_mm / 15, 25
+        precision_mm, most_iterations = reference.voxel_mm / 15, _REPLICATE_PASSES[reference.region.dimensions]
     first = optimise(moving, broad, start, 0.15, 25, _STIFFNESS)
     second = optimise(moving, fine, first.pose, precision_mm, most_iterations)
     return replace(second, iterations=first.iterations + second.iterations)
