@@ -62,7 +62,7 @@ def test_ncc_from_nearby_ends_within_half_a_voxel_despite_noise(resect_pairs):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_check_sets_get_no_worse(data, name):
     """The figures reached so far, with little slack. Some fall short of the aims, as docs/accuracy.md says."""
-    least_within_2_mm, worst_accepted_mm, least_accepted = {"check-pelvis": (12, 3, 7), "check-heads": (36, 3.5, 33)}[
+    least_within_2_mm, worst_accepted_mm, least_accepted = {"check-pelvis": (12, 3, 7), "check-heads": (37, 3, 33)}[
         name
     ]
     rows = []

@@ -97,7 +97,9 @@ def sizes():
         fixed, moving = (Image.from_array(each, spacing_mm) for each in (voxels, np.roll(voxels, (2, -3), (1, 2))))
         target = target_mm and Box(rigid.compose(fixed.size * spacing_mm / 2), [target_mm] * 3)
         runs = [partial(register, fixed, moving, target, **options) for options, _, _ in OURS.values()]
-        assert all(np.allclose(run().shift_lps_mm / spacing_mm, (-3, 2, 0), atol=1) for run in runs), name
+        # "cnn" sees pixels of 0.75 mm, however fine the picture's are.
+        right_mm, slack_mm = spacing_mm * np.array((-3, 2, 0)), max(spacing_mm, 0.25)
+        assert all(np.allclose(run().shift_lps_mm, right_mm, atol=slack_mm) for run in runs), name
         rows.append((name, *(f"{1000 * seconds(run):.0f} ms" for run in runs)))
     print_table(("Input", *OURS), rows)
 

@@ -100,8 +100,7 @@ def registration(app):
         app.find("method").currentIndex = 0
         holds.append(longest_hold_s(app))
     for method, pairs in times.items():
-        engine_s, logic_s = np.median(pairs, axis=0)
-        figure = f"{median(b / a for a, b in pairs):.2f}x ({1000 * logic_s:.0f} against {1000 * engine_s:.0f} ms)"
+        figure = f"{median(b / a for a, b in pairs):.2f}x"
         row(f'`logic.register` against the engine, "{method}", median of {len(pairs)} pairs', figure, "at most 1.2x")
     row(
         f"Longest hold of the main thread in {len(holds)} runs from the panel",
