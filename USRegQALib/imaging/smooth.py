@@ -27,6 +27,11 @@ def smooth(
     return out
 
 
+def seen_weight(seen: Array, sigma: float) -> Array:
+    """Normalised convolution: times this, a blur of values that are zero where unseen is the mean of the seen ones."""
+    return seen / np.maximum(smooth(seen.view(np.uint8), sigma), np.float32(1e-3))
+
+
 def _taps(sigma: float) -> Array:
     reach = int(2.5 * sigma + 0.5)
     weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma, 1e-3)) ** 2)

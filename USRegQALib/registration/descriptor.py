@@ -9,7 +9,7 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.scan import Scan
-from USRegQALib.imaging.smooth import smooth
+from USRegQALib.imaging.smooth import seen_weight, smooth
 from USRegQALib.imaging.volume import Volume, readable
 from USRegQALib.runtime import shipped
 
@@ -53,27 +53,24 @@ class _Bands:
     def __init__(self, values: Array, dimensions: int) -> None:
         self.seen, self.sigma = np.isfinite(values), _BAND_POINTS[dimensions]
         self.known = np.where(self.seen, values, np.float32(0))
-        self._weight = self._weight_for(self.sigma)
+        self._weight = seen_weight(self.seen, self.sigma)
 
     def fine(self) -> Array:
-        band, spread, typical = self._band(self.sigma / 2, self._weight_for(self.sigma / 2))
-        return band / (spread + typical / 2)
+        return self._band(self.sigma / 2, seen_weight(self.seen, self.sigma / 2))[0]
 
     def inputs(self) -> Array:
-        band, spread, typical = self._band(self.sigma, self._weight)
-        local, overall = band / (spread + typical / 2), np.clip(band / (2 * typical), -4, 4)
+        local, band, typical = self._band(self.sigma, self._weight)
+        overall = np.clip(band / (2 * typical), -4, 4)
         return np.array([local, overall, np.clip(self.known, -4, 4), self.seen], np.float32)
 
     def _band(self, sigma: float, weight: Array) -> tuple[Array, Array, np.float32]:
-        """What a blur of `sigma` takes away, its local contrast, and the typical contrast."""
+        """What a blur of `sigma` takes away, in units of the local contrast and as it is; and the typical contrast."""
         band = self.known - smooth(self.known, sigma) * weight
         spread = np.sqrt(smooth(band * band, self.sigma) * self._weight)
         some = spread.ravel()[::29][self.seen.ravel()[::29]]
         # Where most of the image is even, as in a digital phantom, the median says nothing.
-        return band, spread, np.float32(max(np.median(some), 0.3 * some.mean(), 1e-3) if some.size else 1)
-
-    def _weight_for(self, sigma: float) -> Array:
-        return self.seen / np.maximum(smooth(self.seen.view(np.uint8), sigma), np.float32(1e-3))
+        typical = np.float32(max(np.median(some), 0.3 * some.mean(), 1e-3) if some.size else 1)
+        return band / (spread + typical / 2), band, typical
 
 
 def _unit(channels: Array) -> Array:

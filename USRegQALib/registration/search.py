@@ -78,9 +78,16 @@ def correlate(template: Array, mask: Array, moving: Array) -> tuple[Array, Array
     products = spectra(moving, np.einsum("c...,c...->...", moving, moving))
     fixed = spectra(template, mask)
     products *= np.conjugate(fixed, out=fixed)
-    both = np.array([products[:-1].sum(axis=0), products[-1]])
-    both = fft.ifft(both, axis=1, overwrite_x=True)[:, : shifts[0]]
-    both = fft.ifft(both, axis=2)[:, :, : shifts[1]]
-    matched, energy = fft.irfft(both, lengths[2], axis=3)[..., : shifts[2]]
+    matched, energy = at_each_shift(np.array([products[:-1].sum(axis=0), products[-1]]), shifts, lengths[2])
     own = float(np.einsum("ckji,ckji->", template, template))
     return matched / np.sqrt(own * np.maximum(energy, 0.3 * own) + 1e-12), energy >= 0.3 * min(own, float(energy.max()))
+
+
+def at_each_shift(spectra: Array, shifts: Array, row_length: int) -> Array:
+    """The first `shifts` along k, j and i of the inverse of real FFTs, which it overwrites.
+
+    An axis at a time, so that no transform is spent on shifts beyond the reach.
+    """
+    k, j, i = shifts
+    planes = fft.ifft(spectra, axis=-3, overwrite_x=True)[..., :k, :, :] if spectra.shape[-3] > 1 else spectra
+    return fft.irfft(fft.ifft(planes, axis=-2, overwrite_x=True)[..., :j, :], row_length)[..., :i]

@@ -22,10 +22,10 @@ class Batch(NamedTuple):
 
 
 class Batches:
-    def __init__(self, views: Array, offsets: Sequence[Array], seed: int = 0) -> None:
+    def __init__(self, views: Array, offsets: Sequence[Array]) -> None:
         """`views` and `offsets` hold what `views_of` and `offsets_of` give for each subject."""
         self.views, self.offsets = torch.from_numpy(views).to(DEVICE), np.array(offsets)
-        self.dimensions, self.rng = self.offsets.shape[2], np.random.default_rng(seed)
+        self.dimensions, self.rng = self.offsets.shape[2], np.random.default_rng(0)
 
     def draw(self, count: int) -> Batch:
         """`count` pairs, with their axes swapped and mirrored at random."""

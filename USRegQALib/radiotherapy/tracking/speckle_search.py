@@ -12,10 +12,11 @@ from scipy import fft, ndimage
 from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.scan import Scan
-from USRegQALib.imaging.smooth import smooth
+from USRegQALib.imaging.smooth import seen_weight, smooth
 from USRegQALib.radiotherapy.tracking.detail import dimming
 from USRegQALib.registration.descriptor import lattice_values
 from USRegQALib.registration.reference import Reference
+from USRegQALib.registration.search import at_each_shift
 
 _BAND_POINTS = {2: 2.0, 3: 0.9}
 """The blur, in lattice points, that is taken away to leave the detail."""
@@ -50,7 +51,8 @@ class SpeckleSearch:
         """The highest peaks around the pose `start` that lie well apart, best first."""
         values = lattice_values(frame, start @ self._index_to_frame, self._size)
         spectrum = fft.rfftn(self._split(values)[0], self._lengths)
-        scores = np.array([self._at_each_shift(spectrum * template) for template in self._spectra])
+        shifts = 2 * self._reach[::-1] + 1
+        scores = np.array([at_each_shift(spectrum * template, shifts, self._lengths[2]) for template in self._spectra])
         best, spacing_mm, noise = scores.max(axis=0), self._region.spacing_mm, float(scores[0].std())
         least, radius = _LEAST_SHARE * max(float(best.max()), 0), max(round(_PEAK_RADIUS_MM / spacing_mm), 1)
         peaks = np.argwhere((best > least) & (best == ndimage.maximum_filter(best, 2 * radius + 1)))
@@ -81,16 +83,10 @@ class SpeckleSearch:
         known = np.where(seen, values, np.float32(0))
         broad = smooth(known, sigma)
         if not seen.all():
-            broad *= seen / np.maximum(smooth(seen.view(np.uint8), sigma), np.float32(1e-3))
+            broad *= seen_weight(seen, sigma)
         detail = known - broad
         contrast = smooth(abs(detail), 2 * sigma)
         return detail / (contrast + np.float32(0.3 * contrast.mean() + 1e-6)), broad
-
-    def _at_each_shift(self, product: Array) -> Array:
-        """The inverse transform, an axis at a time, so that none of it is spent on shifts beyond the reach."""
-        i, j, k = 2 * self._reach + 1
-        planes = fft.ifft(product, axis=0, overwrite_x=True)[:k] if k > 1 else product
-        return fft.irfft(fft.ifft(planes, axis=1, overwrite_x=True)[:, :j], self._lengths[2])[..., :i]
 
 
 def _summit(scores: Array, index: tuple[int, ...]) -> Array:
