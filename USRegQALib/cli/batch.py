@@ -25,8 +25,8 @@ def run(arguments: argparse.Namespace) -> None:
     settings = options.settings(arguments)
 
     from USRegQALib.radiotherapy.study import statistics
-    from USRegQALib.radiotherapy.study.batch import run_batch
     from USRegQALib.radiotherapy.study.rows import ERROR, REPORT, TABLE
+    from USRegQALib.workflows.batch import run_batch
 
     study = run_batch(
         arguments.manifest,

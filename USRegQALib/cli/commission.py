@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
     check_replaceable([arguments.out / name for name in FILES], inputs.values())
 
     from USRegQALib.radiotherapy.commissioning.run import commission
-    from USRegQALib.radiotherapy.report.commissioning import commissioning_report
+    from USRegQALib.reports.commissioning import commissioning_report
 
     console.announce_compilation()
     images = pair.fixed, pair.moving, pair.target

@@ -22,7 +22,7 @@ from USRegQALib.io.result_file import (
 )
 from USRegQALib.io.transforms import write_transform
 from USRegQALib.radiotherapy.couch import Couch
-from USRegQALib.radiotherapy.report.registration import record_views, report_with_views
+from USRegQALib.reports.registration import record_views, report_with_views
 from USRegQALib.result import Result
 
 

@@ -62,11 +62,11 @@ def _drawn(record: Mapping[str, Any], arguments: argparse.Namespace) -> dict[str
     from USRegQALib.io.result_file import INPUT_OPTIONS, REPORT
 
     if "frames" in record:
-        from USRegQALib.radiotherapy.report.session import session_report
+        from USRegQALib.reports.session import session_report
 
         return {REPORT: utf8(session_report(record, arguments.subject))}
     if "checks" in record:
-        from USRegQALib.radiotherapy.report.commissioning import commissioning_report
+        from USRegQALib.reports.commissioning import commissioning_report
 
         return {REPORT: utf8(commissioning_report(record, arguments.subject))}
     _check_images(record, input_files(arguments))

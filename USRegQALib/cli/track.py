@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from USRegQALib.cli import console, options
 from USRegQALib.cli.pair import add_target, input_files, target_of
 from USRegQALib.errors import InputError
-from USRegQALib.radiotherapy.tracking.settings import TrackingSettings
 from USRegQALib.settings import Settings
+from USRegQALib.tracking.settings import TrackingSettings
 
 if TYPE_CHECKING:
     from USRegQALib.imaging.image import Image
@@ -63,9 +63,9 @@ def run(arguments: argparse.Namespace) -> None:
     from USRegQALib.io.images import spacing_notes
     from USRegQALib.io.provenance import file_hash, versions
     from USRegQALib.io.result_file import input_options, write_record
-    from USRegQALib.radiotherapy.report.session import session_report
     from USRegQALib.radiotherapy.tracking.summary import summary_rows
     from USRegQALib.radiotherapy.tracking.table import to_csv
+    from USRegQALib.reports.session import session_report
 
     check_replaceable([arguments.out / name for name in FILES], inputs.values())
     recording, reference, target = _demo(arguments) if arguments.demo else _read(arguments)

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     seed, out = options.settings(arguments)["seed"], arguments.out
 
-    from USRegQALib.radiotherapy.site_training import FILES, MODEL, train
+    from USRegQALib.workflows.train import FILES, MODEL, train
 
     found = train(
         arguments.manifest,

@@ -10,7 +10,6 @@ from USRegQALib.panel import text
 from USRegQALib.panel.section import Section, open_in_browser
 from USRegQALib.panel.target import TargetPicker
 from USRegQALib.panel.text import Tone
-from USRegQALib.radiotherapy.tracking.state import Status
 from USRegQALib.radiotherapy.tracking.summary import summary_rows
 from USRegQALib.scene import demo, fans, streams, tracking, views
 from USRegQALib.scene.frames import Node
@@ -18,6 +17,7 @@ from USRegQALib.scene.job import Job
 from USRegQALib.scene.session import Session
 from USRegQALib.scene.track import Track
 from USRegQALib.settings import MOTIONS
+from USRegQALib.tracking.state import Status
 
 _REDRAW_EVERY_S = 0.1
 """For the figures in the banner. A change of state is shown at once."""

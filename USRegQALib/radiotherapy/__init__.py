@@ -1,1 +1,1 @@
-"""What a physicist does with results: tracking, couch corrections, studies and reports."""
+"""What a physicist does with results: couch corrections, sessions, commissioning and studies."""

@@ -6,10 +6,10 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
-from USRegQALib.radiotherapy.tracking.settings import TrackingSettings
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.pair import Pair
 from USRegQALib.settings import Settings
+from USRegQALib.tracking.settings import TrackingSettings
 
 VOLUMES = ("fixed", "moving")
 INPUTS = (*VOLUMES, "target")

@@ -12,7 +12,6 @@ from USRegQALib.radiotherapy.commissioning.findings import Commissioning
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 from USRegQALib.radiotherapy.couch import Correction, Couch
 from USRegQALib.radiotherapy.study.rows import Study
-from USRegQALib.radiotherapy.tracking.trace import Trace
 from USRegQALib.result import Result
 from USRegQALib.scene import commissioning, demo, fans, frames, inputs, outputs, registering, room, studies, tracking
 from USRegQALib.scene.frames import Node
@@ -22,6 +21,7 @@ from USRegQALib.scene.registration import Registration
 from USRegQALib.scene.session import Session
 from USRegQALib.scene.track import Track
 from USRegQALib.scene.workspace import Workspace
+from USRegQALib.tracking.trace import Trace
 from USRegQALib.training.report import TrainingReport
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from USRegQALib.radiotherapy.tracking.state import State
-from USRegQALib.radiotherapy.tracking.trace import Trace
 from USRegQALib.scene.frames import Node
+from USRegQALib.tracking.state import State
+from USRegQALib.tracking.trace import Trace
 
 
 @dataclass

@@ -8,12 +8,12 @@ from USRegQALib.imaging import rigid
 from USRegQALib.io.atomic import write_text
 from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.tracking import table
-from USRegQALib.radiotherapy.tracking.entries import Outcome
-from USRegQALib.radiotherapy.tracking.trace import Trace
 from USRegQALib.scene import colours, frames, inputs, streams, tables, views
 from USRegQALib.scene.choices import Choices
 from USRegQALib.scene.frames import Node
 from USRegQALib.scene.record import Record
+from USRegQALib.tracking.entries import Outcome
+from USRegQALib.tracking.trace import Trace
 
 OUTLINE, MOTION, MOTIONS, RELIABILITY = "target outline", "target motion", "motion sequence", "outline sequence"
 BROWSER, PLOTTED = "browser", "plot data"

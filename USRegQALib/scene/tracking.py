@@ -9,8 +9,6 @@ import slicer
 from USRegQALib.errors import InputError
 from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.tracking import table
-from USRegQALib.radiotherapy.tracking.state import Status
-from USRegQALib.radiotherapy.tracking.trace import Trace
 from USRegQALib.scene import colours, figures, inputs, outputs, streams, tables, targets, views
 from USRegQALib.scene.job import Progress, Steps, require_in_scene
 from USRegQALib.scene.record import new_record_node
@@ -30,6 +28,8 @@ from USRegQALib.scene.track import (
 from USRegQALib.scene.worker.client import WorkerError
 from USRegQALib.scene.worker.sources import NodeImage
 from USRegQALib.scene.workspace import Workspace
+from USRegQALib.tracking.state import Status
+from USRegQALib.tracking.trace import Trace
 
 _DRAW_EVERY_S = 0.2
 _PLOTTED_LIVE = 3000

@@ -1,1 +1,1 @@
-"""Following the target through a session. Only `tracker` and the modules it alone uses need the compiled engine."""
+"""A tracked session: replaying a recording, and its summary and table. The tracker is in `USRegQALib.tracking`."""

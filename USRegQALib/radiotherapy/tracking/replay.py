@@ -11,8 +11,8 @@ from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.reading import InputWarning
 from USRegQALib.io.sequence.frames import Frame, Recording
-from USRegQALib.radiotherapy.tracking.trace import Trace
-from USRegQALib.radiotherapy.tracking.tracker import Tracker
+from USRegQALib.tracking.trace import Trace
+from USRegQALib.tracking.tracker import Tracker
 
 _MOST_LEADING_FAULTS = 300
 _UNREAD = "This frame could not be read, or the recording marks it or its pose as invalid."

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from USRegQALib.arrays import Array
-from USRegQALib.radiotherapy.tracking.entries import Outcome
-from USRegQALib.radiotherapy.tracking.state import Status
-from USRegQALib.radiotherapy.tracking.trace import Trace
+from USRegQALib.tracking.entries import Outcome
+from USRegQALib.tracking.state import Status
+from USRegQALib.tracking.trace import Trace
 
 Stretch = tuple[float, float]
 """A start and an end, on the clock of the trace."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from USRegQALib.imaging import rigid
 from USRegQALib.io.csv_out import csv_text
-from USRegQALib.radiotherapy.tracking.trace import Trace
+from USRegQALib.tracking.trace import Trace
 
 Cell = float | int | str | None
 

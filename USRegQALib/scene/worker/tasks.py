@@ -22,11 +22,11 @@ from USRegQALib.io.reading import PathLike, read_json
 from USRegQALib.io.result_file import result_record, write_record
 from USRegQALib.radiotherapy.commissioning.findings import Commissioning
 from USRegQALib.radiotherapy.study.rows import REPORT, CaseRow, Study
-from USRegQALib.radiotherapy.tracking.entries import Reset, TracePoint
-from USRegQALib.radiotherapy.tracking.trace import Trace
-from USRegQALib.radiotherapy.tracking.tracker import Tracker
 from USRegQALib.result import Result
 from USRegQALib.scene.worker.sources import NodeImage, Sources, as_target, voxel_hashes
+from USRegQALib.tracking.entries import Reset, TracePoint
+from USRegQALib.tracking.trace import Trace
+from USRegQALib.tracking.tracker import Tracker
 from USRegQALib.training.report import TrainingReport
 
 Stored = tuple[dict[str, Any], dict[str, str]]
@@ -61,7 +61,7 @@ class Tasks:
         return self._record(run, sources)
 
     def save_report(self, record: Mapping[str, Any], sources: Sources, path: PathLike, subject: str | None) -> None:
-        from USRegQALib.radiotherapy.report.registration import registration_report
+        from USRegQALib.reports.registration import registration_report
 
         self._progress("Drawing the report", 0.3)
         write_text(path, registration_report(record, *sources.images(), subject))
@@ -101,7 +101,7 @@ class Tasks:
         return self._tracker.reset_reference()
 
     def save_session_report(self, record: Mapping[str, Any], path: PathLike, subject: str | None) -> None:
-        from USRegQALib.radiotherapy.report.session import session_report
+        from USRegQALib.reports.session import session_report
 
         write_text(path, session_report(record, subject))
 
@@ -110,7 +110,7 @@ class Tasks:
     ) -> tuple[Commissioning, dict[str, str]]:
         """The findings, and the hashes of the voxels."""
         from USRegQALib.radiotherapy.commissioning.run import commission
-        from USRegQALib.radiotherapy.report.commissioning import commissioning_report
+        from USRegQALib.reports.commissioning import commissioning_report
 
         with whole_files(out):
             self._progress("Checking the output folder", 0)
@@ -123,14 +123,14 @@ class Tasks:
         return found, hashes
 
     def batch(self, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Study:
-        from USRegQALib.radiotherapy.study.batch import run_batch
+        from USRegQALib.workflows.batch import run_batch
 
         self._progress("Reading the manifest", 0)
         return run_batch(manifest, out, progress=self._progress, **options)
 
     def train(self, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> TrainingReport:
         importlib.invalidate_caches()  # Its packages may have been installed since this process started.
-        from USRegQALib.radiotherapy.site_training import train
+        from USRegQALib.workflows.train import train
 
         self._progress("Reading the manifest", 0)
         return train(manifest, out, progress=self._progress, **options)

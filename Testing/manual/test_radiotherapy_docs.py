@@ -1,0 +1,29 @@
+"""The examples in the pages on couch corrections, reports and studies run as written."""
+
+import re
+import shlex
+from pathlib import Path
+
+from USRegQALib.cli import main
+from USRegQALib.io.images import write_image
+from USRegQALib.phantom.demo import demo_case
+
+DOCS = Path(__file__).parents[2] / "docs"
+TABLES = {"reports.md": "landmarks.csv", "studies.md": "cases.csv"}
+
+
+def test_the_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    case = demo_case()
+    for name, image in (("plan", case.fixed), ("today", case.moving), ("prostate", case.target)):
+        write_image(f"{name}.nrrd", image)
+    for page in ("couch.md", "reports.md", "studies.md"):
+        blocks = re.findall(r"```(\w+)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+        assert {"sh", "python"} <= {language for language, _ in blocks}
+        for language, text in sorted(blocks, key=lambda block: block[0] != "csv"):
+            if language == "csv":
+                Path(TABLES[page]).write_text(text)
+            elif language == "python":
+                exec(text, {"__name__": "example"})
+            else:
+                assert [main(shlex.split(line)[1:]) for line in text.splitlines()] == [0] * text.count("\n")

@@ -1,0 +1,135 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from USRegQALib import InputError, Verdict
+from USRegQALib.imaging import rigid
+from USRegQALib.radiotherapy.tracking.summary import summarise, summary_rows
+from USRegQALib.radiotherapy.tracking.table import to_csv
+from USRegQALib.tracking.entries import Outcome, Reset, TracePoint
+from USRegQALib.tracking.settings import TrackingSettings
+from USRegQALib.tracking.state import Status
+from USRegQALib.tracking.trace import Trace
+
+
+def at(time_s, *shift_mm):
+    return TracePoint(
+        time_s, Outcome.POSITION, Verdict.ACCEPT, ("Good.",), rigid.compose(shift_mm), tuple(map(float, shift_mm))
+    )
+
+
+def lost(time_s, outcome=Outcome.UNRELIABLE):
+    return TracePoint(time_s, outcome, Verdict.REJECT, ("No match.",))
+
+
+def trace_of(*entries, **settings):
+    trace = Trace(TrackingSettings(**settings), np.array([10.0, 20, 30]), np.eye(3), True, "simulated data")
+    for entry in entries:
+        trace.append(entry)
+    return trace
+
+
+@pytest.fixture
+def session():
+    """A frame a second, but for nothing between 8 s and 20 s."""
+    return trace_of(
+        *(at(0, 0, 0, 0), at(1, 1.5, 1.5, 1.5), at(2, 0, -4, 0), lost(3), at(4, 2, -6, 3), at(5, 0, 2.5, 0)),
+        *(Reset(5.5, 6, (10, 22.5, 30)), lost(6), lost(7, Outcome.FROZEN), at(8, 0, 0, 0), at(20, 0, 0, 1)),
+        hold_s=2,
+    )
+
+
+def test_the_target_has_moved_only_after_the_set_time_beyond_the_threshold():
+    trace = trace_of(at(0, 0, 4, 0), at(1, 0, 1, 0), at(2, 0, 4, 0), at(3, 0, 4, 0), hold_s=2)
+    assert trace.state(3).status is Status.TRACKING
+    trace.append(at(4, 3, 4, -5))
+    assert str(trace.state(4)) == (
+        "Target has moved: 3.0 mm left, 4.0 mm posterior, 5.0 mm inferior; beyond 3 mm for 2.0 s"
+    )
+
+
+def test_moved_unreliable_and_no_new_frame_are_kept_apart(session):
+    expected = "tracking tracking tracking unreliable moved tracking unreliable no_new_frame tracking tracking"
+    assert [status.name.lower() for status in session.statuses] == expected.split()
+    assert session.state(22.9).shift_mm == (0, 0, 1)
+    assert (session.state(23.1).status, session.state(23.1).shift_mm) == (Status.NO_NEW_FRAME, None)
+    assert trace_of().state(0).status is Status.NO_NEW_FRAME
+
+
+def test_a_reset_clears_the_alarm_and_the_old_position():
+    trace = trace_of(at(0, 9, 0, 0), at(6, 9, 0, 0), Reset(7, 2, (0, 0, 0)))
+    assert trace.state(7).shift_mm is None
+    trace.append(at(8, 4, 0, 0))
+    assert (trace.state(8).status, trace.state(8).beyond_s) == (Status.TRACKING, 0)
+
+
+def test_the_summary_agrees_with_one_worked_out_on_paper(session):
+    summary = summarise(session)
+    assert (summary.frames, summary.share_unreliable, summary.frozen_frames, summary.resets) == (10, 0.2, 1, 1)
+    assert (summary.duration_s, summary.tracked_s) == (21, 9)
+    assert (summary.largest_excursion_mm, summary.largest_excursion_at_s) == (7, 4)
+    assert summary.beyond_s == {2: 3, 3: 2, 5: 1, 7: 0, 10: 0}
+    assert summary.moved == ((4, 5),)
+    assert summary.unreliable == ((3, 4), (6, 7))
+    assert summary.no_new_frame == ((7, 8), (11, 20))
+
+
+@pytest.mark.parametrize("entries", [(), (lost(0), lost(1))])
+def test_a_session_without_a_position_is_not_summarised_as_still(entries):
+    rows = dict(summary_rows(trace_of(*entries)))
+    assert rows["Largest excursion"].startswith("not known")
+    assert rows["Beyond 3 mm on any axis"] == "not known"
+
+
+def test_the_csv_leaves_an_unreliable_frame_without_a_position(session):
+    rows = list(csv.DictReader(to_csv(session).splitlines()))
+    assert [rows[4][name] for name in ("left_mm", "posterior_mm", "superior_mm", "distance_mm", "state")] == (
+        ["2.0", "-6.0", "3.0", "7.0", "moved"]
+    )
+    assert [rows[3][name] for name in ("left_mm", "distance_mm", "reasons")] == ["", "", "No match."]
+    assert [row["reference"] for row in rows] == list("0000001111")
+
+
+def test_a_stored_trace_comes_back_whole(session):
+    restored = Trace.from_dict(json.loads(json.dumps(session.to_dict())))
+    assert restored.to_dict() == session.to_dict()
+    assert (restored.statuses, restored.resets) == (session.statuses, session.resets)
+
+
+def test_a_track_stored_by_the_first_release_opens(session):
+    stored = json.loads((Path(__file__).parents[1] / "stored" / "track-0.1.0.json").read_text())
+    assert summarise(Trace.from_dict(stored)) == summarise(session)
+
+
+@pytest.mark.parametrize(("change", "cause"), [({"format_version": 99}, "newer"), ({"frames": [{}]}, "not a whole")])
+def test_a_newer_or_broken_stored_trace_is_refused(session, change, cause):
+    with pytest.raises(InputError, match=cause):
+        Trace.from_dict(session.to_dict() | change)
+
+
+def test_a_thousand_frames_are_stored_in_under_a_megabyte():
+    shifts = np.random.default_rng(0).normal(size=(1000, 3))
+    assert len(json.dumps(trace_of(*(at(i, *shift) for i, shift in enumerate(shifts))).to_dict())) < 1e6
+
+
+@pytest.mark.parametrize("time_s", [0.5, float("nan")])
+def test_time_must_run_forward(time_s):
+    with pytest.raises(InputError, match=r"backwards|finite"):
+        trace_of(at(1, 0, 0, 0), at(time_s, 0, 0, 0))
+
+
+@pytest.mark.parametrize("option", [{"hold_s": -1}, {"tolerance_mm": "2"}, {"summary_thresholds_mm": [0]}])
+def test_a_bad_option_is_named(option):
+    with pytest.raises(InputError, match=next(iter(option))):
+        TrackingSettings(**option)
+
+
+def test_traces_open_without_the_compiled_engine():
+    modules = "import USRegQALib.radiotherapy.tracking.summary, USRegQALib.radiotherapy.tracking.table"
+    script = f"import sys; sys.modules.update(numba=None, onnxruntime=None); {modules}"
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])

@@ -1,0 +1,1 @@
+"""Following the target through a session. Only `tracker` and the modules it alone uses need the compiled engine."""

@@ -1,0 +1,100 @@
+"""Where the reference's fine detail reappears in a frame: its correlation at every shift and a few turns, by FFT.
+
+`register`'s search needs learned descriptors, because between days only the anatomy remains. Frames of one fraction
+share their speckle, which one plain band finds more surely and for a fraction of the work.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, ndimage
+
+from USRegQALib.arrays import Array
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.scan import Scan
+from USRegQALib.imaging.smooth import seen_weight, smooth
+from USRegQALib.registration.descriptor import lattice_values
+from USRegQALib.registration.reference import Reference
+from USRegQALib.registration.search import at_each_shift
+from USRegQALib.tracking.detail import dimming
+
+_BAND_POINTS = {2: 2.0, 3: 0.9}
+"""The blur, in lattice points, that is taken away to leave the detail."""
+_TURNS_DEG = {2: [(0, 0, deg) for deg in (-13, -6.5, 6.5, 13)], 3: [*8 * np.eye(3), *-8 * np.eye(3)]}
+"""Close enough together for the speckle to match at any turn between them."""
+_MOST_PEAKS, _LEAST_SHARE, _PEAK_RADIUS_MM = 4, 0.35, 1.5
+"""A peak under that share of the highest is no rival to it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    pose: Array
+    height: float
+    """In standard deviations of the correlation over all shifts."""
+    shift_mm: float
+    """The furthest that it lies from the middle of the search along any axis."""
+
+
+class SpeckleSearch:
+    """The reference's side of every search, prepared once."""
+
+    def __init__(self, reference: Reference, reach_mm: float) -> None:
+        self._region = region = reference.region
+        self._reach = int(np.ceil(reach_mm / region.spacing_mm)) * (np.arange(3) < region.dimensions)
+        self._index_to_frame, self._size = region.lattice(self._reach[0])
+        self._lengths = [fft.next_fast_len(int(n), real=True) for n in self._size[::-1]]
+        turns_deg = [(0, 0, 0), *(_TURNS_DEG[region.dimensions] if reference.motion == "rigid" else ())]
+        self._turns = [rigid.compose(rotation_deg=turn_deg) for turn_deg in turns_deg]
+        self._spectra = [self._template_spectrum(reference.scan, turn) for turn in self._turns]
+
+    def candidates(self, frame: Scan, start: Array) -> list[Candidate]:
+        """The highest peaks around the pose `start` that lie well apart, best first."""
+        values = lattice_values(frame, start @ self._index_to_frame, self._size)
+        spectrum = fft.rfftn(self._split(values)[0], self._lengths)
+        shifts = 2 * self._reach[::-1] + 1
+        scores = np.array([at_each_shift(spectrum * template, shifts, self._lengths[2]) for template in self._spectra])
+        best, spacing_mm, noise = scores.max(axis=0), self._region.spacing_mm, float(scores[0].std())
+        least, radius = _LEAST_SHARE * max(float(best.max()), 0), max(round(_PEAK_RADIUS_MM / spacing_mm), 1)
+        peaks = np.argwhere((best > least) & (best == ndimage.maximum_filter(best, 2 * radius + 1)))
+        found = []
+        for index in map(tuple, peaks[np.argsort(-best[*peaks.T])[:_MOST_PEAKS]].tolist()):
+            turn = int(scores[:, *index].argmax())
+            shift_mm = (_summit(scores[turn], index)[::-1] - self._reach) * spacing_mm
+            motion = self._turns[turn].copy()
+            motion[:3, 3] = shift_mm
+            found.append(Candidate(start @ motion, float(best[index]) / max(noise, 1e-12), float(abs(shift_mm).max())))
+        return found
+
+    def _template_spectrum(self, reference: Scan, turn: Array) -> Array:
+        """Of the target's detail as it would look after that turn."""
+        region = self._region
+        index_to_frame, size = region.lattice()
+        values = lattice_values(reference, region.frame_to_lps @ turn.T @ index_to_frame, size)
+        detail, brightness = self._split(values)
+        detail[region.mask] *= dimming(brightness[region.mask])
+        return fft.rfftn(detail * region.mask, self._lengths).conj()
+
+    def _split(self, values: Array) -> tuple[Array, Array]:
+        """The detail in units of its local contrast, so that no bright mark outweighs the rest, and what lies under it.
+
+        Both are zero where unseen, and the edge of the field of view leaves no trace in them.
+        """
+        seen, sigma = np.isfinite(values), _BAND_POINTS[self._region.dimensions]
+        known = np.where(seen, values, np.float32(0))
+        broad = smooth(known, sigma)
+        if not seen.all():
+            broad *= seen_weight(seen, sigma)
+        detail = known - broad
+        contrast = smooth(abs(detail), 2 * sigma)
+        return detail / (contrast + np.float32(0.3 * contrast.mean() + 1e-6)), broad
+
+
+def _summit(scores: Array, index: tuple[int, ...]) -> Array:
+    """A peak's place between the lattice's points, by a parabola along each axis: speckle is finer than the lattice."""
+    summit = np.array(index, float)
+    for axis, at in enumerate(index):
+        if 0 < at < scores.shape[axis] - 1:
+            below, top, above = (float(scores[*index[:axis], at + step, *index[axis + 1 :]]) for step in (-1, 0, 1))
+            if top > max(below, above):
+                summit[axis] += (above - below) / (2 * (2 * top - below - above))
+    return summit

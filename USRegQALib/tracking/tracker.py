@@ -1,0 +1,127 @@
+"""`Tracker`: each new frame registered to the session's reference, judged, and entered in the trace."""
+
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+from USRegQALib import words
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.image import Image
+from USRegQALib.imaging.region import Region
+from USRegQALib.imaging.scan import Scan
+from USRegQALib.imaging.target import Box, Target
+from USRegQALib.registration.reference import Reference
+from USRegQALib.result import Result, Verdict
+from USRegQALib.settings import check_names
+from USRegQALib.tracking.entries import Outcome, Reset, TracePoint
+from USRegQALib.tracking.feed import Feed, kept
+from USRegQALib.tracking.follower import Follower
+from USRegQALib.tracking.readout import Readout
+from USRegQALib.tracking.settings import TrackingSettings
+from USRegQALib.tracking.state import State
+from USRegQALib.tracking.trace import Trace
+from USRegQALib.tracking.verdict import CALIBRATION, Judgement, decide
+
+_FROZEN = "The scanner is frozen: this frame is identical to the last."
+
+
+class Tracker:
+    """Follows the target of `fixed` through the frames given to `update`. The options are `TrackingSettings`'s.
+
+    Times are in seconds on any one clock; where none is given, it is `time.monotonic()`.
+    """
+
+    def __init__(self, fixed: Image, target: Target | None = None, tolerance_mm: float = 2.0, **options: Any) -> None:
+        check_names(options, TrackingSettings, "tracking option")
+        self.settings = TrackingSettings(tolerance_mm=tolerance_mm, **options)
+        self._last: Scan | None = None
+        self._changed_s = -math.inf
+        self._target = target
+        self._follower, self._feed, self._readout = self._prepared(fixed, target)
+        centre_lps = self._follower.reference.region.centre_lps
+        self.trace = Trace(self.settings, centre_lps, self._readout.axes_lps, fixed.patient_axes, CALIBRATION)
+
+    def update(self, frame: Image, time_s: float | None = None, *, skipped: int = 0) -> Result:
+        """Register and judge one frame. One that is blank, broken or of another size is rejected, not refused.
+
+        Only an accepted result is a position. `skipped` counts the frames that were dropped since the last call.
+        """
+        time_s = self._checked(time_s)
+        try:
+            scan = self._feed.scan(frame)
+        except InputError as error:
+            return self.miss(str(error), time_s, skipped=skipped)
+        points = self._follower.fitter.samples.points
+        if self._last is None or not self._feed.repeats(scan, self._last, points, self._follower.pose):
+            self._changed_s = time_s
+        elif self.settings.live or time_s - self._changed_s > self.settings.timeout_s:
+            return self._without_position(Outcome.FROZEN, _FROZEN, time_s, skipped)
+        self._last = scan
+        sighting = self._follower.find(scan)
+        judgement = decide(sighting, self.settings)
+        result = self._readout.result(judgement, sighting)
+        if judgement.verdict is Verdict.ACCEPT or judgement.partial:
+            self._follower.trust(sighting)
+        self.trace.append(self._readout.point(result, judgement, time_s, skipped))
+        return result
+
+    def miss(self, reason: str, time_s: float | None = None, *, skipped: int = 0) -> Result:
+        """Record a frame that arrived but could not be read."""
+        return self._without_position(Outcome.UNRELIABLE, reason, self._checked(time_s), skipped)
+
+    def state(self, now_s: float | None = None) -> State:
+        return self.trace.state(time.monotonic() if now_s is None else now_s)
+
+    def reset_reference(
+        self, frame: Image | None = None, target: Target | None = None, time_s: float | None = None
+    ) -> Reset:
+        """Measure from `frame`, or else from the last frame, as after a couch move.
+
+        Without a new `target`, the old one is found in that frame. If that fails, nothing changes. Without a time,
+        the reset takes that of the last entry.
+        """
+        time_s = self._checked((self.trace.last_time_s or 0.0) if time_s is None else time_s)
+        if frame is None:
+            if self._last is None or self.trace.points[-1].metric is None:
+                raise InputError("There is no usable last frame to take as the new reference.")
+            frame = self._last.image
+        if isinstance(frame, Image) and frame.dimensions != len(self.trace.axes_lps):
+            raise InputError(f"The new reference must be {len(self.trace.axes_lps)}D, as the session is.")
+        target = self._carried_target(frame) if target is None else target
+        follower, feed, readout = self._prepared(frame, target)
+        if words.directions(readout.axes_lps, readout.patient_axes) != self.trace.directions:
+            raise InputError("The new reference has other axes than this session's shifts: start a new session.")
+        self._follower, self._feed, self._readout, self._target, self._last = follower, feed, readout, target, None
+        reset = Reset(time_s, len(self.trace.points), tuple(follower.reference.region.centre_lps.tolist()))
+        self.trace.append(reset)
+        return reset
+
+    def _prepared(self, fixed: Image, target: Target | None) -> tuple[Follower, Feed, Readout]:
+        scan = Scan.of(kept(fixed) if isinstance(fixed, Image) else fixed, "reference image")
+        region = Region.of(scan, target, self.settings.margin_mm)
+        follower = Follower(Reference(scan, region, self.settings.motion, self.settings.seed), self.settings.search_mm)
+        return follower, Feed(scan, region), Readout(follower, self.settings.registration)
+
+    def _carried_target(self, frame: Image) -> Target | None:
+        if self._target is None:
+            return None
+        sighting = self._follower.find(self._feed.scan(frame))
+        if decide(sighting, self.settings).verdict is not Verdict.ACCEPT:
+            raise InputError(
+                "The target cannot be found in the new reference: wait for a clear frame, or give a target."
+            )
+        motion = self._follower.reference.region.transform(sighting.fit.pose)
+        if isinstance(self._target, Box):
+            return replace(self._target, box_to_lps=motion @ self._target.box_to_lps)
+        return self._target.moved(motion)
+
+    def _checked(self, time_s: float | None) -> float:
+        time_s = time.monotonic() if time_s is None else float(time_s)
+        self.trace.check_time(time_s)
+        return time_s
+
+    def _without_position(self, outcome: Outcome, reason: str, time_s: float, skipped: int) -> Result:
+        self._follower.lose_sight()
+        self.trace.append(TracePoint(time_s, outcome, Verdict.REJECT, (reason,), skipped=int(skipped)))
+        return self._readout.result(Judgement(Verdict.REJECT, (reason,)))

@@ -1,0 +1,1 @@
+"""One workflow for each task. The command, Python and Slicer all call these."""

@@ -1,0 +1,68 @@
+"""From a manifest of a site's trusted registrations to its model and that model's report."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.image import Image
+from USRegQALib.imaging.target import Target
+from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
+from USRegQALib.io.images import read_image
+from USRegQALib.io.manifest import BadRow, Entry, read_manifest
+from USRegQALib.io.provenance import file_hash, versions
+from USRegQALib.io.reading import PathLike
+from USRegQALib.io.targets import read_target
+from USRegQALib.io.transforms import read_transform
+from USRegQALib.reports.training import training_report
+from USRegQALib.training.report import TrainingReport
+
+MODEL, REPORT = FILES = ("site-model.zip", "report.html")
+
+
+def train(
+    manifest: PathLike,
+    out: PathLike,
+    *,
+    name: str = "site",
+    seed: int = 0,
+    spacing_mm: float | None = None,
+    progress: Callable[[str, float], None] | None = None,
+) -> TrainingReport:
+    """Write site-model.zip and report.html into the folder `out`. `spacing_mm` serves rows that give none.
+
+    Every row needs a patient and a transform. The figures returned are from the patients that were held out.
+    """
+    if not (find_spec("sklearn") and find_spec("skl2onnx")):
+        raise InputError('Training needs scikit-learn and skl2onnx: run pip install ".[train]" in the checkout.')
+    from USRegQALib.training.site import TrustedCase, train_site_model
+
+    # Training takes minutes, so whatever can be refused now is.
+    entries = [entry.with_default_spacing(spacing_mm) for entry in _entries(manifest)]
+    files = {path for each in entries for path in (*each.image_files.values(), each.transform) if path}
+    if missing := sorted(path for path in files if not path.exists()):
+        raise InputError(f"{manifest} names {len(missing)} file(s) that do not exist, such as {missing[0]}.")
+    cases = [TrustedCase(each.patient, partial(_images, each), read_transform(str(each.transform))) for each in entries]
+    check_replaceable([Path(out, file) for file in FILES], [manifest, *files])
+    with whole_files(out) as staging:
+        found = train_site_model(cases, staging / MODEL, name, seed, progress)
+        hashes = {"manifest": file_hash(manifest), "site model": file_hash(staging / MODEL)}
+        origin = {"settings": {"name": name, "seed": seed}, "input_hashes": hashes, "versions": versions()}
+        write_text(staging / REPORT, training_report(found, origin))
+    return found
+
+
+def _entries(manifest: PathLike) -> list[Entry]:
+    """Unlike a batch, training passes over no row: the model would rest on less than its owner thinks."""
+    entries = []
+    for row in read_manifest(manifest, required=("patient", "transform")):
+        if isinstance(row, BadRow):
+            raise InputError(row.error)
+        entries.append(row)
+    return entries
+
+
+def _images(entry: Entry) -> tuple[Image, Image, Target | None]:
+    fixed, moving = (read_image(path, entry.spacing_mm, entry.fan) for path in (entry.fixed, entry.moving))
+    return fixed, moving, read_target(entry.target, fixed, entry.segment) if entry.target else None
