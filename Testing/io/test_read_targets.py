@@ -51,9 +51,13 @@ def segmentation(path, **segments):
 def test_a_mask_keeps_its_own_grid_and_a_label_can_be_picked(tmp_path):
     labels = block((3, 4, 5), (1, 2), (1, 3), (0, 1)) + 7 * block((3, 4, 5), (1, 2), (1, 3), (4, 5))
     path = itk_file(tmp_path / "labels.nii.gz", labels, (2, 2, 2), (10, 20, 30))
-    assert centre_lps(read_target(path, FIXED)) == pytest.approx((14, 23, 32))
+    assert centre_lps(read_target(path, FIXED, "1")) == pytest.approx((10, 23, 32))
     assert centre_lps(read_target(path, FIXED, "7")) == pytest.approx((18, 23, 32))
-    for segment, cause in [("3", "is empty"), ("prostate", "no named segments")]:
+    for segment, cause in [
+        (None, "several labels: choose one of 1, 7"),
+        ("3", "is empty"),
+        ("prostate", "no named segments"),
+    ]:
         with pytest.raises(InputError, match=cause):
             read_target(path, FIXED, segment)
 
@@ -147,5 +151,7 @@ def test_a_label_is_picked_from_a_picture_however_it_stores_its_numbers(tmp_path
     if mode == "P":
         picture.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
     picture.convert(mode).save(tmp_path / "labels.png")
-    for segment, expected in (("1", labels == 1), ("2", labels == 2), (None, labels > 0)):
+    for segment, expected in (("1", labels == 1), ("2", labels == 2)):
         assert np.array_equal(read_target(tmp_path / "labels.png", PICTURE, segment).voxels[0], expected)
+    with pytest.raises(InputError, match="several labels: choose one of 1, 2"):
+        read_target(tmp_path / "labels.png", PICTURE)

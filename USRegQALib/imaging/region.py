@@ -14,7 +14,7 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.resample import outline_lps, target_mask
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.smooth import smooth
-from USRegQALib.imaging.target import Box, Target
+from USRegQALib.imaging.target import Box, Target, binary_mask
 
 SPACING_MM = {2: 0.75, 3: 1.5}
 """The lattice's spacing, for which the descriptors were trained. Only very large regions get a coarser one."""
@@ -114,7 +114,7 @@ def _trimmed(target: Target) -> tuple[Target, Array, Array]:
         return target, rigid.apply(target.box_to_lps, _CORNERS * target.size_mm), target.box_to_lps[:3, 3]
     if not isinstance(target, Image) or not isinstance(target.geometry, Grid):
         raise InputError("The target must be a Box, or a mask that is an Image on a grid.")
-    voxels = target.voxels if target.voxels.dtype.kind in "bu" else np.abs(target.voxels) > 0
+    voxels = binary_mask(target.voxels, "The target", argument="read it with read_target, and give that a segment")
     planes = np.flatnonzero(voxels.reshape(len(voxels), -1).max(axis=1))
     if not planes.size:
         raise InputError("The target is empty: its mask has no non-zero voxel.")

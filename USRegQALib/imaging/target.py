@@ -1,4 +1,4 @@
-"""What the user wants aligned: a mask (an image whose non-zero voxels count, on any grid) or a box."""
+"""What the user wants aligned: a mask (an image of one structure, on any grid) or a box."""
 
 from dataclasses import dataclass
 
@@ -27,3 +27,80 @@ class Box:
 
 
 Target = Image | Box
+
+_ARGUMENT = "--segment, or segment in Python"
+_LEAST_SOFT_LEVEL = 16
+"""Whole numbers below this leave no room for a soft edge, so they are labels."""
+_RINGING = 0.25
+"""How far a lossy edge strays from the mask's two levels, as a share of the step between them."""
+_ROUNDING = 0.04
+"""The same for an even area."""
+_MOST_LISTED = 20
+
+
+def binary_mask(voxels: Array, name: str, label: float | None = None, argument: str = _ARGUMENT) -> Array:
+    """Which `[k, j, i]` voxels are the target: those of `label`, or else those of the image's only structure.
+
+    Several labels are never merged. A soft edge, as anti-aliasing, JPEG and interpolation leave it, is cut at half
+    height. NaN is outside. A refusal starts with `name`, and offers `argument` as the way to choose a label.
+    """
+    if voxels.dtype.kind == "f":
+        # Interpolation leaves an even area uneven in its last digits.
+        voxels = np.nan_to_num(voxels.astype(np.float32), copy=False, posinf=2**24, neginf=-(2**24)).round(3)
+    if label is not None:
+        return voxels == label
+    top = voxels.max()
+    if voxels.dtype.kind in "bu" and voxels.itemsize == 1 and top <= 1:
+        return voxels.view(bool)
+    marked = voxels != 0
+    if np.count_nonzero(marked) in (0, np.count_nonzero(voxels == (top or voxels.min()))):
+        return marked
+    spans = [np.flatnonzero(marked.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    content = voxels[tuple(slice(max(span[0] - 1, 0), span[-1] + 2) for span in spans)]
+    labels, level = _labels_and_level(content)
+    if len(labels) > 1:
+        listed = ", ".join(f"{each:.10g}" for each in labels[:_MOST_LISTED].astype(float).round(3))
+        more = f" and {len(labels) - _MOST_LISTED:,} more" if len(labels) > _MOST_LISTED else ""
+        raise InputError(f"{name} has several labels: choose one of {listed}{more} ({argument}).")
+    if level is None:
+        raise InputError(f"{name} is a grey image, not a mask or a label map: draw the target on it, and give that.")
+    return voxels >= level / 2
+
+
+def _labels_and_level(voxels: Array) -> tuple[Array, float | None]:
+    """The values that stand for structures, and the mask's height if all other values are only its soft edge.
+
+    A label fills an even area, or stands alone. A soft edge's values lie on the slope between outside and inside.
+    """
+    from scipy import ndimage
+
+    marked, faces = voxels != 0, ndimage.generate_binary_structure(3, 1)
+    own = voxels[marked]
+    values, which, counts = np.unique(own, return_inverse=True, return_counts=True)
+    if values[-1] < 0 or (values[-1] < _LEAST_SOFT_LEVEL and not (values % 1).any()):
+        return values, None
+    lowest = ndimage.minimum_filter(voxels, footprint=faces)[marked]
+    highest = ndimage.maximum_filter(voxels, footprint=faces)[marked]
+    even = np.bincount(which, lowest == highest) >= 0.2 * counts
+    off_slope = np.bincount(which, (lowest == own) | (highest == own))
+    # A small mask has no even area, and its highest value may be an overshoot.
+    level = float(values[even & (values > values[-1] * _ROUNDING)].max(initial=0))
+    level = level or float(np.percentile(own[own > values[-1] / 2], 90, method="higher"))
+    heights = values.astype(float) / level
+    astray = np.minimum(abs(heights), abs(heights - 1))
+    outside, inside = abs(heights) < _RINGING, abs(heights - 1) < _RINGING
+    # JPEG's ringing stays within the blocks of 8 pixels that the edge crosses.
+    off_edge = np.bincount(which, abs(ndimage.uniform_filter(voxels >= level / 2, 15, float)[marked] - 0.5) > 0.4999)
+    noisy = (outside & ~even).any() and (inside & ~even & (heights != 1)).any() and len(values) > 4
+    if noisy or np.count_nonzero(~even) > _MOST_LISTED:
+        between, size = astray >= _RINGING, counts[inside].sum()
+        sloping = off_slope[between].sum() <= 0.02 * size + 2 and counts[between].sum() <= 5 * size
+        is_mask = sloping and off_edge[astray > _ROUNDING].sum() <= 0.25 * size
+        is_label = (even & (astray > _ROUNDING)) | (heights == 1)
+        is_label[-1] |= is_mask and heights[-1] > 1.5
+        return values[is_label], level if is_mask else None
+    # Too few values for noise or a long slope, so each must lie on the edge, or be faint ringing beside it.
+    picture = len(voxels) == 1 and voxels.dtype == np.uint8
+    ringing = picture & (astray < _ROUNDING) & (off_edge == 0) & ((counts <= 16) | (len(values) > 2))
+    is_label = even | (heights == 1) | ((off_slope > counts / 2) & ~ringing)
+    return values if is_label.sum() > 1 and len(values) <= _MOST_LISTED else values[is_label], level

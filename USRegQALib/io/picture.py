@@ -12,9 +12,12 @@ from USRegQALib.imaging.image import to_grey
 from USRegQALib.io.reading import reading
 from USRegQALib.io.stored import MAX_SLICE_PIXELS, Stored, check_size, not_a_volume
 
+_MOST_GREY_LABELS = 16
+"""A palette of more greys than this holds shades."""
+
 
 def read_picture(path: Path, kind: str, as_mask: bool = False) -> Stored:
-    """With `as_mask`, black and transparent pixels are 0, and the others their palette index or brightest channel."""
+    """With `as_mask`, black and transparent pixels are 0, and the others their palette index or grey level."""
     with reading(path, kind):
         try:
             picture = PIL.Image.open(path, formats=["PNG", "JPEG", "BMP", "TIFF"])
@@ -33,7 +36,12 @@ def read_picture(path: Path, kind: str, as_mask: bool = False) -> Stored:
 
 
 def _labels(picture: PIL.Image.Image) -> Array:
+    """Each colour is a label. A soft edge may lie in the colour, in the opacity, or in a palette's shades."""
     rgba = np.asarray(picture.convert("RGBA"))
-    brightest = rgba[..., :3].max(axis=-1) * (rgba[..., 3] > 0)
+    marked = rgba[..., :3].any(axis=-1) & (rgba[..., 3] > 0)
+    opacity = rgba[..., 3] / rgba[..., 3][marked].max(initial=1)
+    grey = np.maximum(np.rint(to_grey(rgba) * opacity), 1).astype(np.uint8) * marked
+    if picture.mode != "P" or (len(np.unique(grey)) > _MOST_GREY_LABELS and not np.ptp(rgba[..., :3], axis=-1).any()):
+        return grey
     # A palette's first entry is not always its background.
-    return np.maximum(np.asarray(picture), 1) * (brightest > 0) if picture.mode == "P" else brightest
+    return np.maximum(np.asarray(picture), 1) * marked

@@ -12,7 +12,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.geometry import Geometry, Grid
 from USRegQALib.imaging.image import Image
-from USRegQALib.imaging.target import Box, Target
+from USRegQALib.imaging.target import Box, Target, binary_mask
 from USRegQALib.io.images import format_of, read_stored
 from USRegQALib.io.reading import PathLike, read_json, reading
 from USRegQALib.io.stored import Stored
@@ -37,11 +37,9 @@ def read_target(path: PathLike, fixed: Image, segment: str | None = None) -> Tar
 
 
 def _label(path: Path, voxels: Array, label: str | None) -> Array:
-    if label is None:
-        return (voxels > 0) | (voxels < 0)  # NaN is neither.
-    if not re.fullmatch(r"\d{1,18}", str(label)):
+    if label is not None and not re.fullmatch(r"-?\d{1,18}(\.\d{1,3})?", str(label)):
         raise InputError(f"{path} has no named segments: give a label's number, not {label!r:.40}.")
-    return voxels == int(label)
+    return binary_mask(voxels, str(path), None if label is None else float(label))
 
 
 def _geometry(path: Path, mask: Stored, fixed: Image) -> Geometry:
