@@ -65,10 +65,20 @@ def show(browser, tmp_path):
     tab.close()
 
 
+class Page(str):
+    """A printed page's text, which holds a phrase wherever the installed fonts happen to wrap it."""
+
+    def __contains__(self, phrase):
+        def unwrapped(text):
+            return re.sub(r"(?<=[a-z])-|\s", "", text)
+
+        return unwrapped(phrase) in unwrapped(self)
+
+
 def printed(tab, paper="A4"):
     """The text of each page of the PDF."""
-    text = subprocess.run(["pdftotext", "-layout", "-", "-"], input=tab.pdf(format=paper), capture_output=True).stdout
-    return [" ".join(each.split()) for each in text.decode().split("\f")[:-1]]
+    text = subprocess.run(["pdftotext", "-raw", "-", "-"], input=tab.pdf(format=paper), capture_output=True).stdout
+    return [Page(" ".join(each.split())) for each in text.decode().split("\f")[:-1]]
 
 
 def one_page(tab):
