@@ -1,8 +1,10 @@
 """How our Numba kernels are compiled, and how work is spread over the cores."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numba
@@ -11,14 +13,39 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 # Every fast-math licence except the two that assume no NaN or infinity: NaN is how a voxel says "unseen".
-kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz", "afn"}
-)
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},
+}
+_most_threads: ContextVar[int | None] = ContextVar("most_threads", default=None)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the machine code for later runs."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Neither the install nor the user's home can be written to, so each run compiles anew.
+        return numba.njit(**_OPTIONS)(function)
+
+
+@contextmanager
+def limited_to(threads: int | None) -> Iterator[None]:
+    """Within this, the calling thread's work takes at most that many threads. None is one a core."""
+    token = _most_threads.set(threads)
+    try:
+        yield
+    finally:
+        _most_threads.reset(token)
 
 
 def in_parallel(function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
     """`map` on threads, in order. The pool lives for one call, so calls may nest and the process may fork."""
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    limit = _most_threads.get()
+    if limit == 1:
+        return list(map(function, items))
+    # Under a limit the pool takes all of it, so nested calls stay on their own thread.
+    with ThreadPoolExecutor(limit or os.cpu_count(), initializer=_most_threads.set, initargs=(limit and 1,)) as pool:
         return list(pool.map(function, items))
 
 

@@ -1,27 +1,28 @@
 """`register` and `assess`: the one engine behind the panel, the console and the command."""
 
+import sys
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
 from USRegQALib.arrays import Array
-from USRegQALib.compiled import at_once
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.image import Image
-from USRegQALib.imaging.target import Target
+from USRegQALib.imaging.target import Box, Target
 from USRegQALib.quality import models
-from USRegQALib.quality.bootstrap import voxel_bootstrap
 from USRegQALib.quality.judge import judge
-from USRegQALib.registration.cnn import register_cnn
-from USRegQALib.registration.local import polished, register_locally
-from USRegQALib.registration.match import Match, match, strength
+from USRegQALib.registration import methods, optimiser
+from USRegQALib.registration.local import register_locally
+from USRegQALib.registration.match import Match, log_likelihood_ratio, match
 from USRegQALib.registration.ncc import ncc_at
-from USRegQALib.registration.optimiser import Optimum, climb
+from USRegQALib.registration.optimiser import Optimum
 from USRegQALib.registration.pair import Pair
-from USRegQALib.registration.patch_network import load_patch_network
 from USRegQALib.result import Result
 from USRegQALib.settings import Settings
 
@@ -36,41 +37,53 @@ def register(
     moving: Image,
     target: Target | None = None,
     *,
+    method: str = Settings.method,
+    motion: str = Settings.motion,
     initial: ArrayLike | None = None,
+    tolerance_mm: float = Settings.tolerance_mm,
+    tolerance_deg: float = Settings.tolerance_deg,
+    quality: bool = Settings.quality,
+    seed: int = Settings.seed,
+    margin_mm: float = Settings.margin_mm,
+    search_mm: float = Settings.search_mm,
+    bootstraps: int = Settings.bootstraps,
+    site_model: str | PathLike[str] | None = None,
+    patch_network: str | PathLike[str] | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **unknown: Any,
 ) -> Result:
-    """Find where the fixed image's target lies in the moving image, and judge the answer.
+    """Find where the planning image's target lies in today's image, and judge the answer.
 
-    `target` is a mask or a box; without one, the whole field of view is aligned. `initial` is a 4x4 fixed-to-moving
-    matrix in LPS. `progress` is called with a stage and the share done. The other options are those of `Settings`.
+    Args:
+        fixed: The planning image.
+        moving: Today's image.
+        target: A mask or a box in the planning image. Without one the whole view is aligned, and the verdict is at
+            best "review".
+        method: "auto", an exhaustive search; "ncc", Shams's local registration; or "cnn", Zhu's similarity.
+        motion: "rigid" or "translation".
+        initial: A 4x4 fixed-to-moving matrix in LPS to start from, in place of the identity.
+        tolerance_mm: The largest error bound that is accepted.
+        tolerance_deg: The largest rotation bound at which the rotation counts as determined.
+        quality: False skips the verdict and the bounds.
+        seed: Draws the bootstrap's replicates. The transform and the verdict do not depend on it.
+        margin_mm: How much of the target's surroundings may take part.
+        search_mm: How far the search reaches from the start, each way along each axis.
+        bootstraps: The number of replicates behind the dispersion.
+        site_model: A model from `usregqa train`, in place of the shipped classifiers and calibration.
+        patch_network: Your own ONNX patch network for method="cnn".
+        progress: Called with a stage and the share done.
     """
-    settings, report = Settings.of(options), progress or _silent
+    settings, report = _settings(locals()), progress or _silent
     report("Preparing the images", 0.0)
     pair = Pair.of(fixed, moving, target, initial, settings)
     model = models.load(settings.site_model, fixed.dimensions) if settings.quality else None
-    network = load_patch_network(settings.patch_network, fixed.dimensions) if settings.method == "cnn" else None
-    reference, replicates = pair.reference, None
-    search = partial(match, reference, pair.moving, pair.start, settings.search_mm)
     report("Registering", 0.2)
-    if settings.method == "ncc":
-        if model is None:
-            return local_result(pair, pair.start, settings)
-        found, (result, replicates) = at_once(search, partial(_bootstrapped, pair, settings))
-    else:
-        found = search()
-        if network is None:
-            optimum = polished(reference, pair.moving.volume, found.best.optimum)
-        else:
-            optimum, replicates = register_cnn(reference, found, network, settings.bootstraps)
-        pose = optimum.pose.copy()
-        if settings.motion == "translation":
-            pose[:3, :3] = pair.start[:3, :3]
-        result = _result(pair, settings, reference.region.transform(pose), optimum, assessed=False)
-    if model is None:
+    found = methods.BY_NAME[settings.method](pair, settings)
+    result = _result(pair, settings, pair.reference.region.transform(found.optimum.pose), found.optimum, assessed=False)
+    if model is None or found.match is None:
         return result
     report("Judging the result", 0.7)
-    return judge(result, pair, found, model, replicates)
+    return judge(result, pair, found.match, model, found.replicates)
 
 
 def assess(
@@ -79,18 +92,43 @@ def assess(
     fixed_to_moving: ArrayLike,
     target: Target | None = None,
     *,
+    motion: str = Settings.motion,
+    tolerance_mm: float = Settings.tolerance_mm,
+    tolerance_deg: float = Settings.tolerance_deg,
+    seed: int = Settings.seed,
+    margin_mm: float = Settings.margin_mm,
+    search_mm: float = Settings.search_mm,
+    bootstraps: int = Settings.bootstraps,
+    site_model: str | PathLike[str] | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **unused: Any,
 ) -> Result:
-    """Judge someone else's 4x4 fixed-to-moving matrix in LPS, which the result holds unchanged."""
-    settings, report = Settings.of({**options, "quality": True}), progress or _silent
+    """Judge someone else's 4x4 fixed-to-moving matrix in LPS, which the result holds unchanged.
+
+    Args:
+        fixed: The planning image.
+        moving: Today's image.
+        fixed_to_moving: The transform to judge.
+        target: A mask or a box in the planning image. Without one the verdict is at best "review".
+        motion: "translation" if the transform claims no rotation.
+        tolerance_mm: The largest error bound that is accepted.
+        tolerance_deg: The largest error of the rotation that is accepted.
+        seed: Draws the bootstrap's replicates. The verdict does not depend on it.
+        margin_mm: How much of the target's surroundings may take part.
+        search_mm: How far the search for a better alignment reaches, each way along each axis.
+        bootstraps: The number of replicates behind the dispersion.
+        site_model: A model from `usregqa train`, in place of the shipped classifiers and calibration.
+        progress: Called with a stage and the share done.
+        unused: The other options of `register` are checked and recorded, so that one set of options serves both.
+    """
+    settings, report = _settings(locals() | {"quality": True}), progress or _silent
     report("Preparing the images", 0.0)
     matrix = rigid.checked(fixed_to_moving, "The transform")
     pair = Pair.of(fixed, moving, target, matrix, settings)
     model = models.load(settings.site_model, fixed.dimensions)
     report("Searching for other alignments", 0.2)
     found = _second_opinion(pair, settings)
-    ncc = float(ncc_at(found.landscape.moving, pair.reference.descriptor_samples, pair.start[None])[0][0])
+    ncc = float(ncc_at(found.correlation_map.moving, pair.reference.descriptor_samples, pair.start[None])[0][0])
     result = _result(pair, settings, matrix, Optimum(pair.start, ncc, 0, "assessed, not optimised"), assessed=True)
     report("Judging the transform", 0.7)
     return judge(result, pair, found, model)
@@ -108,31 +146,42 @@ def warm_up() -> None:
     voxels = np.random.default_rng(0).integers(256, size=(24, 24, 24))
     for each in (voxels.astype(np.uint8), voxels[0].astype(np.float32)):
         image = Image.from_array(each, 1.5)
-        register(image, image, image, method="ncc", search_mm=5, bootstraps=5)
+        for target in (Box(np.eye(4), np.full(3, 50)), Image(np.ones(image.voxels.shape, np.uint8), image.geometry)):
+            register(image, image, target, method="ncc", search_mm=5, bootstraps=5)
+    if stamp := _stamp():
+        with suppress(OSError):
+            stamp.touch()
 
 
 def is_compiled() -> bool:
-    """Whether `warm_up` will find the kernels in Numba's cache, or first take some seconds to compile them."""
-    return bool(climb.signatures or climb._cache._cache_file._load_index())
+    """Whether `warm_up` will find the kernels ready, or first take some seconds to compile them."""
+    return bool(optimiser.maximise_ncc.signatures or ((stamp := _stamp()) and stamp.exists()))
 
 
-def _bootstrapped(pair: Pair, settings: Settings) -> tuple[Result, Array]:
-    result = local_result(pair, pair.start, settings)
-    return result, voxel_bootstrap(pair.reference, pair.moving.volume, pair.start, settings.bootstraps)
+def _stamp() -> Path | None:
+    """The file that `warm_up` leaves beside the kernels' machine code, if there is a place to keep that."""
+    folder, changed = optimiser.maximise_ncc.stats.cache_path, Path(optimiser.__file__).stat().st_mtime_ns
+    return folder and Path(folder, f"compiled-{sys.implementation.cache_tag}-{numba.__version__}-{changed}")
+
+
+def _settings(arguments: dict[str, Any]) -> Settings:
+    """From a call's arguments. Keywords that the signature does not name are among them, to be refused by name."""
+    others = arguments.get("unknown") or arguments.get("unused") or {}
+    return Settings.of(others | {name: arguments[name] for name in arguments.keys() & Settings.__annotations__})
 
 
 def _second_opinion(pair: Pair, settings: Settings) -> Match:
     """The best match, sought without the given transform's help as well as around it."""
     region, given = pair.reference.region, pair.start
-    identity, unturned = region.frame_to_lps, given.copy()
+    identity, unrotated = region.frame_to_lps, given.copy()
     # Slices that the transform brings into one plane must stay in it.
     if region.dimensions == 3 or identity[:3, 2] @ given[:3, 2] > np.cos(np.radians(1)):
-        unturned[:3, :3] = identity[:3, :3]
-    starts = [unturned, given] if rigid.difference(unturned, given, np.zeros(3))[1] > 3 else [given]
-    shift_mm, turn_deg = rigid.difference(identity, unturned, np.zeros(3))
-    if settings.search_mm / 3 < shift_mm < _SAME_FRAME_MM and turn_deg < 1:
-        plain = unturned.copy()
-        plain[:3, 3] += region.axes_lps.T @ region.axes_lps @ (identity - unturned)[:3, 3]
+        unrotated[:3, :3] = identity[:3, :3]
+    starts = [unrotated, given] if rigid.difference(unrotated, given, np.zeros(3))[1] > 3 else [given]
+    shift_mm, rotation_deg = rigid.difference(identity, unrotated, np.zeros(3))
+    if settings.search_mm / 3 < shift_mm < _SAME_FRAME_MM and rotation_deg < 1:
+        plain = unrotated.copy()
+        plain[:3, 3] += region.axes_lps.T @ region.axes_lps @ (identity - unrotated)[:3, 3]
         starts.insert(0, plain)
     found = [match(pair.reference, pair.moving, start, settings.search_mm) for start in starts]
     noise = max(each.noise for each in found)
@@ -140,7 +189,7 @@ def _second_opinion(pair: Pair, settings: Settings) -> Match:
     def merit(rank: int) -> float:
         # What the transform adds must earn its place, by a factor of e^2 in likelihood; a cut-off search loses ties.
         best = found[rank].best
-        height = float(strength(best.optimum.ncc, best.overlap, noise))
+        height = float(log_likelihood_ratio(best.optimum.ncc, best.overlap, noise))
         return (0.8 if found[rank].on_edge else 1) * height - 2 * rank
 
     return found[max(range(len(found)), key=merit)]

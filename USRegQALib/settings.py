@@ -53,6 +53,9 @@ class Settings:
         for name, choices in (("method", METHODS), ("motion", MOTIONS)):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
+        if self.quality not in (True, False):
+            raise InputError(f"quality must be True or False, not {self.quality!r}.")
+        object.__setattr__(self, "quality", bool(self.quality))
         for name, limits in _RANGES.items():
             object.__setattr__(self, name, checked_number(name, getattr(self, name), *limits))
         for name in ("site_model", "patch_network"):

@@ -14,7 +14,7 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The work is spread over processes.
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from USRegQALib.training.shipped import STEPS, Workshop
+from USRegQALib.training.shipped import STEPS, ModelBuilder
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -27,4 +27,4 @@ if __name__ == "__main__":
         parser.error(f"no such step: {', '.join(unknown)}")
     for step in arguments.steps or STEPS:
         for dimensions in arguments.dimensions:
-            getattr(Workshop(arguments.data, arguments.work, dimensions), step)()
+            getattr(ModelBuilder(arguments.data, arguments.work, dimensions), step)()

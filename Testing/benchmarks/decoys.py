@@ -56,7 +56,7 @@ def picks(subject):
                 for pose in poses
                 if np.linalg.norm((pose - truth)[:3, 3]) >= 5
             ][:10]
-            for poses in (found.landscape.peaks(60), anywhere)
+            for poses in (found.correlation_map.peaks(60), anywhere)
         ]
         order = rng.permutation(21)
         poses = list(np.array([truth, *decoys[0], *decoys[1]])[order])

@@ -1,32 +1,21 @@
-"""How repeatable a registration is: Shams's bootstrap over voxels, and ours over parts and rival peaks."""
+"""How repeatable a registration is: a block bootstrap, and Shams's dispersion of any bootstrap's replicates."""
 
 import numpy as np
 
 from USRegQALib.arrays import Array
-from USRegQALib.compiled import in_parallel
 from USRegQALib.imaging import rigid
-from USRegQALib.imaging.volume import Volume
-from USRegQALib.registration.local import register_locally
 from USRegQALib.registration.ncc import correlations
 from USRegQALib.registration.optimiser import stepped
-from USRegQALib.registration.reference import Reference
 
 _TRIMMED = 0.1
 
 
-def voxel_bootstrap(reference: Reference, moving: Volume, start: Array, count: int) -> Array:
-    """Shams's Algorithm 1 with Eq. 9 and 10: the poses of `count` registrations, each from `start`."""
-    return np.array(
-        in_parallel(lambda n: register_locally(reference, moving, start, reference.rng(2, n)).pose, range(count))
-    )
+def block_weights(blocks: int, count: int, rng: np.random.Generator) -> Array:
+    """(count, blocks): how often each replicate draws each block, with replacement."""
+    return rng.multinomial(blocks, np.full(blocks, 1 / blocks), count).astype(float)
 
 
-def part_weights(parts: int, count: int, rng: np.random.Generator) -> Array:
-    """(count, parts): how often each replicate draws each part, with replacement."""
-    return rng.multinomial(parts, np.full(parts, 1 / parts), count).astype(float)
-
-
-def part_steps(sums: Array, weights: Array, curvature: Array) -> tuple[Array, Array]:
+def block_steps(sums: Array, weights: Array, curvature: Array) -> tuple[Array, Array]:
     """Each replicate's NCC at a pose, and the Newton step that takes the pose to the replicate's own optimum."""
     ncc, gradients = correlations(np.vstack([sums.sum(axis=0), np.einsum("rp,pc->rc", weights, sums)]))
     return ncc[1:], np.linalg.solve(curvature, (gradients[1:] - gradients[0]).T).T

@@ -13,10 +13,10 @@ from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.region import SPACING_MM
 from USRegQALib.quality import bootstrap, features
-from USRegQALib.registration.match import Match, shift_cost, strength
+from USRegQALib.registration.match import Match, log_likelihood_ratio, shift_cost
 from USRegQALib.registration.ncc import N, correlations, ncc_at
 from USRegQALib.registration.optimiser import optimise, stepped
-from USRegQALib.registration.reference import Reference
+from USRegQALib.registration.reference import Reference, Stream
 from USRegQALib.registration.samples import read_samples
 
 DIRECTIONS = {
@@ -58,22 +58,26 @@ _FAR_MM = 14.0
 class Evidence:
     values: dict[str, float]
     replicates: Array
-    """Poses from the bootstrap over parts, each replicate on the peak that it finds strongest."""
+    """Poses from the bootstrap over blocks, each replicate on the peak that it finds strongest."""
 
 
 def weigh(reference: Reference, match: Match, replicates: int) -> Evidence:
     region, samples, best = reference.region, reference.descriptor_samples, match.best
     n, pose, ncc = region.dimensions, best.optimum.pose, best.optimum.ncc
-    landscape, moving, step_mm = match.landscape, match.landscape.moving, region.spacing_mm / 1.5
+    correlation_map, moving, step_mm = match.correlation_map, match.correlation_map.moving, region.spacing_mm / 1.5
     scale = SPACING_MM[n] / region.spacing_mm
 
     probed, gradients = ncc_at(moving, samples, bootstrap.probes(pose, samples.free, step_mm))
     bare = bootstrap.curvature_from(gradients, step_mm)
-    curvature = bare + np.diag(match.stiffness * (1 - ncc**2) * (samples.free >= 3))
-    weights = bootstrap.part_weights(len(best.sums), max(replicates, _REPLICATES), reference.rng(3))
-    resampled = [bootstrap.part_steps(peak.sums, weights, curvature) for peak in match.peaks]
-    strengths = [strength(r[0], peak.overlap, match.noise) for r, peak in zip(resampled, match.peaks, strict=True)]
-    chosen = np.argmax(strengths, axis=0)
+    curvature = bare + np.diag(match.rotation_prior_weight * (1 - ncc**2) * (samples.free >= 3))
+    weights = bootstrap.block_weights(
+        len(best.sums), max(replicates, _REPLICATES), reference.rng(Stream.BLOCK_BOOTSTRAP)
+    )
+    resampled = [bootstrap.block_steps(peak.sums, weights, curvature) for peak in match.peaks]
+    ratios = [
+        log_likelihood_ratio(r[0], peak.overlap, match.noise) for r, peak in zip(resampled, match.peaks, strict=True)
+    ]
+    chosen = np.argmax(ratios, axis=0)
     poses = [
         stepped(match.peaks[p].optimum.pose, samples.free, np.clip(resampled[p][1][r], -10, 10))
         for r, p in enumerate(chosen[:replicates])
@@ -82,13 +86,13 @@ def weigh(reference: Reference, match: Match, replicates: int) -> Evidence:
     spread, freedom = steps.T @ steps / len(steps), np.linalg.inv(bare)
 
     backward = _backward(reference, match)
-    apart = landscape.distances_mm(landscape.shift_of(pose)) > _RIVAL_MM / scale
-    top, rival = (float(landscape.scores.max(where=where, initial=0)) for where in (~apart, apart))
+    apart = correlation_map.distances_mm(correlation_map.shift_of(pose)) > _RIVAL_MM / scale
+    top, rival = (float(correlation_map.scores.max(where=where, initial=0)) for where in (~apart, apart))
     rival_ncc = max([rival] + [peak.optimum.ncc * peak.overlap**0.5 for peak in match.peaks[1:]])
     height = ncc * best.overlap**0.5
-    from_set_up = np.minimum(landscape.distances_mm(landscape.shift_of(region.frame_to_lps)), _FAR_MM)
-    credences = strength(landscape.scores, 1.0, match.noise) - shift_cost(from_set_up)
-    own, others = (logsumexp(credences[where]) if where.any() else -20.0 for where in (~apart, apart))
+    from_set_up = np.minimum(correlation_map.distances_mm(correlation_map.shift_of(region.frame_to_lps)), _FAR_MM)
+    log_posterior = log_likelihood_ratio(correlation_map.scores, 1.0, match.noise) - shift_cost(from_set_up)
+    own, others = (logsumexp(log_posterior[where]) if where.any() else -20.0 for where in (~apart, apart))
     shown = best.sums[:, N] > 0.3 * np.median(np.diff(samples.bounds)) * len(samples.values)
     values = {
         "correlation": ncc,
@@ -124,10 +128,10 @@ def _backward(reference: Reference, match: Match) -> tuple[float, float]:
     """How far the match moves (mm, degrees) when the moving image is registered to the fixed one instead."""
     region, pose = reference.region, match.best.optimum.pose
     points = reference.descriptor_samples.points[:, ::2]
-    samples = read_samples(match.landscape.moving, pose, points, region, "rigid", region.spacing_mm / 2)
+    samples = read_samples(match.correlation_map.moving, pose, points, region, "rigid", region.spacing_mm / 2)
     if len(samples.weights) < 50:
         return 20.0, 20.0
-    back = optimise(reference.descriptors, samples, np.eye(4), 0.03, 20, match.stiffness)
+    back = optimise(reference.descriptors, samples, np.eye(4), 0.03, 20, match.rotation_prior_weight)
     return rigid.difference(back.pose, np.eye(4), np.zeros(3))
 
 
@@ -135,17 +139,17 @@ def _core_correlation(reference: Reference, match: Match) -> float:
     """The correlation in the target without its margin: its surroundings may match while it lies in shadow."""
     region = reference.region
     index_to_frame, size = region.lattice()
-    moving = match.landscape.moving.on_grid(match.best.optimum.pose @ index_to_frame, size)[:, region.core]
+    moving = match.correlation_map.moving.on_grid(match.best.optimum.pose @ index_to_frame, size)[:, region.core]
     moving, fixed = np.nan_to_num(moving).ravel(), reference.template[:, region.core].ravel()
     return float(np.einsum("n,n", fixed, moving) / np.sqrt((fixed**2).sum() * (moving**2).sum() + 1e-12))
 
 
 def _lit_share(reference: Reference, match: Match) -> float:
     """The share of the target that today still stands a third as far above black as it did on plan."""
-    region, landscape = reference.region, match.landscape
+    region, correlation_map = reference.region, match.correlation_map
     index_to_frame, size = region.lattice()
     plan = reference.intensities.on_grid(index_to_frame, size)[0, region.core] - reference.scan.black
-    today = landscape.intensities.on_grid(match.best.optimum.pose @ index_to_frame, size)[0, region.core]
+    today = correlation_map.intensities.on_grid(match.best.optimum.pose @ index_to_frame, size)[0, region.core]
     # The offset, in standard deviations, keeps a target that is black on both days from counting as shadow.
-    lit = today - landscape.black + 0.2 > (plan + 0.2) / 3
+    lit = today - correlation_map.black + 0.2 > (plan + 0.2) / 3
     return int(lit.sum()) / max(int(np.isfinite(plan).sum()), 1)

@@ -5,7 +5,7 @@ import numpy as np
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.quality.bootstrap import probes
-from USRegQALib.registration.ncc import S_F, S_FF, S_G, S_GG, N, correlations, ncc_at, part_sums
+from USRegQALib.registration.ncc import S_F, S_FF, S_G, S_GG, N, block_sums, correlations, ncc_at
 from USRegQALib.registration.samples import FREE, Samples
 
 PROBE_MM = 2.0
@@ -15,14 +15,14 @@ _BINS = 32
 
 def paper_features(moving: Volume, samples: Samples, pose: Array, dimensions: int) -> dict[str, float]:
     """All of them, by the paper's names. Sums are divided by N, since N differs from one 2D target to the next."""
-    parts = part_sums(moving, samples, pose)
-    total = parts.sum(axis=0)
+    blocks = block_sums(moving, samples, pose)
+    total = blocks.sum(axis=0)
     ncc = float(correlations(total[None])[0][0])
     s = total / max(total[N], 1)
-    # In 3D, two of Eq. 3's six points lie on the axis of a turn and do not move.
+    # In 3D, two of Eq. 3's six points lie on the axis of a rotation and do not move.
     arc_mm = np.where((samples.free >= 3) & (dimensions == 3), 1.5, 1.0) * PROBE_MM
     costs = -ncc_at(moving, samples, probes(pose, samples.free, arc_mm))[0]
-    orthants = orthant_scores(parts, samples, dimensions)
+    orthants = orthant_scores(blocks, samples, dimensions)
     information, divergence = _histogram_features(samples.values[0], moving.at(samples.points, pose)[0])
     contrasts = np.sqrt(np.maximum(s[[S_FF, S_GG]] - s[[S_F, S_G]] ** 2, 0))
     shape = distinctiveness(-ncc, costs, PROBE_MM), mirror_symmetry(-ncc, costs)
@@ -54,10 +54,10 @@ def mirror_symmetry(cost: float, probed: Array) -> float:
     return float(min(ratios.mean() / 2, 100))
 
 
-def orthant_scores(parts: Array, samples: Samples, dimensions: int) -> Array:
+def orthant_scores(blocks: Array, samples: Samples, dimensions: int) -> Array:
     """The NCC in each quadrant or octant about the target's centre; 0 in one that is empty."""
-    orthant = (samples.part_centres[:, :dimensions] > 0) @ 2 ** np.arange(dimensions)
-    return correlations((orthant == np.arange(2**dimensions)[:, None]).astype(float) @ parts)[0]
+    orthant = (samples.block_centres[:, :dimensions] > 0) @ 2 ** np.arange(dimensions)
+    return correlations((orthant == np.arange(2**dimensions)[:, None]).astype(float) @ blocks)[0]
 
 
 def _histogram_features(fixed: Array, moving: Array) -> tuple[float, float]:

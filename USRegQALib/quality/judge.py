@@ -15,9 +15,9 @@ from USRegQALib.quality.features import paper_features
 from USRegQALib.quality.models import QualityModel
 from USRegQALib.quality.verdict import Findings, decide
 from USRegQALib.registration.match import Match
-from USRegQALib.registration.ncc import N, correlations, part_sums
+from USRegQALib.registration.ncc import N, block_sums, correlations
 from USRegQALib.registration.pair import Pair
-from USRegQALib.registration.samples import part_mm
+from USRegQALib.registration.samples import block_mm
 from USRegQALib.result import Opinion, Result
 
 _PROFILE_MM = np.arange(-10.0, 10.5, 1.0)
@@ -69,9 +69,9 @@ def judge(result: Result, pair: Pair, match: Match, model: QualityModel, replica
 
 
 def _with_views(result: Result, pair: Pair, match: Match, pose: Array) -> Result:
-    """Add what the panel and the reports draw: the similarity along each axis, and the agreement of each part."""
-    region, samples, moving = pair.reference.region, pair.reference.descriptor_samples, match.landscape.moving
-    sums = part_sums(moving, samples, pose)
+    """Add what the panel and the reports draw: the similarity along each axis, and the agreement of each block."""
+    region, samples, moving = pair.reference.region, pair.reference.descriptor_samples, match.correlation_map.moving
+    sums = block_sums(moving, samples, pose)
     shown = sums[:, N] > 0.2 * sums[:, N].max()
 
     points, fixed = samples.points[:, ::8], samples.values[:, ::8]
@@ -85,7 +85,7 @@ def _with_views(result: Result, pair: Pair, match: Match, pose: Array) -> Result
         result,
         profile_offsets_mm=_PROFILE_MM.copy(),
         profiles=profiles.reshape(result.dimensions, -1).astype(float),
-        parts_lps=rigid.apply(region.frame_to_lps, samples.part_centres[shown]),
-        part_mm=part_mm(region),
+        parts_lps=rigid.apply(region.frame_to_lps, samples.block_centres[shown]),
+        part_mm=block_mm(region),
         part_agreement=correlations(sums)[0][shown],
     )

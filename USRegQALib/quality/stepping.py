@@ -17,11 +17,11 @@ def steps_away(like: Result, rng: np.random.Generator) -> Iterator[Array]:
 
     The paper does not say how it weighs rotation against shift; here a degree counts as a millimetre.
     """
-    axes, turns, centre = like.axes_lps, rotation_axes(like), like.centre_lps
-    shift, turn = rng.normal(size=len(axes)) @ axes, rng.normal(size=len(turns)) @ turns
+    axes, rotations, centre = like.axes_lps, rotation_axes(like), like.centre_lps
+    shift, rotation = rng.normal(size=len(axes)) @ axes, rng.normal(size=len(rotations)) @ rotations
 
     def motion(scale: float) -> Array:
-        return rigid.compose(scale * shift, scale * turn, centre)
+        return rigid.compose(scale * shift, scale * rotation, centre)
 
     def excess_mm(scale: float, wanted_mm: float) -> float:
         return float(rigid.distance_mm(motion(scale), np.eye(4), centre, axes)) - wanted_mm
@@ -34,7 +34,7 @@ def steps_away(like: Result, rng: np.random.Generator) -> Iterator[Array]:
 
 
 def rotation_axes(like: Result) -> Array:
-    """Rows: the axes about which a registration like this one may turn."""
+    """Rows: the axes about which a registration like this one may rotate."""
     if like.settings.motion == "translation":
         return np.empty((0, 3))
     return like.axes_lps if like.dimensions == 3 else np.cross(*like.axes_lps)[None]

@@ -13,7 +13,7 @@ from USRegQALib.registration.match import SAME_PEAK_MM, Match, shift_cost
 from USRegQALib.registration.optimiser import Optimum, optimise
 from USRegQALib.registration.patch_network import PatchNetwork
 from USRegQALib.registration.patches import Slices, layout
-from USRegQALib.registration.reference import Reference
+from USRegQALib.registration.reference import Reference, Stream
 
 _CANDIDATES = 16
 _FINALISTS = 3
@@ -39,7 +39,7 @@ class Similarity:
         slices = Slices.of(reference.intensities, mask, layout(region.low_mm, rigid.apply(index_to_frame, size - 1)))
         # An empty slice scores the same at every shift.
         shown = np.isfinite(slices.fixed).any(axis=(1, 2))
-        return cls(network, Slices(slices.grids[shown], slices.fixed[shown]), match.landscape.intensities)
+        return cls(network, Slices(slices.grids[shown], slices.fixed[shown]), match.correlation_map.intensities)
 
     def scores(self, poses: list[Array], most: int | None = None) -> Array:
         """(poses, slices), on about `most` evenly spread slices if that is given."""
@@ -51,9 +51,13 @@ class Similarity:
 
 def register_cnn(reference: Reference, match: Match, network: PatchNetwork, bootstraps: int) -> tuple[Optimum, Array]:
     """The optimum, and the poses of a bootstrap that resamples the slices."""
-    similarity, start, n = Similarity.of(network, reference, match), match.landscape.start, reference.region.dimensions
+    similarity, start, n = (
+        Similarity.of(network, reference, match),
+        match.correlation_map.start,
+        reference.region.dimensions,
+    )
     candidates: list[Array] = []
-    for pose in [peak.optimum.pose.copy() for peak in match.peaks] + match.landscape.peaks(_CANDIDATES):
+    for pose in [peak.optimum.pose.copy() for peak in match.peaks] + match.correlation_map.peaks(_CANDIDATES):
         if all(np.linalg.norm((pose - kept)[:3, 3]) > SAME_PEAK_MM for kept in candidates):
             # The network compares shifts, as in the paper: every candidate has the start's rotation.
             pose[:3, :3] = start[:3, :3]
@@ -67,12 +71,14 @@ def register_cnn(reference: Reference, match: Match, network: PatchNetwork, boot
     finalists = [candidates[index] for index in np.argsort(-first, kind="stable")[:_FINALISTS]]
     if reference.motion == "rigid":
         for pose in finalists:
-            refined = optimise(match.landscape.moving, reference.descriptor_samples, pose, 0.02, 40, match.stiffness)
+            refined = optimise(
+                match.correlation_map.moving, reference.descriptor_samples, pose, 0.02, 40, match.rotation_prior_weight
+            )
             pose[:3, :3] = refined.pose[:3, :3]
     final = with_prior(finalists)
     winner = int(final.sum(axis=1).argmax())
 
-    rng, pose = reference.rng(4), finalists[winner]
+    rng, pose = reference.rng(Stream.SLICE_BOOTSTRAP), finalists[winner]
     for step, slices in _FINISH_STEPS:
         step_mm, centre = step * reference.region.spacing_mm, pose
         around = [centre @ rigid.compose(sign * step_mm * axis) for axis in np.eye(3)[:n] for sign in (1, -1)]

@@ -1,7 +1,7 @@
 """What the search compares in place of raw intensities, which follow shadows, gain and the bladder.
 
 A band-pass and a local normalisation do the first half. A small network, trained through the search itself, then
-weighs the bands and turns down whatever belongs to the view rather than to the anatomy. In 3D a plain, finer
+weighs the bands and rotations down whatever belongs to the view rather than to the anatomy. In 3D a plain, finer
 band gets an equal say beside it, since the network has seen only our own simulation; in 2D that gains nothing.
 """
 

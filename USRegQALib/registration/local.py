@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from USRegQALib.arrays import Array
+from USRegQALib.compiled import in_parallel
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.registration.optimiser import Optimum, optimise
-from USRegQALib.registration.reference import Reference
+from USRegQALib.registration.reference import Reference, Stream
 
-_STIFFNESS = 0.003
-"""Holds the rotation back in the first climb alone: far from the answer, turning mostly fits the wrong anatomy."""
+_ROTATION_PRIOR_WEIGHT = 0.003
+"""Holds the rotation back in the first ascent alone: far from the answer, turning mostly fits the wrong anatomy."""
 _REPLICATE_PASSES = {2: 60, 3: 25}
 _SAME_SPECKLE = 0.9
 """Intensities that correlate this well are the same picture, and place it more finely than the search's lattice."""
@@ -22,7 +23,7 @@ def register_locally(
     """Climb from the pose `start`; with `rng`, on a bootstrap resample of the voxels.
 
     Far from the answer, gradients between neighbouring voxels are mostly speckle, and where they lead is a matter of
-    chance. So a first climb follows gradients taken over several millimetres, and the second finishes from there.
+    chance. So a first ascent follows gradients taken over several millimetres, and the second finishes from there.
     """
     broad, fine = reference.broad_samples, reference.samples
     precision_mm, most_iterations = reference.voxel_mm / 50, 100
@@ -30,9 +31,15 @@ def register_locally(
         broad, fine = broad.resampled(rng), fine.resampled(rng)
         # A replicate is only compared with the voxel size, and one that still wanders after this is lost anyway.
         precision_mm, most_iterations = reference.voxel_mm / 15, _REPLICATE_PASSES[reference.region.dimensions]
-    first = optimise(moving, broad, start, 0.15, 25, _STIFFNESS)
+    first = optimise(moving, broad, start, 0.15, 25, _ROTATION_PRIOR_WEIGHT)
     second = optimise(moving, fine, first.pose, precision_mm, most_iterations)
     return replace(second, iterations=first.iterations + second.iterations)
+
+
+def voxel_bootstrap(reference: Reference, moving: Volume, start: Array, count: int) -> Array:
+    """Shams's Algorithm 1 with Eq. 9 and 10: the poses of `count` registrations, each from `start`."""
+    streams = [reference.rng(Stream.VOXEL_BOOTSTRAP, replicate) for replicate in range(count)]
+    return np.array(in_parallel(lambda rng: register_locally(reference, moving, start, rng).pose, streams))
 
 
 def polished(reference: Reference, moving: Volume, found: Optimum) -> Optimum:

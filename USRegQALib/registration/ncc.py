@@ -1,4 +1,4 @@
-"""The one similarity kernel: sampled normalised cross-correlation and its gradient, part by part."""
+"""The one similarity kernel: sampled normalised cross-correlation and its gradient, block by block."""
 
 import numpy as np
 from numba import uint64
@@ -9,12 +9,12 @@ from USRegQALib.imaging.volume import Volume, interpolate
 from USRegQALib.registration.samples import Samples
 
 N, S_F, S_G, S_FF, S_FG, S_GG = range(6)
-"""Columns of `part_sums`, named as in Shams's Eq. 4. Then come, for each parameter, the sums of J, J f and J g."""
+"""Columns of `block_sums`, named as in Shams's Eq. 4. Then come, for each parameter, the sums of J, J f and J g."""
 
 
 @kernel
-def part_sums(moving: Volume, samples: Samples, pose: Array) -> Array:
-    """(parts, columns) sums over the points that the moving image shows at `pose`. Sums of parts add up."""
+def block_sums(moving: Volume, samples: Samples, pose: Array) -> Array:
+    """(blocks, columns) sums over the points that the moving image shows at `pose`. Sums of blocks add up."""
     f, jacobians, bounds = samples.values, samples.jacobians, samples.bounds
     g = np.empty_like(f)
     interpolate(moving, pose, samples.points, g)
@@ -26,23 +26,23 @@ def part_sums(moving: Volume, samples: Samples, pose: Array) -> Array:
             seen = abs(g[c, n]) < np.float32(np.inf)
             w[n] = samples.weights[n] if seen else zero
             g[c, n] = g[c, n] if seen else zero
-        for part in range(len(sums)):
-            start, stop = uint64(bounds[part]), uint64(bounds[part + 1])
+        for block in range(len(sums)):
+            start, stop = uint64(bounds[block]), uint64(bounds[block + 1])
             count = sf = sg = sff = sfg = sgg = zero
             for n in range(start, stop):
                 wf, wg = w[n] * f[c, n], w[n] * g[c, n]
                 count, sf, sg = count + w[n], sf + wf, sg + wg
                 sff, sfg, sgg = sff + wf * f[c, n], sfg + wf * g[c, n], sgg + wg * g[c, n]
             for column, value in enumerate((count, sf, sg, sff, sfg, sgg)):
-                sums[part, column] += value
+                sums[block, column] += value
             for p in range(len(jacobians)):
                 sj = sjf = sjg = zero
                 for n in range(start, stop):
                     wj = w[n] * jacobians[p, c, n]
                     sj, sjf, sjg = sj + wj, sjf + wj * f[c, n], sjg + wj * g[c, n]
-                sums[part, 6 + 3 * p] += sj
-                sums[part, 7 + 3 * p] += sjf
-                sums[part, 8 + 3 * p] += sjg
+                sums[block, 6 + 3 * p] += sj
+                sums[block, 7 + 3 * p] += sjf
+                sums[block, 8 + 3 * p] += sjg
     return sums
 
 
@@ -67,7 +67,7 @@ def correlations(sums: Array) -> tuple[Array, Array]:
 
 def ncc_at(moving: Volume, samples: Samples, poses: Array) -> tuple[Array, Array]:
     """The NCC over the whole region, and its gradient, at each of a stack of poses."""
-    return correlations(np.array([part_sums(moving, samples, pose).sum(axis=0) for pose in poses]))
+    return correlations(np.array([block_sums(moving, samples, pose).sum(axis=0) for pose in poses]))
 
 
 def overlap(sums: Array, samples: Samples) -> float:

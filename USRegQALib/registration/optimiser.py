@@ -12,7 +12,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.compiled import kernel
 from USRegQALib.imaging.rigid import EQ3_RADIUS_MM
 from USRegQALib.imaging.volume import Volume, product
-from USRegQALib.registration.ncc import N, correlations, part_sums
+from USRegQALib.registration.ncc import N, block_sums, correlations
 from USRegQALib.registration.samples import Samples
 
 STOP_REASONS = ("converged", "reached the limit of iterations", "left the moving image")
@@ -33,17 +33,17 @@ def optimise(
     start: Array,
     precision_mm: float = 0.01,
     most_iterations: int = 100,
-    stiffness: float = 0.0,
+    rotation_prior_weight: float = 0.0,
 ) -> Optimum:
-    """Maximise NCC - stiffness * (1 - NCC^2) * turn^2 / 2, where turn is the rotation since `start` in arc mm.
+    """Maximise NCC - rotation_prior_weight * (1 - NCC^2) * arc^2 / 2, where arc is the rotation since `start`, in mm.
 
     That prior keeps a faint match from wandering in angle, and fades as the match becomes perfect.
     """
     ridge = (1e-4 * np.trace(samples.hessian) + 1e-12) * np.eye(len(samples.free))
     inverse = np.ascontiguousarray(np.linalg.inv(samples.hessian + ridge))
     pose = np.array(start, float, order="C")
-    pose, ncc, iterations, stop = climb(
-        moving, samples, pose, inverse, float(precision_mm), most_iterations, float(stiffness)
+    pose, ncc, iterations, stop = maximise_ncc(
+        moving, samples, pose, inverse, float(precision_mm), most_iterations, float(rotation_prior_weight)
     )
     return Optimum(pose, ncc, iterations, STOP_REASONS[stop])
 
@@ -85,8 +85,14 @@ def _times(matrix: Array, vector: Array) -> Array:
 
 
 @kernel
-def climb(
-    moving: Volume, samples: Samples, pose: Array, inverse: Array, precision: float, most: int, stiffness: float
+def maximise_ncc(
+    moving: Volume,
+    samples: Samples,
+    pose: Array,
+    inverse: Array,
+    precision: float,
+    most: int,
+    rotation_prior_weight: float,
 ) -> tuple[Array, float, int, int]:
     """The pose, its NCC, the passes made and an index into STOP_REASONS. `inverse` is the inverse curvature."""
     count, radius = len(samples.free), _LONGEST_STEP_MM / 2
@@ -94,11 +100,11 @@ def climb(
     ncc, value, length, first_seen = 0.0, -np.inf, 0.0, 0.0
     for iteration in range(most):
         trial = stepped(pose, samples.free, step)
-        parts = part_sums(moving, samples, trial)
-        sums = np.zeros((1, parts.shape[1]))
-        for part in range(len(parts)):
-            for column in range(parts.shape[1]):
-                sums[0, column] += parts[part, column]
+        blocks = block_sums(moving, samples, trial)
+        sums = np.zeros((1, blocks.shape[1]))
+        for block in range(len(blocks)):
+            for column in range(blocks.shape[1]):
+                sums[0, column] += blocks[block, column]
         first_seen = first_seen if iteration else sums[0, N]
         if sums[0, N] < max(0.2 * first_seen, 8):
             return pose, ncc, iteration + 1, 2
@@ -106,13 +112,13 @@ def climb(
         new_value, new_slope = found[0], gradients[0]
         for p in range(count):
             if samples.free[p] >= 3:
-                pull = stiffness * (1 - found[0] ** 2) * (moved[p] + step[p])
+                pull = rotation_prior_weight * (1 - found[0] ** 2) * (moved[p] + step[p])
                 new_value -= pull * (moved[p] + step[p]) / 2
                 new_slope[p] -= pull
             change[p] = slope[p] - new_slope[p]
         overshot = _dot(step, new_slope) < 0
         if iteration:
-            _learn(inverse, step, change, _dot(step, slope), iteration == 1)
+            _bfgs_update(inverse, step, change, _dot(step, slope), iteration == 1)
             radius = 0.7 * length if overshot else min(max(radius, 2 * length), _LONGEST_STEP_MM)
         if new_value >= value or not overshot:
             pose, ncc, value, slope = trial, found[0], new_value, new_slope
@@ -130,7 +136,7 @@ def climb(
 
 
 @kernel
-def _learn(inverse: Array, step: Array, change: Array, expected: float, rescale: bool) -> None:
+def _bfgs_update(inverse: Array, step: Array, change: Array, expected: float, rescale: bool) -> None:
     """BFGS's update from a step and the fall in slope over it. Where the slope hardly fell, steps grow instead."""
     curvature = _dot(step, change)
     flat = curvature <= 0.1 * expected

@@ -1,5 +1,6 @@
 """The fixed image and its target, prepared once for any number of moving images."""
 
+from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +25,17 @@ CONTEXT = 4
 """Lattice points of surroundings that the region's descriptors are given."""
 
 
+class Stream(IntEnum):
+    """Each use of random numbers has a stream of its own."""
+
+    INTENSITY_POINTS = 0
+    DESCRIPTOR_POINTS = 1
+    VOXEL_BOOTSTRAP = 2
+    BLOCK_BOOTSTRAP = 3
+    SLICE_BOOTSTRAP = 4
+    CHANCE_SHIFTS = 5
+
+
 class Reference:
     """Each part is made when it is first needed, from the seed alone, so the order of use changes nothing."""
 
@@ -31,8 +43,8 @@ class Reference:
         self.scan, self.region, self.motion, self.seed = scan, region, motion, seed
         self._spacing_mm = scan.image.spacing_mm[scan.image.size > 1]
 
-    def rng(self, *purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, *purpose])
+    def rng(self, stream: Stream, *replicate: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, stream, *replicate])
 
     @cached_property
     def voxel_mm(self) -> float:
@@ -71,7 +83,9 @@ class Reference:
     def descriptor_samples(self) -> Samples:
         """Always with a free rotation: even a plain shift is best measured with the rotation found."""
         region = self.region
-        points = draw_points(region, int(np.clip(np.count_nonzero(region.mask), 2000, 16_000)), self.rng(1))
+        points = draw_points(
+            region, int(np.clip(np.count_nonzero(region.mask), 2000, 16_000)), self.rng(Stream.DESCRIPTOR_POINTS)
+        )
         return _enough(read_samples(self.descriptors, np.eye(4), points, region, "rigid", region.spacing_mm / 2))
 
     @cached_property
@@ -80,7 +94,7 @@ class Reference:
         if region.dimensions == 2:
             pixels = np.count_nonzero(region.mask) * region.spacing_mm**2 / self._spacing_mm.prod()
             count = int(np.clip(SHARE_2D * pixels, 500, _MOST_PIXELS))
-        return draw_points(region, count, self.rng(0))
+        return draw_points(region, count, self.rng(Stream.INTENSITY_POINTS))
 
     def _intensity_samples(self, step_mm: float) -> Samples:
         return _enough(

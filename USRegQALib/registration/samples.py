@@ -9,8 +9,8 @@ from USRegQALib.imaging import rigid
 from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.volume import Volume
 
-_PART_POINTS = {2: 12, 3: 8}
-"""Lattice points along a part's side: several speckle and clutter widths, so that parts err independently."""
+_BLOCK_POINTS = {2: 12, 3: 8}
+"""Lattice points along a block's side: several speckle and clutter widths, so that blocks err independently."""
 FREE = {
     (3, "rigid"): (0, 1, 2, 3, 4, 5),
     (3, "translation"): (0, 1, 2),
@@ -20,7 +20,7 @@ FREE = {
 
 
 class Samples(NamedTuple):
-    """Points are grouped into parts, cubes of the region, so that one pass gives every part's sums."""
+    """Points are grouped into blocks, cubes of the region, so that one pass gives every block's sums."""
 
     points: Array
     """(3, n) in the region's frame."""
@@ -31,13 +31,13 @@ class Samples(NamedTuple):
     weights: Array
     """(n,): how often each point counts; other than 1 only in a bootstrap replicate."""
     bounds: Array
-    """Part p holds points bounds[p] to bounds[p + 1]."""
-    part_centres: Array
-    """(parts, 3) in the region's frame."""
+    """Block p holds points bounds[p] to bounds[p + 1]."""
+    block_centres: Array
+    """(blocks, 3) in the region's frame."""
     free: Array
-    """Which of the six parameters are free: shifts along the frame's axes, then turns about them.
+    """Which of the six parameters are free: shifts along the frame's axes, then rotations about them.
 
-    A turn is measured as the arc at Eq. 3's radius, so that all six are in millimetres.
+    A rotation is measured as the arc at Eq. 3's radius, so that all six are in millimetres.
     """
     hessian: Array
     """Gauss-Newton's approximation to the curvature of 1 - NCC."""
@@ -55,10 +55,10 @@ class Samples(NamedTuple):
         )
 
 
-def part_mm(region: Region) -> float:
-    """The width of the region's parts: smaller than usual where it would otherwise have under about 24."""
+def block_mm(region: Region) -> float:
+    """The width of the region's blocks: smaller than usual where it would otherwise have under about 24."""
     n = region.dimensions
-    return region.spacing_mm * min(_PART_POINTS[n], max(2, int((np.count_nonzero(region.mask) / 24) ** (1 / n))))
+    return region.spacing_mm * min(_BLOCK_POINTS[n], max(2, int((np.count_nonzero(region.mask) / 24) ** (1 / n))))
 
 
 def draw_points(region: Region, count: int, rng: np.random.Generator) -> Array:
@@ -76,7 +76,7 @@ def draw_points(region: Region, count: int, rng: np.random.Generator) -> Array:
 
 def read_samples(volume: Volume, pose: Array, points: Array, region: Region, motion: str, step_mm: float) -> Samples:
     """Read `volume` at the points, leaving out those it does not show. Gradients span `step_mm` each way."""
-    n, width = region.dimensions, part_mm(region)
+    n, width = region.dimensions, block_mm(region)
     cubes = np.floor(points / np.float32(width)).astype(np.int32)
     first = cubes.min(axis=1, keepdims=True)
     shape = (cubes.max(axis=1) - first[:, 0] + 1)[::-1]

@@ -18,7 +18,7 @@ _PEAK_RADIUS_MM = 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class Landscape:
+class CorrelationMap:
     start: Array
     """The pose at the middle of the search."""
     black: float
@@ -52,7 +52,7 @@ class Landscape:
         return poses
 
 
-def search(reference: Reference, moving: Scan, start: Array, reach_mm: float) -> Landscape:
+def search(reference: Reference, moving: Scan, start: Array, reach_mm: float) -> CorrelationMap:
     """Try every shift up to `reach_mm` each way from the pose `start`, along the axes of the region's frame."""
     region = reference.region
     reach = int(np.ceil(reach_mm / region.spacing_mm))
@@ -60,13 +60,13 @@ def search(reference: Reference, moving: Scan, start: Array, reach_mm: float) ->
     intensities = Volume.of(lattice_values(moving, start @ index_to_frame, size), Grid(start @ index_to_frame))
     # The fixed image's descriptors, unless it has them already, are worked out beside the moving image's.
     volume, template = at_once(lambda: described(intensities, region.dimensions), lambda: reference.template)
-    return Landscape(
+    return CorrelationMap(
         start, moving.black, intensities, volume, *correlate(template, region.mask, volume.voxels), region.spacing_mm
     )
 
 
 def correlate(template: Array, mask: Array, moving: Array) -> tuple[Array, Array]:
-    """`Landscape.scores` and `covered`, for each place where the masked template fits into the moving descriptors."""
+    """`CorrelationMap.scores` and `covered`, wherever the masked template fits into the moving descriptors."""
     shifts = np.array(moving.shape[1:]) - mask.shape + 1
     lengths = [fft.next_fast_len(n, real=True) for n in moving.shape[1:]]
 

@@ -12,9 +12,9 @@ from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.quality import bootstrap
-from USRegQALib.registration.ncc import S_FF, S_G, N, correlations, ncc_at, part_sums
+from USRegQALib.registration.ncc import S_FF, S_G, N, block_sums, correlations, ncc_at
 from USRegQALib.registration.optimiser import Optimum, optimise, stepped
-from USRegQALib.registration.reference import Reference
+from USRegQALib.registration.reference import Reference, Stream
 from USRegQALib.tracking import detail
 
 _REPLICATES, _SHAMS_REPLICATES = 100, 20
@@ -80,8 +80,10 @@ class Fitter:
         self._step_mm = max(float(np.median(image.spacing_mm[image.size > 1])) / 2, min(_PROBE_MM, peak_mm))
         # A turn moves the rim of a wide target further than a shift of the same size would.
         self._step_shares = np.minimum((peak_mm**2 * np.diag(samples.hessian)).clip(1e-6) ** -0.5, 1)
-        self._draws = bootstrap.part_weights(len(samples.part_centres), _REPLICATES, reference.rng(4))
-        own = part_sums(reference.scan.volume, samples, region.frame_to_lps)
+        self._draws = bootstrap.block_weights(
+            len(samples.block_centres), _REPLICATES, reference.rng(Stream.SLICE_BOOTSTRAP)
+        )
+        own = block_sums(reference.scan.volume, samples, region.frame_to_lps)
         # Only one side is levelled, so even the reference correlates with its own samples by less than 1.
         self._own_ncc = np.maximum(correlations(own)[0], 0.05)
         # A part has a say in proportion to its contrast, so that the black around a lone bright line has none.
@@ -96,7 +98,7 @@ class Fitter:
 
     def chance(self) -> float:
         """The standard deviation of the correlation with other tissue, from the reference at far shifts."""
-        n, rng = self._dimensions, self._reference.rng(5)
+        n, rng = self._dimensions, self._reference.rng(Stream.CHANCE_SHIFTS)
         shifts = np.pad(rng.normal(size=(_CHANCE_TRIALS, n)) @ self._firm[:n, :n], ((0, 0), (0, 3 - n)))
         shifts *= (rng.uniform(*_CHANCE_MM, _CHANCE_TRIALS) / np.linalg.norm(shifts, axis=1))[:, None]
         return 1.4826 * float(np.median(abs(detail.self_similarity(self._reference, self._sparse, shifts))))
@@ -104,7 +106,7 @@ class Fitter:
     def fit(self, moving: Volume, start: Array, most_passes: int = 30) -> Fit:
         """The nearest maximum of the similarity."""
         optimum = optimise(moving, self.samples, start, 0.01, most_passes)
-        sums = part_sums(moving, self.samples, optimum.pose)
+        sums = block_sums(moving, self.samples, optimum.pose)
         ncc, say = np.clip(correlations(sums)[0] / self._own_ncc, -1, 1), self._say * sums[:, N]
         shown = max(float(say.sum()), 1e-12)
         whole, bright, dark = (self._groups @ (say * ncc) / np.maximum(self._groups @ say, 1e-12)).tolist()
@@ -119,7 +121,7 @@ class Fitter:
         gradients /= self._step_shares.repeat(2)[:, None]
         gradients = (self._firm @ gradients.reshape(len(free), -1)).reshape(gradients.shape)
         curvature = bootstrap.curvature_from(gradients, self._step_mm)
-        steps = bootstrap.part_steps(fit.sums, self._draws, curvature)[1].clip(-50, 50)
+        steps = bootstrap.block_steps(fit.sums, self._draws, curvature)[1].clip(-50, 50)
         replicates = np.array([stepped(fit.pose, free, step) for step in steps[:_SHAMS_REPLICATES].copy()])
         shift_mm, turn_mm = (float(np.linalg.norm(part)) / _REPLICATES**0.5 for part in (steps[:, :n], steps[:, n:]))
         return Precision(bootstrap.dispersion_mm(replicates, n), shift_mm, math.degrees(turn_mm / rigid.EQ3_RADIUS_MM))

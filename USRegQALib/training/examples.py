@@ -81,8 +81,8 @@ def _easy(subject: Subject, rng: np.random.Generator, *, on_fan: bool = False, s
     source = subject.source
     centre = source.geometry.to_lps(np.argwhere(source.voxels[::4, ::4, ::4]).mean(axis=0)[::-1] * 4)
     source = source.moved(rigid.compose(-centre))
-    shift, turn = rng.normal(0, 2, 3) * (1, 1, n == 3), rng.normal(0, 1.5, 3) * (n == 3, n == 3, 1)
-    motion, share = rigid.compose(np.clip(spread * shift, -16, 16), spread**0.7 * turn), rng.uniform(0.02, 0.3)
+    shift, rotation = rng.normal(0, 2, 3) * (1, 1, n == 3), rng.normal(0, 1.5, 3) * (n == 3, n == 3, 1)
+    motion, share = rigid.compose(np.clip(spread * shift, -16, 16), spread**0.7 * rotation), rng.uniform(0.02, 0.3)
     target = _ball(rng.uniform(12, 22), n)
     fixed, moving = (copies.noisy(image, rng, share) for image in (source, copies.moved_copy(source, motion)))
     return Case(fixed, moving, target, motion, np.zeros(3))

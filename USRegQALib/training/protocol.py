@@ -8,9 +8,10 @@ import numpy as np
 from USRegQALib.arrays import Array
 from USRegQALib.engine import local_result
 from USRegQALib.imaging import rigid
-from USRegQALib.quality.bootstrap import dispersion_mm, voxel_bootstrap
+from USRegQALib.quality.bootstrap import dispersion_mm
 from USRegQALib.quality.features import paper_features
 from USRegQALib.quality.stepping import steps_away
+from USRegQALib.registration.local import voxel_bootstrap
 from USRegQALib.registration.pair import Pair
 from USRegQALib.settings import Settings
 

@@ -31,7 +31,7 @@ _MOSTLY_HARD = ("hard", "varied", "faint", "varied", "ordinary", "hard", "varied
 
 
 @dataclass(frozen=True)
-class Workshop:
+class ModelBuilder:
     data: Path
     work: Path
     dimensions: int

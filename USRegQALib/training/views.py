@@ -47,8 +47,8 @@ def views_of(subject: Subject) -> list[Array]:
         # Now and then a target lies wholly in black shadow. Blank views teach nothing.
         return [np.zeros(shape_of(n), np.int8)] * VIEWS
     drawn = Image(region.mask.view(np.uint8), Grid(region.frame_to_lps @ region.lattice()[0]))
-    turn_deg = rng.normal(0, rng.choice([0.01, 25]), 3) * (n == 3, n == 3, 1)
-    frame = region.frame_to_lps @ rigid.compose(rotation_deg=turn_deg)
+    rotation_deg = rng.normal(0, rng.choice([0.01, 25]), 3) * (n == 3, n == 3, 1)
+    frame = region.frame_to_lps @ rigid.compose(rotation_deg=rotation_deg)
     size, views = np.where(np.arange(3) < n, WIDTH[n] + 2 * REACH[n], 1), []
     for scan, (_, motion), offset in zip(scans, days, offsets_of(subject), strict=True):
         grid = Grid.of(SPACING_MM[n], ((1 - size) / 2 - np.pad(offset[::-1], (0, 3 - n))) * SPACING_MM[n]).moved(frame)
