@@ -77,6 +77,8 @@ class Result:
     part_mm: float | None = None
     part_agreement: Array | None = None
     """(parts,): the correlation within each part at the result, from -1 to 1."""
+    couch_objection: str | None = None
+    """Why the inputs allow no couch correction whatever the match is like, such as "no target was given"."""
 
     @property
     def dimensions(self) -> int:
@@ -112,6 +114,7 @@ class Result:
     def from_dict(cls, stored: Mapping[str, Any]) -> "Result":
         """What the software found, from `to_dict`'s form, whatever a person made of it. See also `as_it_stands`."""
         with opening(stored, "result", FORMAT_VERSION):
+            stored = {"couch_objection": None, **stored}
             values = {each.name: stored[_KEYS.get(each.name, each.name)] for each in fields(cls)}
             values["reasons"] = tuple(values["reasons"])
             values = {name: np.array(v, float) if isinstance(v, list) else v for name, v in values.items()}

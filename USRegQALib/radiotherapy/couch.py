@@ -190,6 +190,8 @@ def _usable_verdict(result: Result) -> Verdict:
         raise NoCorrection("No couch correction: the images are untracked, so their axes are not the patient's.")
     if result.verdict is None:
         raise NoCorrection("No couch correction: it needs a verdict, and the quality check was off.")
+    if result.couch_objection:
+        raise NoCorrection(f"No couch correction: {result.couch_objection}.")
     if result.verdict == Verdict.REJECT:
         raise NoCorrection("No couch correction: the registration was rejected.")
     return result.verdict
