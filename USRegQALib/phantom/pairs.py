@@ -12,9 +12,16 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.resample import resample, target_mask
 from USRegQALib.phantom import pelvis
 
-TIERS = {"ordinary": (0.0, 0.4), "hard": (0.52, 0.72), "faint": (0.72, 0.9), "varied": (0.25, 0.85)}
+TIERS = {
+    "ordinary": (0.0, 0.4),
+    "hard": (0.52, 0.72),
+    "faint": (0.72, 0.9),
+    "varied": (0.25, 0.85),
+    "sliding": (0.0, 0.6),
+}
 """The range of difficulty from which each tier's patients are drawn. The varied tier also has unusual anatomy and
-unusual scanners, so that what is learnt from the phantom leans less on its habits."""
+unusual scanners, so that what is learnt from the phantom leans less on its habits. In the sliding tier the target
+moves past well-textured tissue that stays behind."""
 
 _WIDTH_MM = 104.0
 _SAGITTAL_TO_PICTURE = np.array([[0.0, 1, 0, 0], [0, 0, 1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
@@ -35,7 +42,7 @@ class Case:
 
 def pelvis_patient(number: int, tier: str = "ordinary", dimensions: int = 3) -> pelvis.Patient:
     difficulty = np.random.default_rng([4, number]).uniform(*TIERS[tier])
-    return pelvis.patient(number, difficulty, dimensions == 3, tier == "varied")
+    return pelvis.patient(number, difficulty, dimensions == 3, tier == "varied", tier == "sliding")
 
 
 def pelvis_case(

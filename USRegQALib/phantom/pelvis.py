@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,8 +15,36 @@ from USRegQALib.imaging.volume import Volume
 from USRegQALib.phantom.probe import Probe, noise
 
 _HALF_MM = 60
+_SLIDING_MM = 3.0
+"""Beside a sliding gland the speckle and the neighbouring organs follow for about this far."""
 _SAGITTAL = np.array([[0.0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
 """Turns the probe so that its middle plane is sagittal."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bed:
+    """Well-textured tissue that a gland slides past."""
+
+    echo_db: Volume
+    carried: Volume
+    """1 in the gland and in the thin sheath that moves with it, 0 beyond."""
+    following: float
+    """The share of the gland's motion that the bed makes."""
+
+    @classmethod
+    def around(cls, rng: np.random.Generator, outside_mm: Array, grid: Grid, contrast_db: float) -> "Bed":
+        """`outside_mm` is the distance from the gland on `grid`, and `contrast_db` that of the gland's texture."""
+        fine, medium = (noise(rng, outside_mm.shape, rng.uniform(*mm) / grid.spacing_mm) for mm in ((0.8, 1.8), (2, 4)))
+        mixed = rng.uniform(0.3, 1.2)
+        echo = np.float32(contrast_db * rng.uniform(0.8, 2)) * (np.cos(mixed) * fine + np.sin(mixed) * medium)
+        carried = _step(np.float32(rng.uniform(0.5, 4)) - outside_mm)
+        return cls(Volume.of(echo, grid), Volume.of(carried, grid), rng.choice([0, 0, rng.uniform(0, 0.6)]))
+
+    def beside(self, probe: Probe, plan: Array, echo_db: Array) -> tuple[Array, Array]:
+        """The gland's echo laid in the bed, and the gland's share of each sample. `plan` is the knots' place in it."""
+        room, carried = probe.knots_lps, probe.read(self.carried, plan)[0]
+        own = probe.read(self.echo_db, room + self.following * (plan - room))[0]
+        return own + carried * (echo_db - own), carried
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +60,8 @@ class Patient:
     """How far from the gland the tissue still follows half of its motion. Some glands all but slide."""
     unusual: bool
     """Of any grain, perhaps with no outline, pressed on by the bladder, and scanned on an unusual scanner."""
+    bed: Bed | None
+    """Where there is one, it takes the place of the tissue that is dragged along."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +77,9 @@ class Day:
 
 
 @lru_cache(maxsize=2)
-def patient(number: int, difficulty: float, swept: bool = True, unusual: bool = False) -> Patient:
+def patient(
+    number: int, difficulty: float, swept: bool = True, unusual: bool = False, sliding: bool = False
+) -> Patient:
     """Patients differ in the gland's shape, contrast and texture, and in calcifications and markers."""
     rng = np.random.default_rng([1, number])
     radii = np.array([22.0, 17, 19]) * rng.uniform(0.75, 1.2) * rng.uniform(0.88, 1.12, 3)
@@ -96,7 +129,10 @@ def patient(number: int, difficulty: float, swept: bool = True, unusual: bool = 
     capsule = vivid * np.float32(outlined * rng.uniform(0.5, 3.5)) * _step(-outside_mm)
     tissue = Volume.of(np.array([echo, capsule + np.float32(rng.uniform(0, 2)) * fascia]), grid)
     gland = Image((outside_mm < 0).view(np.uint8), grid)
-    return Patient(number, difficulty, radii, tissue, gland, rng.uniform(4, 16), unusual)
+    if sliding:
+        bed = Bed.around(rng, outside_mm, grid, float(vivid * texture.std()))
+        return Patient(number, difficulty, radii, tissue, gland, _SLIDING_MM, unusual, bed)
+    return Patient(number, difficulty, radii, tissue, gland, rng.uniform(4, 16), unusual, None)
 
 
 def day(who: Patient, number: int, swept: bool = True) -> Day:
@@ -136,8 +172,15 @@ def scan(
     room = probe.knots_lps
     began = room if drift is None else _undone(drift, room, rigid.apply(when.motion, (0, 0, 0)), who)
     plan = _undone(when.motion, began, np.zeros(3), who)
-    plan = plan + deformation(rng, plan, _depth_mm(plan, 0, who.radii_mm) < 0, when.deformation_mm)
-    echo, interfaces = probe.read(who.tissue, plan)
+    bent = deformation(rng, plan, _depth_mm(plan, 0, who.radii_mm) < 0, when.deformation_mm)
+    plan = plan + bent
+    if who.bed is None:
+        echo, interfaces = probe.read(who.tissue, plan)
+    else:
+        as_one = rigid.apply(np.linalg.inv(when.motion if drift is None else drift @ when.motion), room) + bent
+        echo, interfaces = probe.read(who.tissue, as_one)
+        echo, carried = who.bed.beside(probe, as_one, echo)
+        interfaces = interfaces * carried
 
     fixed = np.random.default_rng([3, who.number])
     _, b, c = who.radii_mm
@@ -179,10 +222,19 @@ def deformation(rng: np.random.Generator, points: Array, target: Array, size_mm:
 
 
 def _undone(motion: Array, points: Array, centre: Array, who: Patient) -> Array:
-    """Where the points were before the gland, then at `centre`, moved. Tissue further away follows it less."""
-    back = rigid.apply(np.linalg.inv(motion), points)
-    follows = _step(1 - (_depth_mm(back, centre, who.radii_mm) - 1) / who.drag_mm)
-    return points + follows[..., None] * (back - points)
+    """Where the points were before the gland, then at `centre`, moved. Tissue further away follows it less.
+
+    The motion is undone in steps that are short against that fading. In one step, the place that the gland has left
+    would go on showing it.
+    """
+    shift, rotation = rigid.apply(motion, centre) - centre, rigid.rotation_deg(motion)
+    count = int(np.linalg.norm(shift) / (0.7 * who.drag_mm)) + 1
+    stages = [rigid.compose(shift * share, rotation * share, centre) for share in np.linspace(1, 0, count + 1)]
+    for later, earlier in pairwise(stages):
+        in_gland = rigid.apply(np.linalg.inv(later), points)
+        follows = _step(1 - (_depth_mm(in_gland, centre, who.radii_mm) - 1) / who.drag_mm)
+        points = points + follows[..., None] * (rigid.apply(earlier, in_gland) - points)
+    return points
 
 
 def _depth_mm(points: Array, centre: ArrayLike, radii_mm: ArrayLike) -> Array:

@@ -13,7 +13,7 @@ from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.smooth import smooth
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.phantom.pairs import TIERS, Case, centre_of, grid_around, on_grid
-from USRegQALib.phantom.pelvis import deformation
+from USRegQALib.phantom.pelvis import Bed, deformation
 from USRegQALib.phantom.probe import Probe, noise
 
 _BEAM_DOWN_THE_PICTURE = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
@@ -30,6 +30,7 @@ class _Anatomy:
     radii_mm: Array
     unusual: bool
     """Scanned on an unusual scanner, and a little stretched from day to day."""
+    bed: Bed | None
 
     @property
     def width_mm(self) -> float:
@@ -47,11 +48,7 @@ def rescan_case(source: Image, number: int, day: int, tier: str = "ordinary", sp
 def _planning(source: Image, number: int, tier: str, spacing_mm: float) -> tuple[_Anatomy, Image, Image]:
     anatomy = _anatomy(source, number, tier)
     grid, size = grid_around(np.zeros(3), anatomy.width_mm, spacing_mm, anatomy.dimensions)
-    z, y, x = (
-        (np.arange(n, dtype=np.float32) - (n - 1) / 2) * spacing_mm / radius
-        for n, radius in zip(size[::-1], anatomy.radii_mm[::-1], strict=True)
-    )
-    target = Image((z[:, None, None] ** 2 + y[:, None] ** 2 + x**2 < 1).view(np.uint8), grid)
+    target = Image((_ellipsoid(size, spacing_mm, anatomy.radii_mm) < 1).view(np.uint8), grid)
     return anatomy, _scan(anatomy, 0, spacing_mm)[0], target
 
 
@@ -78,7 +75,21 @@ def _anatomy(source: Image, number: int, tier: str) -> _Anatomy:
     shape = tuple(size[::-1])
     echo = inner * np.nan_to_num(real) + (1 - inner) * 0.4 * noise(rng, shape, rng.uniform(1.2, 2.5) / spacing)
     contrast_db = rng.uniform(10, 14) * np.exp(-(1.8 if n == 3 else 1.55) * difficulty)
-    return _Anatomy(number, n, difficulty, Volume.of(np.float32(contrast_db) * echo, grid), radii, tier == "varied")
+    echo, bed = np.float32(contrast_db) * echo, None
+    if tier == "sliding":
+        outside_mm = (_ellipsoid(size, spacing, radii) - 1) * np.float32(radii[:n].min())
+        fine = echo - smooth(echo, 4 / spacing)
+        bed = Bed.around(rng, outside_mm, grid, float(fine[outside_mm < 0].std()))
+    return _Anatomy(number, n, difficulty, Volume.of(echo, grid), radii, tier == "varied", bed)
+
+
+def _ellipsoid(size: Array, spacing_mm: float, radii_mm: Array) -> Array:
+    """On a grid around the origin: 0 at the middle and 1 on the ellipsoid."""
+    z, y, x = (
+        (np.arange(n, dtype=np.float32) - (n - 1) / 2) * np.float32(spacing_mm / radius)
+        for n, radius in zip(size[::-1], radii_mm[::-1], strict=True)
+    )
+    return np.sqrt(z[:, None, None] ** 2 + y[:, None] ** 2 + x**2)
 
 
 def _scan(anatomy: _Anatomy, day: int, spacing_mm: float) -> tuple[Image, Array]:
@@ -97,6 +108,8 @@ def _scan(anatomy: _Anatomy, day: int, spacing_mm: float) -> tuple[Image, Array]
         strain = rng.normal(0, rng.uniform(0, 0.012), (3, 3))
         plan += plan @ (strain + strain.T)
     echo = probe.read(anatomy.echo_db, plan)[0]
+    if anatomy.bed:
+        echo = anatomy.bed.beside(probe, plan, echo)[0]
     # Real structures brighten and fade with the angle of the beam, and with the plane in 2D.
     fading = noise(rng, plan.shape[:3], rng.uniform(2, 6))
     echo *= probe.spread(np.clip(1 + rng.uniform(0.1, 0.3 if swept else 0.45) * fading, 0, None))

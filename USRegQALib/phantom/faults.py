@@ -1,0 +1,58 @@
+"""Pairs with a fault of the scanner or of the export: reverberation, and axes or spacings that are wrong."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from USRegQALib.arrays import Array
+from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.image import Image
+from USRegQALib.phantom.pairs import Case
+
+
+def with_reverberation(case: Case, rng: np.random.Generator, grey_levels: float, probe_moved_mm: float = 0) -> Case:
+    """Arcs of about that brightness across both images, centred on a probe that moved by so much between them."""
+    n = case.fixed.dimensions
+    used = np.arange(3) < n
+    beam = (np.eye(3)[n - 1] + rng.normal(0, 0.12, 3)) * used
+    apex_mm = rng.uniform(55, 110)
+    apex = case.centre_lps - apex_mm * beam / np.linalg.norm(beam)
+    pitch_mm, width_mm, count = rng.uniform(5, 14), rng.uniform(0.5, 1.3), rng.integers(2, 12)
+    ranges_mm = np.arange(0, 400, 0.05)
+    peaks_mm = apex_mm + pitch_mm * (np.arange(count) - count / 2 + rng.random())
+    profile = rng.uniform(0.9, 1) ** np.arange(count) @ np.exp(-0.5 * ((ranges_mm - peaks_mm[:, None]) / width_mm) ** 2)
+    reach_mm, move = rng.choice([25, 50, 500]), rng.normal(size=3) * used
+
+    def marked(image: Image, centre: Array) -> Image:
+        x, y, z = _offsets_mm(image, centre)
+        range_mm = np.sqrt(x**2 + y**2 + z**2)
+        along_mm = (x * beam[0] + y * beam[1] + z * beam[2]) / np.linalg.norm(beam)
+        fading = np.exp(((along_mm**2 - range_mm**2) / (2 * reach_mm**2)).astype(np.float32))
+        arcs = grey_levels * profile[(range_mm / 0.05).astype(int)] * fading * (image.voxels > 0)
+        return replace(image, voxels=np.minimum(image.voxels + arcs, 255).astype(np.uint8))
+
+    today = apex + probe_moved_mm * move / np.linalg.norm(move)
+    return replace(case, fixed=marked(case.fixed, apex), moving=marked(case.moving, today))
+
+
+def mirrored(image: Image, rng: np.random.Generator) -> Image:
+    """The voxels reversed along one axis, under the same header."""
+    return replace(image, voxels=np.flip(image.voxels, 2 - rng.integers(image.dimensions)))
+
+
+def axes_swapped(image: Image, rng: np.random.Generator) -> Image:
+    return replace(image, voxels=image.voxels.swapaxes(*2 - rng.permutation(image.dimensions)[:2]))
+
+
+def respaced(image: Image, factors: Array | float) -> Image:
+    """The same voxels from the same origin, with the spacing multiplied by one factor or by one for each axis."""
+    assert isinstance(image.geometry, Grid)
+    return replace(image, geometry=Grid(image.geometry.index_to_lps * np.append(np.full(3, factors), 1)))
+
+
+def _offsets_mm(image: Image, centre_lps: Array) -> list[Array]:
+    """From a point to each voxel of an image whose axes are LPS's, as three arrays that broadcast."""
+    assert isinstance(image.geometry, Grid)
+    first, indices = image.geometry.to_lps((0, 0, 0)) - centre_lps, np.ogrid[tuple(map(slice, image.voxels.shape))]
+    along = zip(first, image.spacing_mm, indices[::-1], strict=True)
+    return [(start + step * index).astype(np.float32) for start, step, index in along]

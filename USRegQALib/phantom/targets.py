@@ -1,0 +1,25 @@
+"""Targets as clinics draw them, made from a case's true contour. Each keeps the contour's centre."""
+
+import numpy as np
+from scipy import ndimage
+
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.image import Image
+from USRegQALib.imaging.resample import target_mask
+from USRegQALib.imaging.target import Box
+from USRegQALib.phantom.pairs import Case, grid_around
+
+
+def box_around(case: Case, margin_mm: float) -> Box:
+    """A box that lies that far outside the contour on every side, as from Slicer's ROI tool."""
+    points = case.target.geometry.to_lps(np.argwhere(case.target.voxels)[:, ::-1])
+    return Box(rigid.compose(case.centre_lps), np.ptp(points, axis=0) + 2 * margin_mm)
+
+
+def grown(case: Case, margin_mm: float) -> Image:
+    """The contour with a margin all round, as a planning target volume is."""
+    n, width_mm = case.target.dimensions, float(box_around(case, margin_mm + 4).size_mm.max())
+    grid, size = grid_around(case.centre_lps, width_mm, 1.0, n)
+    inside = ndimage.distance_transform_edt(~target_mask(case.target, grid, size)) <= margin_mm
+    return Image(inside.view(np.uint8), Grid(grid.index_to_lps))
