@@ -151,6 +151,12 @@ def test_a_fan_description_places_samples_as_worked_out_on_paper(samples, tmp_pa
     assert describe_fan(still) == FAN
 
 
+def test_a_fan_description_may_write_its_whole_numbers_with_a_decimal_point(tmp_path):
+    (tmp_path / "fan.json").write_text(json.dumps({name: float(value) for name, value in FAN.items()}))
+    stored = describe_fan(read_fan(tmp_path / "fan.json").place(files.volumes()[0]))
+    assert stored == FAN and type(stored["samples"]) is int
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -159,6 +165,8 @@ def test_a_fan_description_places_samples_as_worked_out_on_paper(samples, tmp_pa
         ({"range_step_mm": "0.5 mm"}, "range_step_mm must be a number"),
         ({"line_step_deg": 20}, "between -90 and 90"),
         ({"format_version": 2}, "newer"),
+        ({"format_version": 2.0}, "newer"),
+        *(({"samples": odd}, "samples must be a whole number") for odd in (7.5, True, "7", np.nan, np.inf)),
         ({"probe_to_lps": np.diag([2, 1, 1, 1]).tolist()}, "not rigid"),
         ({"samples": 6, "lines": 7}, "7 x 6 x 5 voxels, but its fan has 6 x 7 x 5"),
     ],

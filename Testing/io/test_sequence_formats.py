@@ -10,7 +10,7 @@ from pydicom.uid import RLELossless
 
 from USRegQALib import InputError, open_sequence
 from USRegQALib.imaging import rigid
-from USRegQALib.io.sequence import stack
+from USRegQALib.io.formats import voxels as voxel_reader
 
 
 def voxels_of(recording):
@@ -63,7 +63,7 @@ def test_a_sequence_saved_by_slicer_comes_back_with_its_times_and_place(tmp_path
 
 @pytest.mark.parametrize("encoding", ["raw", "gzip"])
 def test_time_as_the_fastest_axis_is_gathered_in_passes(tmp_path, monkeypatch, encoding):
-    monkeypatch.setattr(stack, "INTERLEAVED_BYTES", 2 * 420)
+    monkeypatch.setattr(voxel_reader, "INTERLEAVED_BYTES", 2 * 420)
     frames = files.volumes(5, ">i2")
     lines = ["type: short", "endian: big", "dimension: 4", "sizes: 5 7 6 5", "kinds: list domain domain domain"]
     lines += [

@@ -59,7 +59,7 @@ def fan_layout(stored: Any) -> FanLayout:
     """From a description's JSON values. An error's message is a clause, to follow the name of their source."""
     if not isinstance(stored, dict):
         raise InputError("it must be one JSON object.")
-    if isinstance(version := stored.get("format_version"), int) and version > FORMAT_VERSION:
+    if isinstance(version := stored.get("format_version"), int | float) and version > FORMAT_VERSION:
         raise InputError("it was written for a newer USRegQA.")
     # A misspelt or forgotten key would bend every distance, so neither falls back on a default.
     if unknown := sorted(set(stored) - {*_REQUIRED, *_SWEEP, "probe_to_lps"}):
@@ -68,13 +68,13 @@ def fan_layout(stored: Any) -> FanLayout:
     if missing := [name for name in needed if name not in stored]:
         raise InputError(f"it lacks {', '.join(missing)}.")
     for name in ("format_version", *_COUNTS):
-        if type(stored[name]) is not int or stored[name] < 1:
+        if type(stored[name]) not in (int, float) or stored[name] < 1 or stored[name] % 1:
             raise InputError(f"{name} must be a whole number above 0.")
     numbers = {name: stored[name] for name in _NUMBERS if name in stored}
     for name, value in numbers.items():
         if type(value) not in (int, float):
             raise InputError(f"{name} must be a number, without quotes or a unit.")
-    size = tuple(stored[name] for name in _COUNTS)
+    size = tuple(int(stored[name]) for name in _COUNTS)
     probe_to_lps = stored.get("probe_to_lps", np.eye(4))
     fan = Fan(**{name: float(value) for name, value in numbers.items()}, probe_to_lps=probe_to_lps)
     last = fan.first + fan.step * (np.array(size, float) - 1)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
@@ -14,11 +13,11 @@ from USRegQALib.imaging.image import MAX_VOXELS
 from USRegQALib.io.reading import PathLike
 
 MAX_SLICE_PIXELS = 8192**2
-_MAX_SPACING_MM = 1000
+NO_SPACING, PLACEHOLDER_SPACING = "states no spacing", "has a placeholder spacing of 1"
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class StoredImage:
     voxels: Array
     """Grey, `[k, j, i]`."""
     grid: Grid
@@ -31,44 +30,9 @@ class Stored:
     patient_id: str = ""
 
     @property
-    def axes(self) -> Array:
-        """Which of i, j and k have more than one voxel."""
-        return np.array(self.voxels.shape[::-1]) > 1
-
-    @property
-    def unit_spacing(self) -> bool:
-        """Whether the spacing is the 1 that programs write when they know none."""
-        return bool(np.allclose(self.grid.spacing_mm[self.axes], 1, rtol=0, atol=1e-6))
-
-    @property
-    def unplaced(self) -> bool:
-        """Whether spacing, origin and orientation are all at those defaults, whichever way the axes point."""
-        matrix = self.grid.index_to_lps
-        return self.unit_spacing and not matrix[:3, 3].any() and np.count_nonzero(matrix) == 4
-
-    @property
-    def may_be_placeholder(self) -> bool:
-        """Volumes are often resampled to 1 mm, so one that has been placed is believed."""
-        return self.unplaced or (self.unit_spacing and bool(self.axes.sum() < 3))
-
-
-def checked_spacing(spacing_mm: ArrayLike, axes: ArrayLike) -> Array:
-    """A user's spacing as three values. `axes` says which of i, j and k the image extends along."""
-    extended = np.asarray(axes, bool)
-    try:
-        given = np.array(spacing_mm, float, ndmin=1)
-    except (TypeError, ValueError):
-        given = np.empty(0)
-    plausible = given.size and ((given > 0) & (given < _MAX_SPACING_MM)).all()
-    if given.shape not in ((1,), (3,), (extended.sum(),)) or not plausible:
-        raise InputError(
-            f"The spacing must be one positive number of mm below {_MAX_SPACING_MM:,}, or one for each axis, "
-            f"not {spacing_mm!s}."
-        )
-    spacing = np.resize(given, 3)
-    if given.size == 2:
-        spacing[extended] = given
-    return spacing
+    def size(self) -> Array:
+        """Voxels along i, j and k."""
+        return np.array(self.voxels.shape[::-1])
 
 
 def check_size(path: PathLike, size: Sequence[int], components: int = 1) -> None:

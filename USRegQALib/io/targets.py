@@ -10,13 +10,13 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
-from USRegQALib.imaging.geometry import Geometry, Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Box, Target, binary_mask
-from USRegQALib.io.images import format_of, read_stored
+from USRegQALib.io.formats import VOLUMES, format_of, read_stored, read_volume_header
+from USRegQALib.io.formats.header import VolumeHeader
+from USRegQALib.io.formats.voxels import read_channels, read_volume
 from USRegQALib.io.reading import PathLike, read_json, reading
-from USRegQALib.io.stored import Stored
-from USRegQALib.io.text_header import read_text_header
+from USRegQALib.io.spacing import mask_geometry
 
 
 def read_target(path: PathLike, fixed: Image, segment: str | None = None) -> Target:
@@ -26,14 +26,15 @@ def read_target(path: PathLike, fixed: Image, segment: str | None = None) -> Tar
         raise InputError(f"{path} holds points, not a box: draw an ROI in Slicer, or give a mask.")
     if path.suffix.lower() == ".json":
         return _read_box(path)
-    if format_of(path) == "NRRD" and "Segment0_ID" in read_text_header(path).fields:
-        mask = _read_segment(path, segment)
+    header = read_volume_header(path) if format_of(path) in VOLUMES else None
+    if header and header.is_segmentation:
+        mask = header.stored(_segment(header, segment))
     else:
-        mask = read_stored(path, as_mask=True)
+        mask = read_volume(header) if header else read_stored(path, as_mask=True)
         mask = replace(mask, voxels=_label(path, mask.voxels, segment))
     if not mask.voxels.any():
         raise InputError(f"The target in {path} is empty: none of its voxels is marked.")
-    return Image(mask.voxels.view(np.uint8), _geometry(path, mask, fixed), patient_axes=fixed.patient_axes)
+    return Image(mask.voxels.view(np.uint8), mask_geometry(path, mask, fixed), patient_axes=fixed.patient_axes)
 
 
 def _label(path: Path, voxels: Array, label: str | None) -> Array:
@@ -42,36 +43,14 @@ def _label(path: Path, voxels: Array, label: str | None) -> Array:
     return binary_mask(voxels, str(path), None if label is None else float(label))
 
 
-def _geometry(path: Path, mask: Stored, fixed: Image) -> Geometry:
-    if mask.voxels.shape == fixed.voxels.shape and (mask.doubt or mask.unplaced or _respaced(mask.grid, fixed)):
-        return fixed.geometry
-    if mask.doubt:
-        sizes = [" x ".join(map(str, each.voxels.shape[::-1])) for each in (mask, fixed)]
-        raise InputError(f"{path} {mask.doubt}, so it must be the size of the fixed image, {sizes[1]}, not {sizes[0]}.")
-    untracked_picture = fixed.dimensions == 2 and not fixed.patient_axes
-    scaled = not np.allclose(fixed.spacing_mm[:2], 1)
-    if mask.unit_spacing and untracked_picture and scaled and isinstance(fixed.geometry, Grid):
-        # Drawn on the picture before it had a spacing, and cropped: its coordinates count the picture's pixels.
-        return mask.grid.moved(fixed.geometry.index_to_lps)
-    return mask.grid
-
-
-def _respaced(grid: Grid, fixed: Image) -> bool:
-    """Whether `fixed` lies on this grid but for its spacing, as it does once the user has corrected that."""
-    scaled = grid.index_to_lps @ np.diag([*(fixed.spacing_mm / grid.spacing_mm), 1])
-    return isinstance(fixed.geometry, Grid) and np.allclose(scaled, fixed.geometry.index_to_lps, atol=1e-4)
-
-
-def _read_segment(path: Path, wanted: str | None) -> Stored:
-    from USRegQALib.io.itk_image import read_itk_components
-
-    layers, fields = read_itk_components(path, "NRRD")
-    prefix = _segment_prefix(path, fields, wanted)
-    with reading(path, "segmentation"):
+def _segment(header: VolumeHeader, wanted: str | None) -> Array:
+    fields, layers = header.fields, read_channels(header)
+    prefix = _segment_prefix(header.path, fields, wanted)
+    with reading(header.path, "segmentation"):
         # Before Slicer 4.11 each segment had a layer of its own, and no label.
-        layer = layers.voxels[..., int(fields.get(f"{prefix}_Layer", prefix.removeprefix("Segment")))]
+        layer = layers[..., int(fields.get(f"{prefix}_Layer", prefix.removeprefix("Segment")))]
         label = fields.get(f"{prefix}_LabelValue")
-        return replace(layers, voxels=layer != 0 if label is None else layer == int(label))
+        return layer != 0 if label is None else layer == int(label)
 
 
 def _segment_prefix(path: Path, fields: Mapping[str, str], wanted: str | None) -> str:

@@ -9,12 +9,10 @@ from numpy.typing import ArrayLike
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
-from USRegQALib.io.fan import read_fan
-from USRegQALib.io.images import format_of
+from USRegQALib.io.formats import VOLUMES, format_of
 from USRegQALib.io.reading import PathLike
-from USRegQALib.io.sequence.frames import Placing, Recording
-from USRegQALib.io.sequence.header import not_a_sequence
-from USRegQALib.io.sequence.packed import READERS, open_packed
+from USRegQALib.io.sequence.frames import Recording, not_a_sequence
+from USRegQALib.io.spacing import GivenGeometry
 from USRegQALib.settings import checked_number
 
 
@@ -33,10 +31,12 @@ def open_sequence(
     configuration file, or else `image_frame`, which ignores the poses. `frame_rate_hz` replaces the time stamps.
     """
     path = Path(path)
-    placing = Placing(spacing_mm, None if fan is None else read_fan(fan))
+    given = GivenGeometry.of(spacing_mm, fan)
     kind = format_of(path)
-    if kind in READERS:
-        recording = open_packed(path, kind, placing, calibration, image_frame)
+    if kind in VOLUMES:
+        from USRegQALib.io.sequence.packed import open_packed
+
+        recording = open_packed(path, given, calibration, image_frame)
     elif kind != "DICOM":
         raise not_a_sequence(path)
     elif calibration is not None:
@@ -44,11 +44,11 @@ def open_sequence(
     elif path.is_dir():
         from USRegQALib.io.sequence.folder import open_folder
 
-        recording = open_folder(path, placing)
+        recording = open_folder(path, given)
     else:
         from USRegQALib.io.sequence.cine import open_cine
 
-        recording = open_cine(path, placing)
+        recording = open_cine(path, given)
     if frame_rate_hz is not None:
         rate_hz = checked_number("The frame rate", frame_rate_hz, Real, 0.001, 10_000)
         return replace(recording, stamps_s=np.arange(recording.count) / rate_hz)

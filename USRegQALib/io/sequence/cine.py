@@ -11,17 +11,16 @@ from pydicom.valuerep import DT
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
-from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.dicom import frame_count, grey_frames, read_header
-from USRegQALib.io.dicom_regions import calibration, frame_value, may_be_square
+from USRegQALib.io.dicom.regions import calibration, frame_value
 from USRegQALib.io.reading import reading
-from USRegQALib.io.sequence.frames import Placing, Recording, check_count
-from USRegQALib.io.sequence.header import not_a_sequence
-from USRegQALib.io.stored import Stored, check_size
+from USRegQALib.io.sequence.frames import Recording, check_count, not_a_sequence
+from USRegQALib.io.spacing import GivenGeometry
+from USRegQALib.io.stored import check_size
 
 
-def open_cine(path: Path, placing: Placing) -> Recording:
+def open_cine(path: Path, given: GivenGeometry) -> Recording:
     header = read_header(path)
     with reading(path, "DICOM"):
         count = check_count(frame_count(header), path.name)
@@ -32,10 +31,8 @@ def open_cine(path: Path, placing: Placing) -> Recording:
             raise InputError(
                 f"{path} holds the slices of a volume, not a cine: save each volume as a file in a folder."
             )
-        scale = calibration(header)
-        grid = Grid.of((*(scale.spacing_mm or (1, 1)), 1))
         blank = np.broadcast_to(np.uint8(0), (1, header.Rows, header.Columns))
-        model = placing.apply(path, Stored(blank, grid, False, scale.doubt, scale.tissue, may_be_square(header, scale)))
+        model = given.place(path, calibration(header).stored(header, blank, np.eye(4), patient_axes=False))
         stamps_s = _stamps_s(header, count)
 
     def read() -> Iterator[Image | InputError]:

@@ -12,16 +12,17 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.dicom import read_header
-from USRegQALib.io.images import format_of, gives_slice_spacing, read_stored
+from USRegQALib.io.formats import format_of, read_stored
 from USRegQALib.io.reading import cannot_read, reading
 from USRegQALib.io.sequence.cine import moment_s
-from USRegQALib.io.sequence.frames import Placing, Recording, check_count, or_problem
+from USRegQALib.io.sequence.frames import Recording, check_count, or_problem
+from USRegQALib.io.spacing import GivenGeometry
 from USRegQALib.io.table import read_table
 
 TIMES_FILE = "times.csv"
 
 
-def open_folder(folder: Path, placing: Placing) -> Recording:
+def open_folder(folder: Path, given: GivenGeometry) -> Recording:
     """The frames are those that times.csv lists; without one, the DICOM files and the images with numbered names."""
     try:
         files = {_folded(path.name): path for path in folder.iterdir() if path.is_file() and path.name[0] != "."}
@@ -33,10 +34,9 @@ def open_folder(folder: Path, placing: Placing) -> Recording:
             paths, stamps_s = _by_dicom_time(paths)
     except OSError as error:
         raise cannot_read(error, folder) from error
-    stacked = gives_slice_spacing(placing.spacing_mm, placing.fan)
 
     def image(path: Path) -> Image:
-        return placing.apply(path, read_stored(path, stacked))
+        return given.place(path, read_stored(path, given.has_slice_spacing))
 
     def read() -> Iterator[Image | InputError]:
         return (or_problem(image, path) for path in paths)

@@ -5,27 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
-from USRegQALib.io.fan import FanLayout
-from USRegQALib.io.images import placed
-from USRegQALib.io.stored import Stored
 
 MAX_FRAMES = 100_000
-
-
-@dataclass(frozen=True, eq=False)
-class Placing:
-    """What the user says about where the frames' voxels lie."""
-
-    spacing_mm: ArrayLike | None
-    fan: FanLayout | None
-
-    def apply(self, path: Path, stored: Stored) -> Image:
-        return placed(path, stored, self.spacing_mm, self.fan)
 
 
 @dataclass(frozen=True)
@@ -67,6 +52,10 @@ def check_count(count: int, name: str) -> int:
     if count < 1:
         raise InputError(f"{name} holds no frames.")
     return count
+
+
+def not_a_sequence(path: Path) -> InputError:
+    return InputError(f"{path.name} is a single image, not frames over time; a folder of such files can be tracked.")
 
 
 def or_problem(make: Callable[..., Image], *arguments: object) -> Image | InputError:

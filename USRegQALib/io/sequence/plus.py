@@ -9,24 +9,20 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.io.formats.header import plus_entry
 from USRegQALib.io.reading import PathLike, reading, small_file
-from USRegQALib.io.sequence.header import numbers
 
 _TRANSFORM = re.compile(r"Seq_Frame\d+_((\w+?)To([A-Z]\w*)Transform)")
 _ROOMS = ("Tracker", "Reference")
 """The tracking camera stands still in the room. Files that do not mention it give their poses from a marker."""
 
-Calibration = Mapping[tuple[str, str], Array]
+ProbeCalibration = Mapping[tuple[str, str], Array]
 """Fixed transforms, by the names of the frames that they map from and to."""
 Step = tuple[str | Array, bool]
 """A transform, or the name of the field in which each frame has its own, and whether to invert it."""
 
 
-def is_plus(fields: Mapping[str, str]) -> bool:
-    return any(name.startswith("Seq_Frame") for name in fields)
-
-
-def read_calibration(path: PathLike) -> Calibration:
+def read_calibration(path: PathLike) -> ProbeCalibration:
     """The coordinate definitions of a PLUS configuration file."""
     with reading(path, "PLUS configuration"):
         found = ElementTree.fromstring(small_file(path)).iterfind(".//CoordinateDefinitions/Transform")
@@ -42,10 +38,9 @@ class PlusFrames:
     def __init__(self, fields: Mapping[str, str], name: str) -> None:
         self._fields = fields
         self._poses = {(match[2], match[3]): match[1] for match in map(_TRANSFORM.fullmatch, fields) if match}
-        named = {key.replace(" ", "").lower(): value for key, value in fields.items() if key[:1] in ("u", "U")}
-        if named.get("ultrasoundimagetype", "").upper().startswith("RF"):
+        if plus_entry(fields, "type").startswith("RF"):
             raise InputError(f"{name} holds radio-frequency data, not B-mode images.")
-        self._orientation = named.get("ultrasoundimageorientation", "MF").upper()
+        self._orientation = plus_entry(fields, "orientation") or "MF"
 
     @property
     def has_probe_poses(self) -> bool:
@@ -62,7 +57,7 @@ class PlusFrames:
         if status.upper() != "OK":
             raise InputError("The recording marks this frame's image as invalid.")
 
-    def route(self, calibration: Calibration) -> list[Step] | None:
+    def route(self, calibration: ProbeCalibration) -> list[Step] | None:
         """The shortest chain of transforms from the image to the room, if there is one."""
         links: dict[tuple[str, str], str | Array] = {**self._poses, **calibration}
         routes: dict[str, list[Step]] = {"Image": []}
@@ -107,7 +102,7 @@ def _number(text: str) -> float:
 
 
 def _matrix(text: str) -> Array:
-    values = numbers(text)
+    values = np.array(text.split(), float)
     if values.size != 16 or not (abs(values) < 1e9).all() or not np.allclose(values[12:], (0, 0, 0, 1)):
         raise ValueError("a matrix must be 16 numbers that end in 0 0 0 1")
     if abs(np.linalg.det(matrix := values.reshape(4, 4))) < 1e-12:

@@ -66,7 +66,7 @@ class NodeImage:
     def _checked_against_file(self, image: Image, path: str) -> Image:
         """Slicer takes an ultrasound file's spacing only from a single region, and does not check that it fits."""
         from USRegQALib.io.dicom import frame_count, patient_id, read_header
-        from USRegQALib.io.dicom_regions import calibration, frame_value
+        from USRegQALib.io.dicom.regions import calibration, frame_value
 
         header = read_header(path)
         stated, slices = calibration(header), len(image.voxels)

@@ -9,11 +9,10 @@ from pydicom.misc import is_dicom
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
-from USRegQALib.imaging.geometry import Grid
-from USRegQALib.io.dicom import frame_count, grey_frames, patient_id, read_header
-from USRegQALib.io.dicom_regions import Calibration, calibration, frame_value, may_be_square
+from USRegQALib.io.dicom import frame_count, grey_frames, read_header
+from USRegQALib.io.dicom.regions import Calibration, calibration, frame_value
 from USRegQALib.io.reading import cannot_read, reading
-from USRegQALib.io.stored import Stored, check_size, not_a_volume
+from USRegQALib.io.stored import StoredImage, check_size, not_a_volume
 
 MAX_SLICES = 10_000
 _SAME_PLACE_MM = 1e-3
@@ -33,7 +32,7 @@ class _Stack:
     patient_axes: bool
 
 
-def read_dicom(path: Path, slice_spacing_given: bool = False) -> Stored:
+def read_dicom(path: Path, slice_spacing_given: bool = False) -> StoredImage:
     """Frames with no positions and no times are stacked in their order only if the user gives their spacing."""
     files = _series(path) if path.is_dir() else {path: read_header(path)}
     with reading(next(iter(files)), "DICOM"):
@@ -54,13 +53,9 @@ def read_dicom(path: Path, slice_spacing_given: bool = False) -> Stored:
                 "or use `usregqa track` if they follow in time."
             )
         frames = [frame for file, header in files.items() for frame in grey_frames(file, header)]
-        matrix = np.eye(4)
-        matrix[:3, :2] = stack.axes.T * (scale.spacing_mm or (1, 1))
-        matrix[:3, 2] = np.cross(*stack.axes) if stack.step is None else stack.step
-        matrix[:3, 3] = stack.origin
-        voxels = np.stack([frames[index] for index in stack.order])
-        square = may_be_square(first, scale)
-        return Stored(voxels, Grid(matrix), stack.patient_axes, scale.doubt, scale.tissue, square, patient_id(first))
+        pose, step = np.eye(4), np.cross(*stack.axes) if stack.step is None else stack.step
+        pose[:3] = np.column_stack([*stack.axes, step, stack.origin])
+        return scale.stored(first, np.stack([frames[index] for index in stack.order]), pose, stack.patient_axes)
 
 
 def _series(folder: Path) -> dict[Path, Dataset]:

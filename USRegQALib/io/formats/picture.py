@@ -10,13 +10,13 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import to_grey
 from USRegQALib.io.reading import reading
-from USRegQALib.io.stored import MAX_SLICE_PIXELS, Stored, check_size, not_a_volume
+from USRegQALib.io.stored import MAX_SLICE_PIXELS, StoredImage, check_size, not_a_volume
 
 _MOST_GREY_LABELS = 16
 """A palette of more greys than this holds shades."""
 
 
-def read_picture(path: Path, kind: str, as_mask: bool = False) -> Stored:
+def read_picture(path: Path, kind: str, as_mask: bool = False) -> StoredImage:
     """With `as_mask`, black and transparent pixels are 0, and the others their palette index or grey level."""
     with reading(path, kind):
         try:
@@ -32,7 +32,7 @@ def read_picture(path: Path, kind: str, as_mask: bool = False) -> Stored:
             else:
                 pixels = _labels(picture) if as_mask else to_grey(np.asarray(picture.convert("RGBA")))
     native = np.uint8 if pixels.dtype == bool else pixels.dtype.newbyteorder("=")
-    return Stored(pixels[None].astype(native), Grid.of(1), False, "is a picture with no spacing")
+    return StoredImage(pixels[None].astype(native), Grid.of(1), False, "is a picture with no spacing")
 
 
 def _labels(picture: PIL.Image.Image) -> Array:

@@ -7,6 +7,9 @@ import numpy as np
 from pydicom import Dataset
 
 from USRegQALib.arrays import Array
+from USRegQALib.imaging.geometry import Grid
+from USRegQALib.io.dicom import patient_id
+from USRegQALib.io.stored import StoredImage
 
 _FORMAT_2D = 1
 _TISSUE, _COLOUR_FLOW = 1, 2
@@ -21,6 +24,12 @@ class Calibration:
     """Booleans, `[j, i]`."""
     doubt: str = ""
     """Why there is no spacing, as words that follow the file's name."""
+
+    def stored(self, header: Dataset, voxels: Array, pose: Array, patient_axes: bool) -> StoredImage:
+        """`pose` places the voxels but for the pixels' size."""
+        grid = Grid(pose @ np.diag([*(self.spacing_mm or (1, 1)), 1, 1]))
+        square = bool(self.spacing_mm) or len(set(header.get("PixelAspectRatio") or [1])) == 1
+        return StoredImage(voxels, grid, patient_axes, self.doubt, self.tissue, square, patient_id(header))
 
 
 def calibration(header: Dataset) -> Calibration:
@@ -39,11 +48,6 @@ def calibration(header: Dataset) -> Calibration:
         return Calibration(None, doubt="has no calibration")
     down, across = spacing
     return Calibration((float(across), float(down)))
-
-
-def may_be_square(header: Dataset, scale: Calibration) -> bool:
-    """False where a file with no spacing still says that its pixels are not square."""
-    return bool(scale.spacing_mm) or len(set(header.get("PixelAspectRatio") or [1])) == 1
 
 
 def frame_value(header: Dataset, frame: int, group: str, keyword: str) -> Any:

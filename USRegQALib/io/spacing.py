@@ -1,0 +1,112 @@
+"""The spacing policy of images, targets and sequences: when a file's spacing is believed, and what replaces it."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from USRegQALib.arrays import Array
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.geometry import Geometry, Grid
+from USRegQALib.imaging.image import Image
+from USRegQALib.io.fan import FanLayout, read_fan
+from USRegQALib.io.reading import InputWarning, PathLike
+from USRegQALib.io.stored import PLACEHOLDER_SPACING, StoredImage
+
+_MAX_SPACING_MM = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class GivenGeometry:
+    """What the user says about where a file's voxels lie."""
+
+    spacing_mm: ArrayLike | None
+    fan: FanLayout | None
+
+    @classmethod
+    def of(cls, spacing_mm: ArrayLike | None, fan: PathLike | None) -> "GivenGeometry":
+        return cls(spacing_mm, None if fan is None else read_fan(fan))
+
+    @property
+    def has_slice_spacing(self) -> bool:
+        return self.fan is not None or np.array(self.spacing_mm, object).shape == (3,)
+
+    def place(self, path: PathLike, stored: StoredImage) -> Image:
+        """What the file at `path` holds, where the user or else the file says that it lies."""
+        if self.fan is not None:
+            if self.spacing_mm is not None:
+                raise InputError("Give a spacing or a fan geometry, not both.")
+            return replace(self.fan.place(stored.voxels), patient_id=stored.patient_id)
+        grid = _own_grid(path, stored) if self.spacing_mm is None else _respaced(path, stored, self.spacing_mm)
+        return Image(stored.voxels, grid, stored.tissue, stored.patient_axes, stored.patient_id)
+
+
+def mask_geometry(path: PathLike, mask: StoredImage, fixed: Image) -> Geometry:
+    """A mask with no spacing of its own takes the fixed image's."""
+    grid = mask.grid
+    # The fixed image lies on the mask's grid but for its spacing, once the user has corrected that.
+    scaled = grid.index_to_lps @ np.diag([*(fixed.spacing_mm / grid.spacing_mm), 1])
+    respaced = isinstance(fixed.geometry, Grid) and np.allclose(scaled, fixed.geometry.index_to_lps, atol=1e-4)
+    if mask.voxels.shape == fixed.voxels.shape and (mask.doubt or _is_default(grid, mask.size) or respaced):
+        return fixed.geometry
+    if mask.doubt:
+        sizes = [" x ".join(map(str, each.size)) for each in (mask, fixed)]
+        raise InputError(f"{path} {mask.doubt}, so it must be the size of the fixed image, {sizes[1]}, not {sizes[0]}.")
+    scaled_picture = fixed.dimensions == 2 and not fixed.patient_axes and not np.allclose(fixed.spacing_mm[:2], 1)
+    if has_unit_spacing(grid, mask.size) and scaled_picture and isinstance(fixed.geometry, Grid):
+        # Drawn on the picture before it had a spacing, and cropped: its coordinates count the picture's pixels.
+        return grid.moved(fixed.geometry.index_to_lps)
+    return grid
+
+
+def has_unit_spacing(grid: Grid, size: Array) -> bool:
+    """Whether the spacing is the 1 that programs write when they know none."""
+    return bool(np.allclose(grid.spacing_mm[size > 1], 1, rtol=0, atol=1e-6))
+
+
+def may_be_placeholder(grid: Grid, size: Array) -> bool:
+    """No scanner makes 1 mm pixels, but volumes are often resampled to them, so a placed volume is believed."""
+    return _is_default(grid, size) or (has_unit_spacing(grid, size) and bool(size.min() == 1))
+
+
+def _is_default(grid: Grid, size: Array) -> bool:
+    """Whether spacing, origin and orientation are all as a program leaves them, whichever way the axes point."""
+    return has_unit_spacing(grid, size) and np.count_nonzero(grid.index_to_lps) == 4
+
+
+def _own_grid(path: PathLike, stored: StoredImage) -> Grid:
+    grid, size = stored.grid, stored.size
+    if doubt := stored.doubt or (PLACEHOLDER_SPACING if size.min() == 1 and _is_default(grid, size) else ""):
+        raise InputError(f"{path} {doubt}: give the spacing in mm (--spacing, or spacing_mm in Python).")
+    if may_be_placeholder(grid, size):
+        message = f"{path} is taken to have 1 mm voxels, as it says. If that is a placeholder, give the real spacing."
+        warnings.warn(message, InputWarning, stacklevel=4)
+    return grid
+
+
+def _respaced(path: PathLike, stored: StoredImage, spacing_mm: ArrayLike) -> Grid:
+    scale = checked_spacing(spacing_mm, stored.size > 1) / stored.grid.spacing_mm
+    if not stored.square_pixels and np.size(spacing_mm) == 1:
+        message = f"{path} says that its pixels are not square, but one spacing was given for both axes."
+        warnings.warn(message, InputWarning, stacklevel=4)
+    return Grid(stored.grid.index_to_lps @ np.diag([*scale, 1]))
+
+
+def checked_spacing(spacing_mm: ArrayLike, axes: ArrayLike) -> Array:
+    """A user's spacing as three values. `axes` says which of i, j and k the image extends along."""
+    extended = np.asarray(axes, bool)
+    try:
+        given = np.array(spacing_mm, float, ndmin=1)
+    except (TypeError, ValueError):
+        given = np.empty(0)
+    plausible = given.size and ((given > 0) & (given < _MAX_SPACING_MM)).all()
+    if given.shape not in ((1,), (3,), (extended.sum(),)) or not plausible:
+        raise InputError(
+            f"The spacing must be one positive number of mm below {_MAX_SPACING_MM:,}, or one for each axis, "
+            f"not {spacing_mm!s}."
+        )
+    spacing = np.resize(given, 3)
+    if given.size == 2:
+        spacing[extended] = given
+    return spacing
