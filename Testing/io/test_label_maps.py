@@ -54,6 +54,12 @@ def test_labels_stay_several_after_jpeg_or_interpolation():
             binary_mask(labels[None], "The map")
 
 
+@pytest.mark.parametrize("inside", [255, -1, 1e-6, np.inf, (1, 0.9999999)])
+def test_one_value_is_a_mask_whatever_it_is_and_nan_is_outside(inside):
+    values = np.where(GLAND, np.resize(inside, GLAND.shape), np.where(BLADDER, np.nan, 0))
+    assert np.array_equal(binary_mask(values[None], "The mask")[0], GLAND)
+
+
 def test_each_colour_is_a_label(tmp_path):
     colours = GLAND[..., None] * (255, 0, 0) + BLADDER[..., None] * (0, 255, 0)
     PIL.Image.fromarray(colours.astype(np.uint8)).save(tmp_path / "a.png")

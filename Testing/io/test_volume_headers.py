@@ -121,7 +121,7 @@ def test_an_image_a_target_and_a_frame_with_one_header_lie_in_one_place(tmp_path
 def test_a_sequence_and_an_image_take_the_same_fields_for_a_spacing(tmp_path):
     lines = "NDims = {}\nDimSize = {}\nElementType = MET_SHORT\nElementSize = {}\nElementDataFile = LOCAL\n"
     (tmp_path / "a.mha").write_bytes(lines.format(3, "6 5 4", "2 3 4").encode() + RAW)
-    (tmp_path / "b.mha").write_bytes(lines.format(4, "6 5 4 2", "2 3 4 1").encode() + 2 * RAW)
+    (tmp_path / "b.mha").write_bytes(lines.format(4, "6 5 4 2", "2 3 4").encode() + 2 * RAW)
     for image in (read_image(tmp_path / "a.mha"), next(iter(open_sequence(tmp_path / "b.mha"))).image):
         assert image.spacing_mm.tolist() == [2, 3, 4]
 
@@ -132,8 +132,11 @@ def test_layouts_that_would_be_misread_are_refused(tmp_path):
         read_image(layers, 1)
     with pytest.raises(InputError, match="kinds 'complex domain"):
         read_image(nrrd_file(layers, speckle(4, 5, 6, 2), "kinds: complex domain domain domain"), 1)
-    with pytest.raises(InputError, match="time as the last axis"):
+    with pytest.raises(InputError, match="with time last"):
         open_sequence(nrrd_file(layers, speckle(4, 5, 6, 2), "kinds: domain domain list domain"), 1)
+    layers.write_bytes(nrrd_file(layers, speckle(4, 5, 6, 2)).read_bytes().replace(b"raw", b"ascii"))
+    with pytest.raises(InputError, match="as binary"):
+        open_sequence(layers, 1)
 
 
 def test_an_index_is_time_by_its_unit_or_else_by_its_name():

@@ -44,18 +44,16 @@ def binary_mask(voxels: Array, name: str, label: float | None = None, argument: 
     Several labels are never merged. A soft edge, as anti-aliasing, JPEG and interpolation leave it, is cut at half
     height. NaN is outside. A refusal starts with `name`, and offers `argument` as the way to choose a label.
     """
+    if label is None and (marked := _of_one_value(voxels)) is not None:
+        return marked
     if voxels.dtype.kind == "f":
         # Interpolation leaves an even area uneven in its last digits.
         voxels = np.nan_to_num(voxels.astype(np.float32), copy=False, posinf=2**24, neginf=-(2**24)).round(3)
     if label is not None:
         return voxels == label
-    top = voxels.max()
-    if voxels.dtype.kind in "bu" and voxels.itemsize == 1 and top <= 1:
-        return voxels.view(bool)
-    marked = voxels != 0
-    if np.count_nonzero(marked) in (0, np.count_nonzero(voxels == (top or voxels.min()))):
+    if (marked := _of_one_value(voxels)) is not None:
         return marked
-    spans = [np.flatnonzero(marked.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    spans = [np.flatnonzero(voxels.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
     content = voxels[tuple(slice(max(span[0] - 1, 0), span[-1] + 2) for span in spans)]
     labels, level = _labels_and_level(content)
     if len(labels) > 1:
@@ -65,6 +63,15 @@ def binary_mask(voxels: Array, name: str, label: float | None = None, argument: 
     if level is None:
         raise InputError(f"{name} is a grey image, not a mask or a label map: draw the target on it, and give that.")
     return voxels >= level / 2
+
+
+def _of_one_value(voxels: Array) -> Array | None:
+    """The voxels that are not zero, if they all have one value."""
+    if voxels.dtype.kind in "bu" and voxels.itemsize == 1 and voxels.max() <= 1:
+        return voxels.view(bool)
+    marked = (voxels > 0) | (voxels < 0) if voxels.dtype.kind == "f" else voxels != 0
+    count = np.count_nonzero(marked)
+    return marked if not count or count == np.count_nonzero(voxels == voxels.flat[marked.argmax()]) else None
 
 
 def _labels_and_level(voxels: Array) -> tuple[Array, float | None]:

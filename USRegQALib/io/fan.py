@@ -69,7 +69,7 @@ def fan_layout(stored: Any) -> FanLayout:
         raise InputError(f"it lacks {', '.join(missing)}.")
     for name in ("format_version", *_COUNTS):
         if type(stored[name]) not in (int, float) or stored[name] < 1 or stored[name] % 1:
-            raise InputError(f"{name} must be a whole number above 0.")
+            raise InputError(f"{name} must be a whole number above 0, without quotes.")
     numbers = {name: stored[name] for name in _NUMBERS if name in stored}
     for name, value in numbers.items():
         if type(value) not in (int, float):

@@ -38,9 +38,9 @@ def parse_header(path: Path) -> VolumeHeader:
     listed = is_plus(fields, "0001") or fields.get("Kinds", "").lower().endswith(("list", "time"))
     axes = "ijt" if count == 3 and listed and sizes[2] > 1 else "ijkt"[:count]
     spatial = len(axes.removesuffix("t"))
-    spacing = numbers("ElementSpacing", "ElementSize", default=np.ones(count))
-    steps = numbers("TransformMatrix", "Orientation", "Rotation", default=np.eye(count)) * spacing[:, None]
-    origin = numbers("Origin", "Offset", "Position", default=np.zeros(count))
+    spacing = numbers("ElementSpacing", "ElementSize", default=np.ones(spatial))
+    directions = numbers("TransformMatrix", "Orientation", "Rotation", default=np.eye(count))[:spatial, :spatial]
+    origin = numbers("Origin", "Offset", "Position", default=np.zeros(spatial))
     unit_mm = mm_per_unit(fields.get("DistanceUnits", "").split())
     type_name = fields["ElementType"].removeprefix("MET_").removesuffix("_ARRAY").replace("_", "").lower()
     skip = int(fields.get("HeaderSize", 0))
@@ -51,7 +51,7 @@ def parse_header(path: Path) -> VolumeHeader:
         "text" if not flag("BinaryData", default="True") else "zlib" if flag("CompressedData") else "raw",
         number_type(path, type_name, flag("BinaryDataByteOrderMSB", "ElementByteOrderMSB")),
         {"c": int(fields.get("ElementNumberOfChannels", 1)), **dict(zip(axes, sizes, strict=True))},
-        grid_matrix(unit_mm * steps[:spatial, :spatial], unit_mm * origin[:spatial]),
+        grid_matrix(unit_mm * spacing[:, None] * directions, unit_mm * origin),
         has_spacing=bool(entry("ElementSpacing", "ElementSize")),
         patient_axes=spatial == 3,
         skip=min(skip, 0),

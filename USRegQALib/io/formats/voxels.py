@@ -47,6 +47,8 @@ def read_channels(header: VolumeHeader) -> Array:
     check_frame(header)
     with reading(header.data_path, "image"):
         try:
+            if header.encoding == "raw" and header.data_path.stat().st_size < header.values * header.dtype.itemsize:
+                raise EOFError
             with _decoded(header, header.packed_bytes) as stream:
                 values = _take(stream, header.values, header.dtype)
                 if header.encoding == "zlib" and stream.read(1):

@@ -29,8 +29,8 @@ def open_packed(path: Path, given: GivenGeometry, calibration: PathLike | None, 
         header = replace(header, axes={axis.replace("c", "t"): size for axis, size in header.axes.items()})
     if "t" not in header.axes and not is_plus(header.fields):
         raise not_a_sequence(path)
-    if re.search("[ijk]t.", "".join(axis for axis, size in header.axes.items() if size > 1)):
-        raise InputError(f"{path.name} cannot be read a frame at a time: save it with time as the last axis.")
+    if header.encoding == "text" or re.search("[ijk]t.", "".join(axis for axis, n in header.axes.items() if n > 1)):
+        raise InputError(f"{path.name} cannot be read a frame at a time: save it as binary, with time last.")
     count = check_count(header.frames, path.name)
     check_frame(header)
     plus = PlusFrames(header.fields, path.name)
@@ -58,7 +58,7 @@ def _in_image(header: VolumeHeader, given: GivenGeometry) -> Place:
 
 
 def _in_room(header: VolumeHeader, plus: PlusFrames, given: GivenGeometry, calibration: PathLike | None) -> Place:
-    path, size = header.path, header.shape[2::-1]
+    path, size = header.path, tuple(header.axes[axis] for axis in "ijk" if axis in header.axes)
     route = plus.route({} if calibration is None else read_calibration(calibration))
     if route is None and calibration is not None:
         raise InputError(f"The poses in {path} and the calibration in {calibration} do not link the image to the room.")
