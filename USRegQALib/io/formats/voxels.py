@@ -19,7 +19,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import to_grey
 from USRegQALib.io.formats.header import VolumeHeader
-from USRegQALib.io.reading import reading
+from USRegQALib.io.reading import name_for_itk, reading
 from USRegQALib.io.stored import StoredImage, check_size, not_a_volume
 
 INTERLEAVED_BYTES = 256 * 1024**2
@@ -41,7 +41,8 @@ def read_channels(header: VolumeHeader) -> Array:
     path = header.path
     if header.frames > 1:
         raise not_a_volume(path, header.frames)
-    # Asked for scan.nii.gz, ITK takes the voxels of any scan.nii beside it, so Slicer would show another image.
+    # A result is reviewed in Slicer, so ITK must find the same image. Given scan.nii.gz, it takes scan.nii's voxels.
+    name_for_itk(path)
     if path.suffix.lower() == ".gz" and (twin := path.with_suffix("")).exists():
         raise InputError(f"{path} cannot be read safely with {twin.name} beside it: give that file, or rename one.")
     check_frame(header)
