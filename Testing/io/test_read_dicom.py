@@ -220,3 +220,18 @@ def test_images_with_different_patient_ids_are_not_accepted(tmp_path, other, ver
     assert result.verdict == verdict
     assert ("different DICOM patient IDs" in result.reasons[0]) == (verdict == "review")
     assert "ab1" not in f"{result.to_dict()} {fixed}".lower()
+
+
+def test_an_image_carries_what_its_headers_state_and_shows_none_of_it(tmp_path):
+    stated = {"PatientID": "Ab 7", "PatientName": "Müller^Jo", "SpecificCharacterSet": "ISO_IR 100"}
+    stated |= {"FrameOfReferenceUID": "1.2.9", "StudyInstanceUID": "1.2.8", "PatientPosition": "FFS"}
+    stated |= {"StudyDate": "20240101", "StudyTime": "0800", "ContentDate": "20240305", "ContentTime": "141500.5"}
+    image = read_image(dicom_folder(tmp_path, speckle(3, 4, 5), [(0, 0, k) for k in range(3)], **stated), 0.4)
+    source = image.dicom
+    assert (source.frame_of_reference_uid, source.study_uid, source.series_uid) == ("1.2.9", "1.2.8", "1.2.3")
+    assert (source.patient_position, source.modality) == ("FFS", "US")
+    assert f"{source.acquisition_date} {source.acquisition_time}" == "2024-03-05 14:15:00.500000"
+    headers = map(pydicom.dcmread, tmp_path.iterdir())
+    assert set(source.instances) == {(each.SOPClassUID, each.SOPInstanceUID) for each in headers}
+    assert dict(source.patient_and_study).items() >= {"PatientID": "Ab 7", "PatientName": "Müller^Jo"}.items()
+    assert not any(word in repr(image) + repr(source) for word in ("Müller", "Ab 7", "1.2.9", "2024"))

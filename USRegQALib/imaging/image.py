@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.imaging.dicom_source import DicomSource
 from USRegQALib.imaging.geometry import Fan, Geometry, Grid
 
 MAX_VOXELS = 1024**3
@@ -28,6 +29,8 @@ class Image:
     """False for an untracked image, whose axes are the picture's own and say nothing about the patient."""
     patient_id: str = field(default="", repr=False)
     """DICOM's, where there is one. It is only compared with the other image's, and never shown or stored."""
+    dicom: DicomSource | None = field(default=None, repr=False)
+    """What else the headers state, for an image read from DICOM."""
 
     def __post_init__(self) -> None:
         if self.voxels.ndim != 3 or self.voxels.dtype.kind not in "buif" or not self.voxels.size:

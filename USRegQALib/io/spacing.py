@@ -37,9 +37,9 @@ class GivenGeometry:
         if self.fan is not None:
             if self.spacing_mm is not None:
                 raise InputError("Give a spacing or a fan geometry, not both.")
-            return replace(self.fan.place(stored.voxels), patient_id=stored.patient_id)
+            return replace(self.fan.place(stored.voxels), patient_id=stored.patient_id, dicom=stored.dicom)
         grid = _own_grid(path, stored) if self.spacing_mm is None else _respaced(path, stored, self.spacing_mm)
-        return Image(stored.voxels, grid, stored.tissue, stored.patient_axes, stored.patient_id)
+        return Image(stored.voxels, grid, stored.tissue, stored.patient_axes, stored.patient_id, stored.dicom)
 
 
 def mask_geometry(path: PathLike, mask: StoredImage, fixed: Image) -> Geometry:

@@ -8,6 +8,7 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.imaging.dicom_source import DicomSource
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import MAX_VOXELS
 from USRegQALib.io.reading import PathLike
@@ -28,6 +29,7 @@ class StoredImage:
     square_pixels: bool = True
     """False where a file with no spacing still says that its pixels are not square."""
     patient_id: str = ""
+    dicom: DicomSource | None = None
 
     @property
     def size(self) -> Array:

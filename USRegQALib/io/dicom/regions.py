@@ -9,6 +9,7 @@ from pydicom import Dataset
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.io.dicom import patient_id
+from USRegQALib.io.dicom.source import source_of
 from USRegQALib.io.stored import StoredImage
 
 _FORMAT_2D = 1
@@ -25,11 +26,14 @@ class Calibration:
     doubt: str = ""
     """Why there is no spacing, as words that follow the file's name."""
 
-    def stored(self, header: Dataset, voxels: Array, pose: Array, patient_axes: bool) -> StoredImage:
+    def stored(self, headers: list[Dataset], voxels: Array, pose: Array, patient_axes: bool) -> StoredImage:
         """`pose` places the voxels but for the pixels' size."""
+        header = headers[0]
         grid = Grid(pose @ np.diag([*(self.spacing_mm or (1, 1)), 1, 1]))
         square = bool(self.spacing_mm) or len(set(header.get("PixelAspectRatio") or [1])) == 1
-        return StoredImage(voxels, grid, patient_axes, self.doubt, self.tissue, square, patient_id(header))
+        return StoredImage(
+            voxels, grid, patient_axes, self.doubt, self.tissue, square, patient_id(header), source_of(headers)
+        )
 
 
 def calibration(header: Dataset) -> Calibration:

@@ -1,20 +1,20 @@
 """A still image from DICOM: one frame, the slices of a multi-frame file, or a folder of slices."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.misc import is_dicom
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.io.dicom import frame_count, grey_frames, read_header
 from USRegQALib.io.dicom.regions import Calibration, calibration, frame_value
-from USRegQALib.io.reading import cannot_read, reading
+from USRegQALib.io.dicom.series import check_slice_count, series_in
+from USRegQALib.io.reading import reading
 from USRegQALib.io.stored import StoredImage, check_size, not_a_volume
 
-MAX_SLICES = 10_000
 _SAME_PLACE_MM = 1e-3
 _UNEVEN_SHARE = 0.1
 
@@ -33,8 +33,15 @@ class _Stack:
 
 
 def read_dicom(path: Path, slice_spacing_given: bool = False) -> StoredImage:
-    """Frames with no positions and no times are stacked in their order only if the user gives their spacing."""
-    files = _series(path) if path.is_dir() else {path: read_header(path)}
+    """One file, or the series in a folder."""
+    return read_series(path, series_in(path) if path.is_dir() else {path: read_header(path)}, slice_spacing_given)
+
+
+def read_series(path: Path, files: Mapping[Path, Dataset], slice_spacing_given: bool = False) -> StoredImage:
+    """`files` are one series with `read_header`'s headers, in their instance order. Messages call them `path`.
+
+    Frames with no positions and no times are stacked in their order only if the user gives their spacing.
+    """
     with reading(next(iter(files)), "DICOM"):
         first = next(iter(files.values()))
         if "Rows" not in first:
@@ -43,7 +50,7 @@ def read_dicom(path: Path, slice_spacing_given: bool = False) -> StoredImage:
         timed = "FrameTime" in first or "FrameTimeVector" in first
         if timed and frame_count(first) > 1 and not first.get("SpacingBetweenSlices"):
             raise not_a_volume(path, count)
-        _check_count(path, count)
+        check_slice_count(path, count)
         check_size(path, (first.Columns, first.Rows, count))
         scale = _common_calibration(path, list(files.values()))
         stack = _stack(path, [(header, frame) for header in files.values() for frame in range(frame_count(header))])
@@ -55,36 +62,9 @@ def read_dicom(path: Path, slice_spacing_given: bool = False) -> StoredImage:
         frames = [frame for file, header in files.items() for frame in grey_frames(file, header)]
         pose, step = np.eye(4), np.cross(*stack.axes) if stack.step is None else stack.step
         pose[:3] = np.column_stack([*stack.axes, step, stack.origin])
-        return scale.stored(first, np.stack([frames[index] for index in stack.order]), pose, stack.patient_axes)
-
-
-def _series(folder: Path) -> dict[Path, Dataset]:
-    """The folder's images in their instance order. Notes, DICOMDIR and structure sets are passed over."""
-    try:
-        paths = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
-        _check_count(folder, len(paths))
-        # What may be a broken slice must be refused, not passed over.
-        paths = [path for path in paths if is_dicom(path) or path.suffix.lower() == ".dcm" or not path.stat().st_size]
-    except OSError as error:
-        raise cannot_read(error, folder) from error
-    files, numbers, series = {}, {}, set()
-    for path in paths:
-        header = read_header(path)
-        with reading(path, "DICOM"):
-            if "Rows" in header or "Image" in header.file_meta.MediaStorageSOPClassUID.name:
-                check_size(path, (header.Columns, header.Rows))
-                files[path], numbers[path] = header, int(header.get("InstanceNumber") or 0)
-                series.add(str(header.get("SeriesInstanceUID")))
-    if not files:
-        raise InputError(f"{folder} holds no DICOM images. For a folder of frames over time, use `usregqa track`.")
-    if len(series) > 1:
-        raise InputError(f"{folder} holds {len(series)} DICOM series: give a folder with one.")
-    return {path: files[path] for path in sorted(files, key=numbers.__getitem__)}
-
-
-def _check_count(path: Path, count: int) -> None:
-    if count > MAX_SLICES:
-        raise InputError(f"{path} has {count:,} slices or files; the limit is {MAX_SLICES:,}.")
+        return scale.stored(
+            list(files.values()), np.stack([frames[index] for index in stack.order]), pose, stack.patient_axes
+        )
 
 
 def _common_calibration(path: Path, headers: list[Dataset]) -> Calibration:

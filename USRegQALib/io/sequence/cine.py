@@ -32,7 +32,7 @@ def open_cine(path: Path, given: GivenGeometry) -> Recording:
                 f"{path} holds the slices of a volume, not a cine: save each volume as a file in a folder."
             )
         blank = np.broadcast_to(np.uint8(0), (1, header.Rows, header.Columns))
-        model = given.place(path, calibration(header).stored(header, blank, np.eye(4), patient_axes=False))
+        model = given.place(path, calibration(header).stored([header], blank, np.eye(4), patient_axes=False))
         stamps_s = _stamps_s(header, count)
 
     def read() -> Iterator[Image | InputError]:

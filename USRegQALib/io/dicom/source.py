@@ -1,0 +1,46 @@
+"""Whose images these are, and when and in which frame of reference they were taken."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, time
+
+from pydicom import Dataset
+from pydicom.valuerep import DA, TM
+
+from USRegQALib.imaging.dicom_source import DicomSource
+
+_PATIENT_AND_STUDY = (
+    *("PatientName", "PatientID", "IssuerOfPatientID", "PatientBirthDate", "PatientSex"),
+    *("StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName", "PositionReferenceIndicator"),
+)
+
+
+def source_of(headers: Sequence[Dataset]) -> DicomSource:
+    """From the headers of one series' files, in their order of acquisition."""
+    first = headers[0]
+
+    def text(keyword: str, header: Dataset = first) -> str:
+        return str(header.get(keyword) or "").strip()
+
+    return DicomSource(
+        text("FrameOfReferenceUID"),
+        text("PatientPosition").upper(),
+        *_acquired(first),
+        text("Modality"),
+        text("StudyInstanceUID"),
+        text("SeriesInstanceUID"),
+        tuple((text("SOPClassUID", header), text("SOPInstanceUID", header)) for header in headers),
+        tuple((keyword, text(keyword)) for keyword in _PATIENT_AND_STUDY if keyword in first),
+    )
+
+
+def _acquired(header: Dataset) -> tuple[date | None, time | None]:
+    """The nearest that the header comes to the moment of the scan. A date and a time are taken from one pair only."""
+    both = str(header.get("AcquisitionDateTime") or "").replace("-", "+").partition("+")[0]
+    events = ("Acquisition", "Content", "Series", "Study")
+    for day, clock in [(both[:8], both[8:]), *((header.get(f"{e}Date"), header.get(f"{e}Time")) for e in events)]:
+        with suppress(ValueError):
+            if day:
+                found = date.fromordinal(DA(str(day)).toordinal())
+                return found, time.fromisoformat(TM(str(clock)).isoformat()) if clock else None
+    return None, None
