@@ -201,7 +201,7 @@ def _result(pair: Pair, settings: Settings, fixed_to_moving: Array, optimum: Opt
     return Result(
         fixed_to_moving,
         region.centre_lps,
-        region.axes_lps,
+        region.reported_axes(pair.reference.scan.image),
         patient_axes,
         settings,
         assessed,

@@ -123,10 +123,11 @@ def test_a_flipped_bit_in_compressed_voxels_is_noticed(tmp_path, name):
         refusal(image, path)
 
 
-@pytest.mark.parametrize("line", [b"CompressedDataSize = 50\nIgnored", b"Ignored"])
-def test_a_compressed_metaimage_with_a_wrong_length_is_refused(tmp_path, line):
+def test_a_compressed_metaimage_may_leave_out_its_length_but_not_misstate_it(tmp_path):
     path = itk_file(tmp_path / "a.mha", VOLUME, SPACING, compress=True)
-    path.write_bytes(path.read_bytes().replace(b"CompressedDataSize", line))
+    path.write_bytes(path.read_bytes().replace(b"CompressedDataSize", b"Ignored"))
+    assert np.array_equal(image(path).voxels, VOLUME)
+    path.write_bytes(path.read_bytes().replace(b"Ignored", b"CompressedDataSize = 50\nIgnored"))
     assert "damaged" in refusal(image, path)
 
 
@@ -201,7 +202,7 @@ def test_sizes_past_the_limits_or_past_the_file_are_refused_in_little_memory(tmp
             path.write_bytes(contents.replace(struct.pack("3h", 12, 10, 4), struct.pack("3h", side, side, side)))
             causes[path] = cause
         causes[dicom_file(tmp_path / f"{side}.dcm", VOLUME, Rows=side, Columns=side, NumberOfFrames=side)] = cause
-    causes[dicom_file(tmp_path / "frames.dcm", VOLUME, NumberOfFrames=10**6)] = "the limit is 10,000"
+    causes[dicom_file(tmp_path / "frames.dcm", VOLUME, NumberOfFrames=10**6)] = "the limit is 100,000"
     for side in (9000, 60000):
         (tmp_path / f"{side}.png").write_bytes(png_header(side, side))
         causes[tmp_path / f"{side}.png"] = "the limit for one slice"

@@ -46,6 +46,23 @@ def test_two_labels_are_refused_by_name_and_either_can_be_chosen(values, second)
     assert np.array_equal(binary_mask(labels, "The map", values[1])[0], other[second])
 
 
+@pytest.mark.parametrize("values", [(1, 16), (8, 16), (128, 255), (254, 255), (3, 1000), (0.5, 1), (10, 20, 30)])
+@pytest.mark.parametrize("around", ["a picture", "a volume", "each slice"])
+def test_a_label_one_voxel_thick_around_another_is_no_soft_edge(values, around):
+    inner = GLAND[None] if around == "a picture" else ball((11.2, 12, 12.7), 8, 24)
+    grow = np.ones((1, 3, 3), bool) if around == "each slice" else None
+    labels = inner * values[-1]
+    for value in values[-2::-1]:
+        labels = np.where(labels, labels, ndimage.binary_dilation(labels, grow) * value)
+    with pytest.raises(InputError, match=f"choose one of {', '.join(map(str, values))} "):
+        binary_mask(labels, "The map")
+
+
+def test_a_thin_label_along_one_side_of_another_is_no_soft_edge():
+    with pytest.raises(InputError, match="choose one of 3, 20 "):
+        binary_mask(np.where(GLAND, 20, 3 * np.roll(GLAND, 1, axis=0))[None], "The map")
+
+
 def test_labels_stay_several_after_jpeg_or_interpolation():
     packed = as_jpeg((255 * GLAND + 128 * BLADDER).astype(np.uint8), 75)
     turned = ndimage.rotate((GLAND + 2 * BLADDER).astype(np.float32), 20, order=1)

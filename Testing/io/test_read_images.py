@@ -13,7 +13,6 @@ from made_files import itk_file, nrrd_file, speckle
 from scipy.spatial.transform import Rotation
 
 from USRegQALib import Fan, Image, InputError, read_image, write_image
-from USRegQALib.io.reading import InputWarning
 
 pytestmark = pytest.mark.filterwarnings("error::USRegQALib.io.reading.InputWarning")
 OBLIQUE = Rotation.from_euler("xyz", (20, -35, 50), degrees=True).as_matrix() * (1, -1, 1)
@@ -78,9 +77,11 @@ def test_units_that_itk_passes_over_are_converted_or_refused(tmp_path):
         read_image(nrrd_file(path, VOLUME, "spacings: 1 1 1", 'units: "in" "in" "in"'))
 
 
-def test_a_flat_nrrd_in_a_space_of_three_axes_is_refused_as_such(tmp_path):
-    with pytest.raises(InputError, match="one voxel thick"):
-        read_image(nrrd_file(tmp_path / "a.nrrd", VOLUME[0], "space: LPS", "space directions: (2,0,0) (0,0,2)"))
+def test_a_flat_nrrd_in_a_space_of_three_axes_is_a_slice_in_that_space(tmp_path):
+    lines = ("space: RAS", "space directions: (2,0,0) (0,0,3)", "space origin: (1,2,3)")
+    image = read_image(nrrd_file(tmp_path / "a.nrrd", VOLUME[0], *lines))
+    assert np.array_equal(image.voxels, VOLUME[:1]) and image.patient_axes
+    assert image.geometry.to_lps((4, 2, 0)) == pytest.approx((-9, -2, 9))
 
 
 def test_a_sheared_nifti_is_refused_as_such(tmp_path):
@@ -173,11 +174,12 @@ def test_a_file_with_no_real_spacing_gives_millimetres_only_with_the_users(tmp_p
         assert read_image(path, 0.25).spacing_mm[:2] == pytest.approx(0.25)
 
 
-def test_a_volume_of_1_mm_works_and_warns_only_if_nothing_places_it(tmp_path):
+def test_a_volume_of_1_mm_works_but_needs_the_users_word_if_nothing_places_it(tmp_path):
     assert read_image(itk_file(tmp_path / "true.nrrd", VOLUME, origin=(-3, 4, 5))).spacing_mm == pytest.approx(1)
     doubtful = itk_file(tmp_path / "doubtful.nrrd", VOLUME)
-    with pytest.warns(InputWarning, match="placeholder"):
-        assert read_image(doubtful).spacing_mm == pytest.approx(1)
+    for path in (doubtful, itk_file(tmp_path / "slice.nrrd", VOLUME[:1], origin=(-3, 4, 5))):
+        with pytest.raises(InputError, match=r"may be a placeholder.*--spacing.*even if it is 1"):
+            read_image(path)
     assert read_image(doubtful, 1).spacing_mm == pytest.approx(1)
 
 
@@ -241,7 +243,7 @@ def test_the_public_liver_is_a_true_1_mm_volume(data):
 
 def test_a_packed_nifti_never_gets_the_voxels_of_its_unpacked_namesake(tmp_path):
     packed = itk_file(tmp_path / "scan.nii.gz", speckle(4, 5, 6), (2, 2, 2))
-    plain = itk_file(tmp_path / "scan.nii", other := speckle(4, 5, 6, seed=1), (2, 2, 2))
-    with pytest.raises(InputError, match=r"with scan\.nii beside it"):
-        read_image(packed)
+    plain = itk_file(tmp_path / "scan.nii", other := speckle(4, 5, 6, seed=1), (3, 3, 3))
+    assert np.array_equal(read_image(packed).voxels, speckle(4, 5, 6))
+    assert read_image(packed).spacing_mm == pytest.approx(2)
     assert np.array_equal(read_image(plain).voxels, other)

@@ -130,7 +130,6 @@ def test_a_chain_of_elastix_files_maps_points_as_elastix_did(tmp_path):
     assert rigid.apply(read_transform(second), POINTS[:2]) == pytest.approx(np.array(ELASTIX_POINTS))
     for old, new, cause in [
         ("EulerTransform", "BSplineTransform", "not rigid"),
-        ("Compose", "Add", "only composed"),
         ('Cosines "true', 'Cosines "false', "physical coordinates"),
         ("Parameters.0", "Parameters.1", "names itself"),
         ("Parameters.0", "Parameters.7", "Cannot read .*Parameters.7"),

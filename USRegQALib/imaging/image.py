@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.imaging.anchor import Anchor
 from USRegQALib.imaging.dicom_source import DicomSource
 from USRegQALib.imaging.geometry import Fan, Geometry, Grid
 
@@ -31,6 +32,12 @@ class Image:
     """DICOM's, where there is one. It is only compared with the other image's, and never shown or stored."""
     dicom: DicomSource | None = field(default=None, repr=False)
     """What else the headers state, for an image read from DICOM."""
+    anchor: Anchor | None = None
+    """Where the probe lies, for an untracked image whose file says so."""
+    rows_up: bool = False
+    """Whether the first row is the one that the scanner showed at the bottom."""
+    frame_index: int | None = None
+    """Its place in the recording that it came from."""
 
     def __post_init__(self) -> None:
         if self.voxels.ndim != 3 or self.voxels.dtype.kind not in "buif" or not self.voxels.size:
@@ -93,6 +100,16 @@ class Image:
     def moved(self, matrix: Array) -> "Image":
         """The same voxels, with each point p now at `matrix` p."""
         return replace(self, geometry=self.geometry.moved(matrix))
+
+    def beside(self, other: "Image") -> "Image":
+        """In `other`'s coordinates, with the probe at the same place in both, if both files say where it lies."""
+        if not (self.anchor and other.anchor and self.anchor.matches(other.anchor)) or self.anchor is other.anchor:
+            return self
+        return replace(self.moved(np.linalg.solve(other.anchor.to_probe, self.anchor.to_probe)), anchor=other.anchor)
+
+    def differs_in_view(self, other: "Image") -> bool:
+        """Whether depth or zoom changed between the two, and the files leave open where that put the probe."""
+        return bool(self.anchor and other.anchor and not self.anchor.matches(other.anchor))
 
 
 def to_grey(colour: Array) -> Array:

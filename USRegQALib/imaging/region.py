@@ -9,7 +9,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.compiled import kernel
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
-from USRegQALib.imaging.geometry import Grid
+from USRegQALib.imaging.geometry import Fan, Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.resample import outline_lps, target_mask
 from USRegQALib.imaging.scan import Scan
@@ -80,6 +80,18 @@ class Region:
         """Rows: the directions in which motion is reported."""
         return np.eye(3) if self.dimensions == 3 else self.frame_to_lps[:3, :2].T.copy()
 
+    def reported_axes(self, image: Image) -> Array:
+        """The patient's axes where `image` has them; else across and down the picture, then through its slices."""
+        if image.patient_axes:
+            return self.axes_lps
+        axes = self.frame_to_lps[:3, : self.dimensions].T.copy()
+        if self.dimensions == 3:
+            axes[2] *= np.sign(axes[2] @ image.voxel_axes_mm[:, 2])
+        if isinstance(image.geometry, Fan):
+            # A fan's first index runs along the beam, which is down the picture that a scanner shows.
+            axes[[0, 1]] = axes[[1, 0]]
+        return axes
+
     @property
     def size(self) -> Array:
         return np.array(self.mask.shape[::-1])
@@ -102,7 +114,7 @@ def _frame(image: Image) -> Array:
     """Orthonormal, right-handed axes that follow the image's, so that the lattice is read in memory order."""
     first, second = image.voxel_axes_mm.T[image.size > 1][:2]
     x, z = first / np.linalg.norm(first), np.cross(first, second)
-    z /= np.linalg.norm(z)
+    z /= np.linalg.norm(z) * (-1 if image.rows_up else 1)  # So that y runs down the scanner's screen.
     frame = np.eye(4)
     frame[:3] = np.column_stack([x, np.cross(z, x), z, image.geometry.to_lps((image.size - 1) / 2)])
     return frame

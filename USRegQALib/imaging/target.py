@@ -110,4 +110,19 @@ def _labels_and_level(voxels: Array) -> tuple[Array, float | None]:
     picture = len(voxels) == 1 and voxels.dtype == np.uint8
     ringing = picture & (astray < _ROUNDING) & (off_edge == 0) & ((counts <= 16) | (len(values) > 2))
     is_label = even | (heights == 1) | ((off_slope > counts / 2) & ~ringing)
+    # Interpolation leaves a share on one side of a mask and the rest on the other, so a lone value must be a half.
+    lopsided = len(values) == 2 and astray[0] > _ROUNDING and abs(heights[0] - 0.5) > _ROUNDING
+    if lopsided or (values[0] > 0 and all(_is_shell(voxels, value) for value in values[:-1])):
+        return values, level
     return values if is_label.sum() > 1 and len(values) <= _MOST_LISTED else values[is_label], level
+
+
+def _is_shell(voxels: Array, value: float) -> bool:
+    """Whether this one value lies all round the higher ones, in some plane. A curved soft edge takes many values."""
+    closed = 0
+    for axis in range(3):
+        along = np.moveaxis(voxels, axis, 0)
+        crossing = (along[1:] > value) != (along[:-1] > value)
+        lower = np.minimum(along[1:][crossing], along[:-1][crossing])
+        closed += bool(lower.size and np.mean(lower == value) > 0.9)
+    return closed >= 2

@@ -24,16 +24,20 @@ class InputWarning(UserWarning):
 
 
 @contextmanager
-def reading(path: PathLike, kind: str) -> Iterator[None]:
-    """Turn whatever goes wrong while `path` is parsed as a `kind` file into an InputError."""
+def reading(path: PathLike, kind: str, checked: bool = False) -> Iterator[None]:
+    """Turn whatever goes wrong while `path` is parsed as a `kind` file into an InputError.
+
+    `checked` says that the file has been opened in this way before.
+    """
     try:
-        status = Path(path).stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise InputError(f"{path} is not a file.")
-        if not status.st_size:
-            raise InputError(f"{path} is empty.")
-        # ITK reports a file that it may not open as one that it cannot parse.
-        Path(path).open("rb").close()
+        if not checked:
+            status = os.stat(path)  # noqa: PTH116 - A series has many files, and a Path for each takes as long again.
+            if not stat.S_ISREG(status.st_mode):
+                raise InputError(f"{path} is not a file.")
+            if not status.st_size:
+                raise InputError(f"{path} is empty.")
+            # ITK reports a file that it may not open as one that it cannot parse.
+            os.close(os.open(path, os.O_RDONLY))
         yield
     except InputError:
         raise

@@ -1,6 +1,7 @@
 """The spacing policy of images, targets and sequences: when a file's spacing is believed, and what replaces it."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,9 +13,10 @@ from USRegQALib.imaging.geometry import Geometry, Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.fan import FanLayout, read_fan
 from USRegQALib.io.reading import InputWarning, PathLike
-from USRegQALib.io.stored import PLACEHOLDER_SPACING, StoredImage
+from USRegQALib.io.stored import StoredImage
 
 _MAX_SPACING_MM = 1000
+_MAY_BE_PLACEHOLDER = "has a spacing of 1, which may be a placeholder"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +40,37 @@ class GivenGeometry:
             if self.spacing_mm is not None:
                 raise InputError("Give a spacing or a fan geometry, not both.")
             return replace(self.fan.place(stored.voxels), patient_id=stored.patient_id, dicom=stored.dicom)
-        grid = _own_grid(path, stored) if self.spacing_mm is None else _respaced(path, stored, self.spacing_mm)
-        return Image(stored.voxels, grid, stored.tissue, stored.patient_axes, stored.patient_id, stored.dicom)
+        if self.spacing_mm is not None:
+            grid = _respaced(path, stored, self.spacing_mm)
+            stored = replace(stored, grid=grid, anchor=stored.anchor and stored.anchor.respaced(stored.grid, grid))
+        elif doubt := doubt_about(stored):
+            true = ", even if it is 1" if doubt == _MAY_BE_PLACEHOLDER else ""
+            raise InputError(f"{path} {doubt}: give the spacing in mm (--spacing, or spacing_mm in Python){true}.")
+        stated = (stored.tissue, stored.patient_axes, stored.patient_id, stored.dicom, stored.anchor)
+        return Image(stored.voxels, stored.grid, *stated, rows_up=bool(stored.rows_up))
+
+    def for_frames(self) -> Callable[[PathLike, StoredImage], Image]:
+        """`place` for one recording. A given spacing is its first frame's, and the others keep their ratio to that."""
+        first: list[Array] = []
+
+        def place(path: PathLike, stored: StoredImage) -> Image:
+            if doubt_about(stored):
+                return self.place(path, stored)
+            if not first:
+                first.append(stored.grid.spacing_mm)
+            if self.fan is not None and not np.allclose(stored.grid.spacing_mm, first[0], rtol=1e-3):
+                raise InputError("This frame's spacing differs from the first's, so the fan does not describe it.")
+            if self.spacing_mm is None:
+                return self.place(path, stored)
+            spacing_mm = checked_spacing(self.spacing_mm, stored.size > 1) * stored.grid.spacing_mm / first[0]
+            return replace(self, spacing_mm=spacing_mm).place(path, stored)
+
+        return place
+
+
+def doubt_about(stored: StoredImage) -> str:
+    """Why the spacing needs the user's word, as words that follow the file's name. Empty if it does not."""
+    return stored.doubt or (_MAY_BE_PLACEHOLDER if may_be_placeholder(stored.grid, stored.size) else "")
 
 
 def mask_geometry(path: PathLike, mask: StoredImage, fixed: Image) -> Geometry:
@@ -48,7 +79,9 @@ def mask_geometry(path: PathLike, mask: StoredImage, fixed: Image) -> Geometry:
     # The fixed image lies on the mask's grid but for its spacing, once the user has corrected that.
     scaled = grid.index_to_lps @ np.diag([*(fixed.spacing_mm / grid.spacing_mm), 1])
     respaced = isinstance(fixed.geometry, Grid) and np.allclose(scaled, fixed.geometry.index_to_lps, atol=1e-4)
-    if mask.voxels.shape == fixed.voxels.shape and (mask.doubt or _is_default(grid, mask.size) or respaced):
+    # A viewer that knows nothing of a recording's poses draws on each frame at the origin.
+    unplaced = fixed.frame_index is not None and not fixed.patient_axes and np.count_nonzero(grid.index_to_lps) == 4
+    if mask.voxels.shape == fixed.voxels.shape and (mask.doubt or _is_default(grid, mask.size) or respaced or unplaced):
         return fixed.geometry
     if mask.doubt:
         sizes = [" x ".join(map(str, each.size)) for each in (mask, fixed)]
@@ -73,16 +106,6 @@ def may_be_placeholder(grid: Grid, size: Array) -> bool:
 def _is_default(grid: Grid, size: Array) -> bool:
     """Whether spacing, origin and orientation are all as a program leaves them, whichever way the axes point."""
     return has_unit_spacing(grid, size) and np.count_nonzero(grid.index_to_lps) == 4
-
-
-def _own_grid(path: PathLike, stored: StoredImage) -> Grid:
-    grid, size = stored.grid, stored.size
-    if doubt := stored.doubt or (PLACEHOLDER_SPACING if size.min() == 1 and _is_default(grid, size) else ""):
-        raise InputError(f"{path} {doubt}: give the spacing in mm (--spacing, or spacing_mm in Python).")
-    if may_be_placeholder(grid, size):
-        message = f"{path} is taken to have 1 mm voxels, as it says. If that is a placeholder, give the real spacing."
-        warnings.warn(message, InputWarning, stacklevel=4)
-    return grid
 
 
 def _respaced(path: PathLike, stored: StoredImage, spacing_mm: ArrayLike) -> Grid:

@@ -8,12 +8,14 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.imaging.anchor import Anchor
 from USRegQALib.imaging.dicom_source import DicomSource
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import MAX_VOXELS
 from USRegQALib.io.reading import PathLike
 
 MAX_SLICE_PIXELS = 8192**2
+MAX_FRAMES = 100_000
 NO_SPACING, PLACEHOLDER_SPACING = "states no spacing", "has a placeholder spacing of 1"
 
 
@@ -30,6 +32,9 @@ class StoredImage:
     """False where a file with no spacing still says that its pixels are not square."""
     patient_id: str = ""
     dicom: DicomSource | None = None
+    anchor: Anchor | None = None
+    rows_up: bool | None = False
+    """None where the file does not tell which row the scanner showed at the top."""
 
     @property
     def size(self) -> Array:
@@ -46,5 +51,18 @@ def check_size(path: PathLike, size: Sequence[int], components: int = 1) -> None
         raise InputError(f"{path} has {shape} pixels; the limit for one slice is {MAX_SLICE_PIXELS:,}.")
 
 
+class IsASequence(InputError):
+    """The advice to track it must not reach a user who is tracking already."""
+
+
 def not_a_volume(path: PathLike, frames: int) -> InputError:
-    return InputError(f"{path} is a sequence of {frames} frames over time, not a volume: use `usregqa track`.")
+    return IsASequence(f"{path} is a sequence of {frames} frames over time, not a volume: use `usregqa track`.")
+
+
+def needs_slice_spacing(path: PathLike, count: int, or_time: bool) -> InputError:
+    if not or_time:
+        return InputError(f"{path} does not say how far apart its {count} slices are: give three spacings (--spacing).")
+    return IsASequence(
+        f"{path} has {count} frames with no positions: give three spacings if they are the slices of a volume, "
+        "or use `usregqa track` if they follow in time."
+    )

@@ -14,7 +14,8 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Box, Target, binary_mask
 from USRegQALib.io.formats import VOLUMES, format_of, read_stored, read_volume_header
 from USRegQALib.io.formats.header import VolumeHeader
-from USRegQALib.io.formats.voxels import read_channels, read_volume
+from USRegQALib.io.formats.voxels import grey_of, read_channels
+from USRegQALib.io.frame_masks import as_drawn_on, frame_of_mask
 from USRegQALib.io.reading import PathLike, read_json, reading
 from USRegQALib.io.spacing import mask_geometry
 
@@ -27,13 +28,19 @@ def read_target(path: PathLike, fixed: Image, segment: str | None = None) -> Tar
     if path.suffix.lower() == ".json":
         return _read_box(path)
     header = read_volume_header(path) if format_of(path) in VOLUMES else None
-    if header and header.is_segmentation:
-        mask = header.stored(_segment(header, segment))
+    if header is None:
+        mask = read_stored(path, slice_spacing_given=True, as_mask=True)
     else:
-        mask = read_volume(header) if header else read_stored(path, as_mask=True)
+        channels = read_channels(header, frame_of_mask(header, fixed))
+        mask = header.stored(
+            _segment(header, channels, segment) if header.is_segmentation else grey_of(header, channels)
+        )
+    mask = as_drawn_on(path, mask, fixed)
+    if not (header and header.is_segmentation):
         mask = replace(mask, voxels=_label(path, mask.voxels, segment))
     if not mask.voxels.any():
-        raise InputError(f"The target in {path} is empty: none of its voxels is marked.")
+        where = f" on frame {fixed.frame_index}, the reference" if header and header.frames > 1 else ""
+        raise InputError(f"The target in {path} is empty: none of its voxels is marked{where}.")
     return Image(mask.voxels.view(np.uint8), mask_geometry(path, mask, fixed), patient_axes=fixed.patient_axes)
 
 
@@ -43,8 +50,8 @@ def _label(path: Path, voxels: Array, label: str | None) -> Array:
     return binary_mask(voxels, str(path), None if label is None else float(label))
 
 
-def _segment(header: VolumeHeader, wanted: str | None) -> Array:
-    fields, layers = header.fields, read_channels(header)
+def _segment(header: VolumeHeader, layers: Array, wanted: str | None) -> Array:
+    fields = header.fields
     prefix = _segment_prefix(header.path, fields, wanted)
     with reading(header.path, "segmentation"):
         # Before Slicer 4.11 each segment had a layer of its own, and no label.

@@ -1,4 +1,4 @@
-"""Transforms stored as a kind and its parameters: ITK's text and MATLAB files, and elastix's.
+"""Transforms stored as a kind and its parameters: ITK's text and MATLAB files.
 
 SimpleITK gives the parameters their meaning, but only after we have counted them: its own readers make up what is
 missing from a damaged file, or crash the process.
@@ -7,7 +7,7 @@ missing from a damaged file, or crash the process.
 import re
 from collections.abc import Callable, Sequence
 from functools import reduce
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
@@ -16,7 +16,6 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.io.reading import small_file
 
-_ELASTIX_ENTRY = re.compile(r'^[ \t]*\((\w+)[ \t]+((?:"[^"\n]*"|[^)"\n])*)\)', re.MULTILINE)
 # By ITK's name without "Transform", each taking the number of dimensions.
 _KINDS: dict[str, Callable[[int], sitk.Transform]] = {
     **dict.fromkeys(("Affine", "MatrixOffsetBase", "Rigid3D", "FixedCenterOfRotationAffine"), sitk.AffineTransform),
@@ -44,21 +43,17 @@ def matrix_of(transform: sitk.Transform) -> Array:
     return matrix
 
 
-def read_text_transform(path: Path) -> Array:
-    text = small_file(path).decode("utf-8-sig", "replace")
-    return _elastix(path, ()) if _ELASTIX_ENTRY.search(text) else _itk(path, text)
-
-
 def read_matlab_transform(path: Path) -> Array:
     from scipy.io import loadmat
 
     variables = loadmat(path)
     centre = variables.pop("fixed")
     ((name, parameters),) = variables.items()
-    return _built(path, name, parameters.ravel(), centre.ravel())
+    return from_parameters(path, name, parameters.ravel(), centre.ravel())
 
 
-def _itk(path: Path, text: str) -> Array:
+def read_text_transform(path: Path) -> Array:
+    text = small_file(path).decode("utf-8-sig", "replace")
     names, parameters, centres = (
         re.findall(rf"^[ \t]*{key}[ \t]*:(.*)", text, re.MULTILINE)
         for key in ("Transform", "Parameters", "FixedParameters")
@@ -67,36 +62,12 @@ def _itk(path: Path, text: str) -> Array:
     if len(parts) == len(names) > 1:
         raise InputError(f"{path} lists {len(parts)} separate transforms: save one, or a composite.")
     listed = zip(parts, parameters, centres, strict=True)
-    return reduce(np.matmul, [_built(path, name, values.split(), centre.split()) for name, values, centre in listed])
+    return reduce(
+        np.matmul, [from_parameters(path, name, values.split(), centre.split()) for name, values, centre in listed]
+    )
 
 
-def _elastix(path: Path, later: tuple[Path, ...]) -> Array:
-    """One TransformParameters file, after the chain of those that it started from."""
-    if path in later:
-        raise InputError(f"{path} names itself as its own initial transform.")
-    found = _ELASTIX_ENTRY.findall(small_file(path).decode("utf-8-sig", "replace"))
-    entries = {key: value.strip().strip('"') for key, value in found}
-    if entries.get("UseDirectionCosines") == "false":
-        raise InputError(f"{path} is not in physical coordinates: run elastix with UseDirectionCosines.")
-    n = entries["FixedImageDimension"]
-    kind = entries["Transform"].replace("Euler", f"Euler{n}D").replace("Similarity", f"Similarity{n}D")
-    centre = entries.get("CenterOfRotationPoint", "").split()
-    if kind == "Euler3DTransform" and entries.get("ComputeZYX") == "true":
-        centre.append("1")
-    matrix = _built(path, f"{kind}_double_{n}_{n}", entries["TransformParameters"].split(), centre)
-    # Newer versions of elastix drop an "s" from this key.
-    initial = entries.get("InitialTransformParameterFileName") or entries["InitialTransformParametersFileName"]
-    if initial == "NoInitialTransform":
-        return matrix
-    if entries.get("HowToCombineTransforms", "Compose") != "Compose":
-        raise InputError(f"{path} adds its transform to the initial one: only composed transforms can be read.")
-    # elastix writes the path as it was on the computer that ran it, and the files are usually copied together.
-    earlier = path.parent / initial
-    earlier = earlier if earlier.exists() else path.parent / PureWindowsPath(initial).name
-    return matrix @ _elastix(earlier.resolve(), (*later, path))
-
-
-def _built(path: Path, name: str, parameters: Sequence[str] | Array, centre: Sequence[str] | Array) -> Array:
+def from_parameters(path: Path, name: str, parameters: Sequence[str] | Array, centre: Sequence[str] | Array) -> Array:
     """`name` is ITK's, such as "Euler3DTransform_double_3_3"."""
     kind, _, n, _ = name.split("_")
     if (make := _KINDS.get(kind.replace("Transform", ""))) is None:

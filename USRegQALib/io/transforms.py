@@ -10,6 +10,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.io.atomic import whole_file
+from USRegQALib.io.elastix import is_elastix, read_elastix
 from USRegQALib.io.reading import PathLike, name_for_itk, quiet_libraries, reading
 from USRegQALib.io.result_file import read_result
 from USRegQALib.io.transform_parameters import matrix_of, read_matlab_transform, read_text_transform
@@ -24,11 +25,11 @@ def read_transform(path: PathLike) -> Array:
     ending = path.suffix.lower()
     if ending == ".json":
         matrix = read_result(path).fixed_to_moving
-    elif ending in _READERS:
+    elif ending in (*_READERS, ".toml"):
         with reading(path, "ITK or elastix transform"):
-            matrix = _READERS[ending](path)
+            matrix = read_elastix(path, _read_itk) if is_elastix(path) else _read_itk(path)
     else:
-        raise InputError(f"{path} is not named as a transform: give {', '.join(_READERS)} or a result.json.")
+        raise InputError(f"{path} is not named as a transform: give {', '.join(_READERS)}, .toml or a result.json.")
     return rigid.checked(matrix, f"The transform in {path}")
 
 
@@ -49,6 +50,11 @@ def write_transform(path: PathLike, fixed_to_moving: ArrayLike, dimensions: int 
             read_transform(temporary)
         except (RuntimeError, InputError) as error:
             raise OSError(f"{temporary.name} could not be written whole; the disk may be full") from error
+
+
+def _read_itk(path: Path) -> Array:
+    with reading(path, "ITK or elastix transform"):
+        return _READERS[path.suffix.lower()](path)
 
 
 def _read_hdf5(path: Path) -> Array:

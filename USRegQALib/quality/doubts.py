@@ -18,6 +18,8 @@ def doubts(pair: Pair, match: Match, pose: Array, settings: Settings) -> list[st
     found = []
     if len({pair.reference.scan.image.patient_id, pair.moving.image.patient_id} - {""}) > 1:
         found.append("The two images have different DICOM patient IDs: check that they show the same patient.")
+    if pair.moving.image.differs_in_view(pair.reference.scan.image):
+        found.append("The images differ in depth or zoom, and their files do not say where that puts the probe.")
     apart_mm, _ = pair.moving.image.off_plane(pose)
     if apart_mm > MOST_OFF_PLANE_MM:
         found.append(f"The two slices lie {apart_mm:.0f} mm apart across their plane, which slices cannot measure.")

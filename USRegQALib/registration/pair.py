@@ -35,7 +35,9 @@ class Pair:
     def of(
         cls, fixed: Image, moving: Image, target: Target | None, initial: ArrayLike | None, settings: Settings
     ) -> "Pair":
-        scan, other = Scan.of(fixed, "fixed image", moving), Scan.of(moving, "moving image", fixed)
+        scan = Scan.of(fixed, "fixed image", moving)
+        moving = moving.beside(fixed) if isinstance(moving, Image) else moving
+        other = Scan.of(moving, "moving image", fixed)
         if fixed.dimensions != moving.dimensions:
             raise InputError(
                 f"The fixed image is {fixed.dimensions}D and the moving image is {moving.dimensions}D: "

@@ -40,6 +40,9 @@ class Feed:
         """A copy of the frame, normalised as a scan of its own would be. One that cannot be used raises InputError."""
         if not isinstance(frame, Image):
             raise InputError(f"This frame is not an Image (see read_image), but {type(frame).__name__}.")
+        if frame.differs_in_view(self._reference.image):
+            raise InputError("The depth or zoom has changed, and this frame does not say where that puts the probe.")
+        frame = frame.beside(self._reference.image)
         if frame.voxels.shape != self._reference.image.voxels.shape:
             own, wanted = (" x ".join(map(str, each.size)) for each in (frame, self._reference.image))
             raise InputError(f"This frame is {own} voxels, but the reference is {wanted}.")

@@ -5,10 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from USRegQALib.arrays import Array
-from USRegQALib.imaging.geometry import Fan
-from USRegQALib.imaging.image import Image
-from USRegQALib.imaging.region import Region
 from USRegQALib.result import Result, Verdict
 from USRegQALib.settings import Settings
 from USRegQALib.tracking.entries import Outcome, TracePoint
@@ -25,7 +21,7 @@ class Readout:
     def __init__(self, follower: Follower, settings: Settings) -> None:
         self._follower, self._region, self._settings = follower, follower.reference.region, settings
         image = follower.reference.scan.image
-        self.axes_lps, self.patient_axes = _axes_lps(image, self._region), image.patient_axes
+        self.axes_lps, self.patient_axes = self._region.reported_axes(image), image.patient_axes
 
     def result(self, judgement: Judgement, sighting: Sighting | None = None) -> Result:
         """A rejected frame's transform is the last trusted one, since its own best match means nothing."""
@@ -85,19 +81,6 @@ class Readout:
         if not measured.any():
             return None
         return tuple(mm if firm else None for mm, firm in zip(shift_mm, measured, strict=True))
-
-
-def _axes_lps(image: Image, region: Region) -> Array:
-    """The patient's axes where the image has them; else across and down the picture, then through its slices."""
-    if image.patient_axes:
-        return region.axes_lps
-    axes = region.frame_to_lps[:3, : region.dimensions].T.copy()
-    if region.dimensions == 3:
-        axes[2] *= np.sign(axes[2] @ image.voxel_axes_mm[:, 2])
-    if isinstance(image.geometry, Fan):
-        # A fan's first index runs along the beam, which is down the picture that a scanner shows.
-        axes[[0, 1]] = axes[[1, 0]]
-    return axes
 
 
 def _finite(value: float | None) -> float | None:

@@ -88,6 +88,9 @@ class Tracker:
             frame = self._last.image
         if isinstance(frame, Image) and frame.dimensions != len(self.trace.axes_lps):
             raise InputError(f"The new reference must be {len(self.trace.axes_lps)}D, as the session is.")
+        frame = (
+            frame.beside(self._follower.reference.scan.image) if isinstance(frame, Image) and target is None else frame
+        )
         target = self._carried_target(frame) if target is None else target
         follower, feed, readout = self._prepared(frame, target)
         if words.directions(readout.axes_lps, readout.patient_axes) != self.trace.directions:

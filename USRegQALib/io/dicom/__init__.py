@@ -1,65 +1,90 @@
-"""One DICOM file: its header, and its frames in grey. Shared by still images and cines."""
+"""One DICOM file's header. Shared by still images and cines."""
 
-from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import pydicom
-from pydicom import Dataset
-from pydicom.misc import is_dicom
-from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels
+from pydicom import Dataset, FileMetaDataset, dcmread, uid
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.filereader import read_dataset
+from pydicom.tag import BaseTag, Tag
 
-from USRegQALib.arrays import Array
-from USRegQALib.errors import InputError
-from USRegQALib.imaging.image import to_grey
+from USRegQALib.io.formats.others import not_read
 from USRegQALib.io.reading import PathLike, reading
-from USRegQALib.io.stored import check_size
+
+_PIXELS_START = 0x7FE00008
+_SYNTAXES: dict[Any, str] = {
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+"""By whether value representations are implicit, and numbers little-endian."""
+
+
+def is_dicom(path: Path) -> bool:
+    with path.open("rb", 0) as file:
+        return _starts_as_dicom(file.read(132))
 
 
 def read_header(path: PathLike) -> Dataset:
-    """Everything but the pixels."""
-    with reading(path, "DICOM"):
-        if not is_dicom(Path(path)):
-            raise InputError(f"{path} is not DICOM, and is not named as NRRD, MHA, NIfTI or a picture.")
-        return pydicom.dcmread(path, stop_before_pixels=True)
+    """Everything before the pixels. Its `pixels_at` says where in the file their element starts."""
+    with reading(path, "DICOM"), open(path, "rb") as file:  # noqa: PTH123
+        if not _starts_as_dicom(start := file.read(132)):
+            raise not_read(path, start)
+        file.seek(132 * (start[128:] == b"DICM"))
+        # `dcmread` takes half as long again for a slice's header, and most of a series' time goes into those.
+        meta = FileMetaDataset(read_dataset(file, False, True, stop_when=lambda tag, *_: tag >> 16 != 2))
+        syntax = stated(meta, "TransferSyntaxUID")
+        if syntax in (uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian) or not syntax:
+            file.seek(0)
+            header: Dataset = dcmread(file, stop_before_pixels=True, force=True)
+        else:
+            implicit = syntax == uid.ImplicitVRLittleEndian
+            header = read_dataset(file, implicit, True, stop_when=lambda tag, *_: int(tag) >= _PIXELS_START)
+        if not syntax:
+            meta.TransferSyntaxUID = _SYNTAXES[header.original_encoding]
+            meta.MediaStorageSOPClassUID = header.SOPClassUID
+        header.file_meta, header.filename, header.pixels_at = meta, str(path), file.tell()
+        return header
+
+
+def stated(header: Dataset, keyword: str) -> Any:
+    """`header.get` for numbers, codes and UIDs. What a series repeats is parsed once, so do not change it."""
+    element = header.get_item(_tag(keyword))
+    if not isinstance(element, RawDataElement):
+        return None if element is None else element.value
+    return _parsed(element.tag, element.VR, element.value, element.is_little_endian)
+
+
+def frame_value(header: Dataset, frame: int, group: str, keyword: str) -> Any:
+    """An attribute of one frame, from wherever classic and enhanced files keep it."""
+    for name, place in (("PerFrameFunctionalGroupsSequence", frame), ("SharedFunctionalGroupsSequence", 0)):
+        if group and _tag(name) in header and place < len(groups := header[_tag(name)].value):
+            items = groups[place].get(group)
+            if items and _tag(keyword) in items[0]:
+                return stated(items[0], keyword)
+    return stated(header, keyword)
 
 
 def frame_count(header: Dataset) -> int:
-    return int(header.get("NumberOfFrames") or 1)
+    return int(stated(header, "NumberOfFrames") or 1)
 
 
 def patient_id(header: Dataset) -> str:
     return str(header.get("PatientID") or "").strip().casefold()
 
 
-def grey_frames(path: PathLike, header: Dataset, indices: Iterable[int] | None = None) -> Iterator[Array]:
-    """Decode one `[j, i]` frame at a time, with brighter meaning a stronger echo."""
-    with reading(path, "DICOM"):
-        check_size(path, (header.Columns, header.Rows))
-        syntax = header.file_meta.TransferSyntaxUID
-        if not _decodable(syntax):
-            raise InputError(
-                f"{path} is compressed as {syntax.name}, which no installed package decodes: export it uncompressed."
-            )
-        source = pydicom.dcmread(path) if syntax.is_deflated else path
-        colours = header.PhotometricInterpretation
-        palette = None
-        if colours == "PALETTE COLOR":
-            entries = np.arange(256, dtype=np.uint8) if header.BitsAllocated == 8 else np.arange(65536, dtype=np.uint16)
-            palette = to_grey(apply_color_lut(entries, header))
-        slope, intercept = float(header.get("RescaleSlope") or 1), float(header.get("RescaleIntercept") or 0)
-        # pydicom hands over YBR as RGB, and planar colour as interleaved.
-        for frame in iter_pixels(source, indices=indices):
-            grey = to_grey(frame) if frame.ndim == 3 else frame if palette is None else palette[frame]
-            if colours == "MONOCHROME1":
-                grey = (-1 if header.PixelRepresentation else 2**header.BitsStored - 1) - grey
-            if (slope, intercept) != (1, 0):
-                grey = grey.astype(np.float32) * slope + intercept
-            yield grey.astype(grey.dtype.newbyteorder("="), copy=False)
+def _starts_as_dicom(start: bytes) -> bool:
+    """Older planning systems leave out the preamble, and start with one of the first attributes."""
+    firsts = (b"\2\0\0\0", b"\2\0\1\0", b"\0\x08\0\5", *(b"\x08\0%c\0" % element for element in (0, 5, 8, 0x12, 0x16)))
+    return start[128:] == b"DICM" or start.startswith(firsts)
 
 
-def _decodable(syntax: pydicom.uid.UID) -> bool:
-    try:
-        return get_decoder(syntax).is_available
-    except NotImplementedError:
-        return False
+@cache
+def _tag(keyword: str) -> BaseTag:
+    return Tag(keyword)
+
+
+@lru_cache(256)
+def _parsed(tag: BaseTag, vr: str | None, value: bytes, little_endian: bool) -> Any:
+    return convert_raw_data_element(RawDataElement(tag, vr, len(value), value, 0, not vr, little_endian)).value

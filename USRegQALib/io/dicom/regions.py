@@ -1,20 +1,20 @@
-"""The size of a DICOM image's pixels, and which of them are scan (PS3.3 C.8.5.5, US Region Calibration)."""
+"""The size of a DICOM image's pixels, which of them are scan, and where the probe lies (PS3.3 C.8.5.5)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.tag import Tag
 
 from USRegQALib.arrays import Array
-from USRegQALib.imaging.geometry import Grid
-from USRegQALib.io.dicom import patient_id
-from USRegQALib.io.dicom.source import source_of
-from USRegQALib.io.stored import StoredImage
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.anchor import Anchor
+from USRegQALib.io.dicom import frame_value, stated
 
-_FORMAT_2D = 1
+_FORMAT_2D, _FORMATS_OVER_TIME = 1, (2, 3)
 _TISSUE, _COLOUR_FLOW = 1, 2
 _CENTIMETRES = 3
+_REGIONS = Tag("SequenceOfUltrasoundRegions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,61 +25,81 @@ class Calibration:
     """Booleans, `[j, i]`."""
     doubt: str = ""
     """Why there is no spacing, as words that follow the file's name."""
-
-    def stored(self, headers: list[Dataset], voxels: Array, pose: Array, patient_axes: bool) -> StoredImage:
-        """`pose` places the voxels but for the pixels' size."""
-        header = headers[0]
-        grid = Grid(pose @ np.diag([*(self.spacing_mm or (1, 1)), 1, 1]))
-        square = bool(self.spacing_mm) or len(set(header.get("PixelAspectRatio") or [1])) == 1
-        return StoredImage(
-            voxels, grid, patient_axes, self.doubt, self.tissue, square, patient_id(header), source_of(headers)
-        )
+    anchor: Anchor | None = None
+    """For the picture with its first pixel at the origin, and a spacing of 1 if it has none."""
 
 
-def calibration(header: Dataset) -> Calibration:
+def calibration(header: Dataset, frame: int = 0) -> Calibration:
     """From the ultrasound regions where there are any, else from Pixel Spacing."""
-    flat = [
-        each
-        for each in header.get("SequenceOfUltrasoundRegions") or []
-        if each.get("RegionSpatialFormat") == _FORMAT_2D
-    ]
+    regions = header.SequenceOfUltrasoundRegions if _REGIONS in header else []
+    flat = [each for each in regions if each.get("RegionSpatialFormat") == _FORMAT_2D]
     # A colour box lies within the tissue region, so it matters only in a file that lists no other.
     for data_type in (_TISSUE, _COLOUR_FLOW):
-        if regions := [region for region in flat if region.get("RegionDataType") == data_type]:
-            return _from_regions(regions, header)
-    spacing = frame_value(header, 0, "PixelMeasuresSequence", "PixelSpacing")
+        if views := [region for region in flat if region.get("RegionDataType") == data_type]:
+            return _from_region(_only_view(views, header), header)
+    if not flat and any(each.get("RegionSpatialFormat") in _FORMATS_OVER_TIME for each in regions):
+        raise InputError(f"{_name(header)} shows only an M-mode or Doppler trace over time: export a B-mode image.")
+    spacing = frame_value(header, frame, "PixelMeasuresSequence", "PixelSpacing")
     if not spacing or not all(0 < value < np.inf for value in spacing):
         return Calibration(None, doubt="has no calibration")
-    down, across = spacing
-    return Calibration((float(across), float(down)))
+    down, across = map(float, spacing)
+    extent_mm = (across * stated(header, "Columns"), down * stated(header, "Rows"))
+    return Calibration((across, down), anchor=Anchor(np.eye(4), extent_mm))
 
 
-def frame_value(header: Dataset, frame: int, group: str, keyword: str) -> Any:
-    """An attribute of one frame, from wherever classic and enhanced files keep it."""
-    own = (header.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
-    for groups in [*own, *(header.get("SharedFunctionalGroupsSequence") or [])]:
-        if groups.get(group) and keyword in groups.get(group)[0]:
-            return groups.get(group)[0].get(keyword)
-    return header.get(keyword)
+def _name(header: Dataset) -> str:
+    return str(getattr(header, "filename", None) or "The DICOM image")
 
 
-def _from_regions(regions: list[Dataset], header: Dataset) -> Calibration:
+def _only_view(regions: list[Dataset], header: Dataset) -> Dataset:
+    """A region that lies within a larger one, at the same scale, is part of that view."""
+    first, *others = sorted(regions, key=lambda region: -np.prod(np.diff(_corners(region), axis=0)))
+    (low, high), steps = _corners(first), _steps_cm(first)
+    within = [(low <= _corners(each)).all() and (_corners(each) <= high).all() for each in others]
+    if not all(within) or not all(np.allclose(_steps_cm(each), steps, rtol=1e-3) for each in others):
+        raise InputError(
+            f"{_name(header)} shows {len(regions)} views in one picture, and they do not move as one: export a "
+            "single view, or crop the picture to one and save that as PNG, TIFF or a video."
+        )
+    return first
+
+
+def _corners(region: Dataset) -> Array:
+    names = ("MinX0", "MinY0", "MaxX1", "MaxY1")
+    return np.array([int(region[f"RegionLocation{name}"].value) for name in names]).reshape(2, 2)
+
+
+def _steps_cm(region: Dataset) -> Array:
+    return np.array([region.get(f"PhysicalDelta{axis}") or 0 for axis in "XY"], float)
+
+
+def _from_region(region: Dataset, header: Dataset) -> Calibration:
+    (x0, y0), (x1, y1) = corners = _corners(region)
+    steps_mm = np.nan_to_num(10 * _steps_cm(region), posinf=0, neginf=0)
+    # The last pixel is included, but scanners often write one past it. More means that the picture was resized.
+    if not (x0 < x1 <= header.Columns and y0 < y1 <= header.Rows):
+        doubt = (
+            f"has a calibration region (to {x1}, {y1}) that does not fit its {header.Columns} x {header.Rows} pixels"
+        )
+        view = (*steps_mm, *corners.flat, *(region.get(f"ReferencePixel{axis}0") or 0 for axis in "XY"))
+        return Calibration(None, doubt=doubt, anchor=Anchor(np.eye(4), view))
     tissue = np.zeros((header.Rows, header.Columns), bool)
-    for region in regions:
-        x0, y0 = region.RegionLocationMinX0, region.RegionLocationMinY0
-        x1, y1 = region.RegionLocationMaxX1, region.RegionLocationMaxY1
-        # The last pixel is included, but scanners often write one past it. More means that the picture was resized.
-        if not (x0 < x1 <= header.Columns and y0 < y1 <= header.Rows):
-            size = f"{header.Columns} x {header.Rows}"
-            return Calibration(
-                None, doubt=f"has a calibration region (to {x1}, {y1}) that does not fit its {size} pixels"
-            )
-        tissue[y0 : y1 + 1, x0 : x1 + 1] = True
-    units = {region.get(f"PhysicalUnits{axis}Direction") for region in regions for axis in "XY"}
-    # A negative step says only that the scale's numbers run the other way.
-    steps_mm = 10 * np.abs([[region.get(f"PhysicalDelta{axis}") or 0 for axis in "XY"] for region in regions])
-    if units != {_CENTIMETRES} or not ((steps_mm > 0) & (steps_mm < np.inf)).all():
-        return Calibration(None, tissue, "has an ultrasound region with no scale in centimetres")
-    if not np.allclose(steps_mm, steps_mm[0], rtol=1e-3):
-        return Calibration(None, tissue, "shows several views at different scales")
-    return Calibration((float(steps_mm[0, 0]), float(steps_mm[0, 1])), tissue)
+    tissue[y0 : y1 + 1, x0 : x1 + 1] = True
+    if {region.get(f"PhysicalUnits{axis}Direction") for axis in "XY"} != {_CENTIMETRES} or not steps_mm.all():
+        doubt = "has an ultrasound region with no scale in centimetres"
+        return Calibration(None, tissue, doubt, _anchor(region, np.ones(2), scaled=False))
+    across, down = np.abs(steps_mm).tolist()
+    return Calibration((across, down), tissue, anchor=_anchor(region, steps_mm, scaled=True))
+
+
+def _anchor(region: Dataset, steps_mm: Array, scaled: bool) -> Anchor:
+    """The reference pixel counts from the region's corner. A negative step means that the picture is mirrored."""
+    low, high = _corners(region)
+    reference = [region.get(f"ReferencePixel{axis}0") for axis in "XY"]
+    there_mm = np.array([10 * scaled * (region.get(f"ReferencePixelPhysicalValue{axis}") or 0) for axis in "XY"])
+    view = () if None not in reference else tuple(steps_mm * (high - low + 1))
+    to_probe = np.diag([*np.sign(steps_mm), 1, 1])
+    to_probe[:2, 3] = there_mm - steps_mm * (low + (0 if view else np.array(reference)))
+    if not np.isfinite(to_probe).all():
+        raise ValueError("the reference pixel is not a number")
+    return Anchor(to_probe, view)

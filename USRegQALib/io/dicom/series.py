@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from pydicom import Dataset
-from pydicom.misc import is_dicom
 
 from USRegQALib.errors import InputError
-from USRegQALib.io.dicom import read_header
+from USRegQALib.io.dicom import is_dicom, read_header, stated
 from USRegQALib.io.reading import cannot_read, reading
 from USRegQALib.io.stored import check_size
 
@@ -25,11 +24,11 @@ def series_in(folder: Path) -> dict[Path, Dataset]:
     files, numbers, series = {}, {}, set()
     for path in paths:
         header = read_header(path)
-        with reading(path, "DICOM"):
+        with reading(path, "DICOM", checked=True):
             if "Rows" in header or "Image" in header.file_meta.MediaStorageSOPClassUID.name:
-                check_size(path, (header.Columns, header.Rows))
-                files[path], numbers[path] = header, int(header.get("InstanceNumber") or 0)
-                series.add(str(header.get("SeriesInstanceUID")))
+                check_size(path, (stated(header, "Columns"), stated(header, "Rows")))
+                files[path], numbers[path] = header, int(stated(header, "InstanceNumber") or 0)
+                series.add(str(stated(header, "SeriesInstanceUID")))
     if not files:
         raise InputError(f"{folder} holds no DICOM images. For a folder of frames over time, use `usregqa track`.")
     if len(series) > 1:

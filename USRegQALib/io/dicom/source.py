@@ -19,8 +19,8 @@ def source_of(headers: Sequence[Dataset]) -> DicomSource:
     """From the headers of one series' files, in their order of acquisition."""
     first = headers[0]
 
-    def text(keyword: str, header: Dataset = first) -> str:
-        return str(header.get(keyword) or "").strip()
+    def text(keyword: str) -> str:
+        return str(first.get(keyword) or "").strip()
 
     return DicomSource(
         text("FrameOfReferenceUID"),
@@ -29,9 +29,15 @@ def source_of(headers: Sequence[Dataset]) -> DicomSource:
         text("Modality"),
         text("StudyInstanceUID"),
         text("SeriesInstanceUID"),
-        tuple((text("SOPClassUID", header), text("SOPInstanceUID", header)) for header in headers),
+        tuple((_uid(header, "SOPClassUID"), _uid(header, "SOPInstanceUID")) for header in headers),
         tuple((keyword, text(keyword)) for keyword in _PATIENT_AND_STUDY if keyword in first),
     )
+
+
+def _uid(header: Dataset, keyword: str) -> str:
+    """Taken from the bytes, since a long series has one to parse for each slice."""
+    value = getattr(header.get_item(keyword), "value", None) or ""
+    return (value.decode("ascii", "replace") if isinstance(value, bytes) else str(value)).strip("\0 ")
 
 
 def _acquired(header: Dataset) -> tuple[date | None, time | None]:

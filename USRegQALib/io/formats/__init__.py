@@ -8,18 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
+from USRegQALib.errors import InputError
 from USRegQALib.io.formats.header import VolumeHeader
 from USRegQALib.io.reading import reading
 from USRegQALib.io.stored import StoredImage
 
 VOLUMES = {"NRRD": (".nrrd", ".nhdr"), "MetaImage": (".mha", ".mhd"), "NIfTI": (".nii", ".nii.gz")}
 """Formats of a header and one array. Each has a module here, of its name in lower case, with a `parse_header`."""
-_PICTURES = {"PNG": (".png",), "JPEG": (".jpg", ".jpeg"), "BMP": (".bmp",), "TIFF": (".tif", ".tiff")}
+PICTURES = {"PNG": (".png",), "JPEG": (".jpg", ".jpeg"), "BMP": (".bmp",), "GIF": (".gif",), "TIFF": (".tif", ".tiff")}
+_VIDEOS = {"video": (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg")}
 
 
 def format_of(path: Path) -> str:
     """By the name's ending. DICOM files go by any name."""
-    formats = {} if path.is_dir() else VOLUMES | _PICTURES
+    formats = {} if path.is_dir() else VOLUMES | PICTURES | _VIDEOS
     return next((kind for kind, endings in formats.items() if path.name.lower().endswith(endings)), "DICOM")
 
 
@@ -37,11 +39,14 @@ def read_stored(path: Path, slice_spacing_given: bool = False, as_mask: bool = F
     if kind in VOLUMES:
         from USRegQALib.io.formats.voxels import read_volume
 
-        return read_volume(read_volume_header(path))
-    if kind in _PICTURES:
+        return read_volume(read_volume_header(path), slice_spacing_given)
+    if kind in PICTURES:
         from USRegQALib.io.formats.picture import read_picture
 
-        return read_picture(path, kind, as_mask)
+        return read_picture(path, kind, slice_spacing_given, as_mask)
+    if kind == "video":
+        instead = "save the mask as PNG or TIFF" if as_mask else "use `usregqa track`, or save one frame as PNG"
+        raise InputError(f"{path} is a video, not a single image: {instead}.")
     from USRegQALib.io.dicom.volume import read_dicom
 
     return read_dicom(path, slice_spacing_given)

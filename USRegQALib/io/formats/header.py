@@ -45,6 +45,9 @@ class VolumeHeader:
     """Slope and intercept."""
     stamps_s: Array | None = None
     channels_may_be_frames: bool = False
+    oriented: bool = True
+    """False for a NIfTI file that states no orientation, as converters write for untracked ultrasound."""
+    rows_up: bool | None = None
     fields: Mapping[str, str] = field(default_factory=dict)
     """Entries by name, among them Slicer's segments and PLUS's frames."""
 
@@ -69,14 +72,29 @@ class VolumeHeader:
     def is_segmentation(self) -> bool:
         return "Segment0_ID" in self.fields
 
+    @property
+    def slices_may_be_frames(self) -> bool:
+        """Whether the third axis is as programs leave it when they stack a cine's frames."""
+        default = np.array_equal(abs(self.index_to_lps[2]), (0, 0, 1, 0)) and not self.index_to_lps[:2, 2].any()
+        return "t" not in self.axes and self.shape[0] > 1 and default
+
     def stored(self, voxels: Array) -> StoredImage:
         """One frame's voxels, where the header says that they lie."""
-        grid, frame = Grid(self.index_to_lps), is_plus(self.fields) and ("t" in self.axes or self.shape[0] == 1)
+        grid, flat = Grid(self.index_to_lps), self.shape[0] == 1
+        frame, at_origin = is_plus(self.fields) and ("t" in self.axes or flat), not grid.index_to_lps[:3, 3].any()
         # PLUS writes a spacing of 1 whatever the probe's calibration, which it keeps in another file.
-        placeholder = (frame or plus_entry(self.fields, "orientation")) and (grid.spacing_mm[:2] == 1).all()
+        from_plus = frame or (plus_entry(self.fields, "orientation") and (flat or at_origin))
+        placeholder = from_plus and (grid.spacing_mm[:2] == 1).all()
         doubt = PLACEHOLDER_SPACING if placeholder else "" if self.has_spacing else NO_SPACING
-        patient_axes = self.patient_axes and not (frame or placeholder) and self.fields.get(NOTES) != NO_PATIENT_AXES
-        return StoredImage(voxels, grid, patient_axes, doubt)
+        # Slicer and ITK lay a picture in the axial plane, which says nothing about the patient.
+        picture = flat and is_unrotated(grid) and (at_origin or "t" in self.axes)
+        untracked = frame or placeholder or picture or self.fields.get(NOTES) == NO_PATIENT_AXES
+        return StoredImage(voxels, grid, self.patient_axes and not untracked, doubt, rows_up=self.rows_up)
+
+
+def is_unrotated(grid: Grid) -> bool:
+    """Whether the rows and columns run along x and y, either way."""
+    return np.allclose(abs(grid.index_to_lps[:3, :2] / grid.spacing_mm[:2]), np.eye(3)[:, :2])
 
 
 def is_plus(fields: Mapping[str, str], frame: str = "") -> bool:

@@ -34,8 +34,13 @@ def parse_header(path: Path) -> VolumeHeader:
     sizes = [int(size) for size in fields["DimSize"].split()]
     if (count := int(fields["NDims"])) != len(sizes) or count > 4:
         raise ValueError("the number of axes is wrong")
-    # Early PLUS files have no Kinds.
-    listed = is_plus(fields, "0001") or fields.get("Kinds", "").lower().endswith(("list", "time"))
+    # Early PLUS files have no Kinds, and it once called the slices of a reconstructed volume a list.
+    kinds = fields.get("Kinds", "").lower()
+    third = [
+        entry(*names).split()[2:3] for names in (("ElementSpacing", "ElementSize"), ("Origin", "Offset", "Position"))
+    ]
+    placed = any(float(value[0]) != default for value, default in zip(third, (1, 0), strict=True) if value)
+    listed = is_plus(fields, "0001") or kinds.endswith("time") or (kinds.endswith("list") and not placed)
     axes = "ijt" if count == 3 and listed and sizes[2] > 1 else "ijkt"[:count]
     spatial = len(axes.removesuffix("t"))
     spacing = numbers("ElementSpacing", "ElementSize", default=np.ones(spatial))
@@ -55,6 +60,7 @@ def parse_header(path: Path) -> VolumeHeader:
         has_spacing=bool(entry("ElementSpacing", "ElementSize")),
         patient_axes=spatial == 3,
         skip=min(skip, 0),
-        packed_bytes=int(fields.get("CompressedDataSize", 0 if offset else data_path.stat().st_size)),
+        packed_bytes=int(fields.get("CompressedDataSize", 0)) or None,
+        channels_may_be_frames="t" not in axes and int(fields.get("ElementNumberOfChannels", 1)) > 4,
         fields=fields,
     )

@@ -43,10 +43,15 @@ def parse_header(path: Path) -> VolumeHeader:
     kinds = [kind.lower() for kind in header.get("kinds", ["domain"] * len(sizes))]
     if not len(kinds) == len(sizes) == header["dimension"]:
         raise ValueError("its dimension, sizes and kinds disagree")
+    steps = np.asarray(header.get("spacedirections", [[np.nan]]), float)
+    # PLUS once called the slices of a reconstructed volume a list, but still said where they lie.
+    if kinds[-1] == "list" and steps.shape == (3, 3) and np.isfinite(steps).all() and not is_plus(fields, "0001"):
+        unplaced = steps[2].tolist() == [0, 0, 1] and not header.get("spaceorigin", np.zeros(3))[2]
+        kinds[-1] = "list" if unplaced else "domain"
     axes = _axes(path, kinds, fields)
     spatial = [place for place, axis in enumerate(axes) if axis in "ijk"]
-    if "t" not in axes and np.shape(header.get("spacedirections", [spatial]))[1] != len(spatial):
-        raise InputError(f"{path} has fewer or more axes than its space: save a slice as a volume one voxel thick.")
+    if np.shape(header.get("spacedirections", [spatial]))[1] < len(spatial):
+        raise ValueError("it has more axes than its space")
     to_lps = _TO_LPS.get(header.get("space", "").lower().removesuffix("-time"))
     spacings = np.asarray(header.get("spacings", [np.nan] * len(sizes)))[spatial]
     # ITK calls both colours and a list of frames "vector". Beside another list, or from PLUS, it is colour.
@@ -86,8 +91,8 @@ def _without_pairs(lines: Iterator[str], pairs: dict[str, str]) -> Iterator[str]
 def _axes(path: Path, kinds: list[str], fields: Mapping[str, str]) -> str:
     """A letter for each axis, as in `VolumeHeader.axes`."""
     roles = "".join(next((role for role in _ROLES if re.fullmatch(_ROLES[role], kind)), "?") for kind in kinds)
-    if "Segment0_ID" in fields:  # A segmentation's list holds its layers.
-        roles = roles.replace("t", "c")
+    if "Segment0_ID" in fields:  # A segmentation's first list holds its layers, and one after its axes is time.
+        roles = re.sub("^t", "c", roles)
     elif "t" not in roles and roles.count("s") == (3 if is_plus(fields, "0001") else 4):
         roles = "t".join(roles.rsplit("s", 1))
     if "?" in roles or roles.count("s") not in (2, 3) or max(roles.count("t"), roles.count("c")) > 1:
@@ -117,7 +122,9 @@ def _index_to_lps(header: Mapping[str, Any], spatial: list[int], spacings: Array
 def _stamps_s(header: Mapping[str, Any], fields: Mapping[str, str], time: int) -> Array | None:
     """Slicer's index values, where they are times."""
     unit, name = (dict(enumerate(header.get(each, []))).get(time) for each in ("units", "labels"))
-    numeric = fields.get(f"axis {time} index type", "numeric") == "numeric"
+    # Slicer does not count the colours as an axis here.
+    axis = next((f"axis {n}" for n in (time, 3, 0) if f"axis {n} index values" in fields), "")
+    numeric = fields.get(f"{axis} index type", "numeric") == "numeric"
     seconds = seconds_per_index("time" if name is None else name, unit or "", numeric)
-    values = fields.get(f"axis {time} index values")
+    values = fields.get(f"{axis} index values")
     return None if values is None or seconds is None else np.array(unquote(values).split(), float) * seconds

@@ -9,7 +9,7 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import repeat, takewhile
+from itertools import islice, repeat, takewhile
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import to_grey
 from USRegQALib.io.formats.header import VolumeHeader
 from USRegQALib.io.reading import name_for_itk, reading
-from USRegQALib.io.stored import StoredImage, check_size, not_a_volume
+from USRegQALib.io.stored import StoredImage, check_size, needs_slice_spacing, not_a_volume
 
 INTERLEAVED_BYTES = 256 * 1024**2
 """Where time is not the slowest axis, each pass over the file gathers as many frames as fit in this."""
@@ -29,25 +29,27 @@ _ZLIB_OR_GZIP, _GZIP_SIGNATURE = 32 + zlib_ng.MAX_WBITS, b"\x1f\x8b"
 _DAMAGE: tuple[Any, ...] = (OSError, ValueError, zlib_ng.error)
 
 
-def read_volume(header: VolumeHeader) -> StoredImage:
+def read_volume(header: VolumeHeader, slice_spacing_given: bool = True) -> StoredImage:
     """A file's only image, in grey."""
     if header.is_segmentation and header.shape[3] > 1:
         raise InputError(f"{header.path} holds overlapping segments, not one image: use it as a target.")
-    return header.stored(_grey(header, read_channels(header)))
+    if header.rows_up and header.slices_may_be_frames and not slice_spacing_given:
+        raise needs_slice_spacing(header.path, header.shape[0], or_time=True)
+    return header.stored(grey_of(header, read_channels(header)))
 
 
-def read_channels(header: VolumeHeader) -> Array:
-    """A file's only image as `[k, j, i, channel]`: its colours, or a segmentation's layers."""
+def read_channels(header: VolumeHeader, frame: int | None = None) -> Array:
+    """A file's only image, or one of its frames, as `[k, j, i, channel]`: its colours, or a segmentation's layers."""
     path = header.path
-    if header.frames > 1:
+    if header.frames > 1 and frame is None:
         raise not_a_volume(path, header.frames)
-    # A result is reviewed in Slicer, so ITK must find the same image. Given scan.nii.gz, it takes scan.nii's voxels.
+    # A result is reviewed in Slicer, which must be able to open the same file.
     name_for_itk(path)
-    if path.suffix.lower() == ".gz" and (twin := path.with_suffix("")).exists():
-        raise InputError(f"{path} cannot be read safely with {twin.name} beside it: give that file, or rename one.")
     check_frame(header)
     with reading(header.data_path, "image"):
         try:
+            if header.frames > 1:
+                return _arranged(header, next(islice(_each_frame(header), frame, None)))
             if header.encoding == "raw" and header.data_path.stat().st_size < header.values * header.dtype.itemsize:
                 raise EOFError
             with _decoded(header, header.packed_bytes) as stream:
@@ -64,23 +66,28 @@ def read_channels(header: VolumeHeader) -> Array:
 def check_frame(header: VolumeHeader) -> None:
     *size, channels = header.shape
     if channels > 4 and not header.is_segmentation:
-        raise InputError(f"{header.path} has {channels} values a voxel, so it is neither grey nor colour.")
+        frames = " If they follow in time, use `usregqa track`." if header.channels_may_be_frames else ""
+        raise InputError(f"{header.path} has {channels} values a voxel, so it is neither grey nor colour.{frames}")
     check_size(header.path, size[::-1], channels)
 
 
 def read_frames(header: VolumeHeader) -> Iterator[Array | InputError]:
     """Each frame's grey `[k, j, i]` voxels; from where the file is cut short or damaged, the error."""
-    # The values that lie together, of one frame: all of them, unless time is not the slowest axis.
-    run = math.prod(header.axes[axis] for axis in takewhile("t".__ne__, header.axes))
     done, name = 0, header.data_path.name
     try:
-        for values in _in_order(header, run) if run * header.frames == header.values else _gathered(header, run):
-            yield _grey(header, _arranged(header, values))
+        for values in _each_frame(header):
+            yield grey_of(header, _arranged(header, values))
             done += 1
     except EOFError:
         yield from repeat(InputError(f"{name} is cut short at frame {done}."), header.frames - done)
     except _DAMAGE as error:
         yield from repeat(InputError(f"{name} is damaged at or before frame {done} ({error})."), header.frames - done)
+
+
+def _each_frame(header: VolumeHeader) -> Iterator[Array]:
+    # The values that lie together, of one frame: all of them, unless time is not the slowest axis.
+    run = math.prod(header.axes[axis] for axis in takewhile("t".__ne__, header.axes))
+    return _in_order(header, run) if run * header.frames == header.values else _gathered(header, run)
 
 
 def _in_order(header: VolumeHeader, run: int) -> Iterator[Array]:
@@ -114,7 +121,7 @@ def _arranged(header: VolumeHeader, values: Array) -> Array:
     return native.transpose([order.index(axis) for axis in "kjic" if axis in order]).reshape(header.shape)
 
 
-def _grey(header: VolumeHeader, channels: Array) -> Array:
+def grey_of(header: VolumeHeader, channels: Array) -> Array:
     grey = np.ascontiguousarray(to_grey(channels))
     return grey if header.rescale is None else grey.astype(np.float32) * header.rescale[0] + header.rescale[1]
 

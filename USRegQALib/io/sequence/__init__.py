@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
-from USRegQALib.io.formats import VOLUMES, format_of
+from USRegQALib.io.formats import PICTURES, VOLUMES, format_of
 from USRegQALib.io.reading import PathLike
-from USRegQALib.io.sequence.frames import Recording, not_a_sequence
+from USRegQALib.io.sequence.frames import Recording
 from USRegQALib.io.spacing import GivenGeometry
 from USRegQALib.settings import checked_number
 
@@ -25,7 +25,7 @@ def open_sequence(
     image_frame: bool = False,
     frame_rate_hz: float | None = None,
 ) -> Recording:
-    """Open a .seq.nrrd, a 4D NIfTI or MetaImage, a PLUS sequence, a DICOM cine or a folder of frames.
+    """Open a .seq.nrrd, a 4D NIfTI or MetaImage, a PLUS sequence, DICOM, a TIFF, a video or a folder of frames.
 
     `spacing_mm` and `fan` are `read_image`'s. Frames that carry the probe's poses need its `calibration`, a PLUS
     configuration file, or else `image_frame`, which ignores the poses. `frame_rate_hz` replaces the time stamps.
@@ -36,11 +36,17 @@ def open_sequence(
     if kind in VOLUMES:
         from USRegQALib.io.sequence.packed import open_packed
 
-        recording = open_packed(path, given, calibration, image_frame)
-    elif kind != "DICOM":
-        raise not_a_sequence(path)
+        recording = open_packed(path, given, calibration, image_frame, frame_rate_hz is not None)
     elif calibration is not None:
         raise InputError(f"A probe calibration applies to PLUS sequences, and {path} is not one.")
+    elif kind in PICTURES:
+        from USRegQALib.io.sequence.pages import open_pages
+
+        recording = open_pages(path, kind, given)
+    elif kind == "video":
+        from USRegQALib.io.sequence.video import open_video
+
+        recording = open_video(path, given)
     elif path.is_dir():
         from USRegQALib.io.sequence.folder import open_folder
 

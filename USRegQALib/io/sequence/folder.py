@@ -3,23 +3,27 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from pydicom.misc import is_dicom
+from pydicom import Dataset
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
-from USRegQALib.io.dicom import read_header
+from USRegQALib.io.dicom import frame_count, frame_value, is_dicom, read_header
+from USRegQALib.io.dicom.slices import file_time_s, slices_of, time_points
 from USRegQALib.io.formats import format_of, read_stored
 from USRegQALib.io.reading import cannot_read, reading
-from USRegQALib.io.sequence.cine import moment_s
+from USRegQALib.io.sequence.cine import open_cine, open_time_points
 from USRegQALib.io.sequence.frames import Recording, check_count, or_problem
 from USRegQALib.io.spacing import GivenGeometry
+from USRegQALib.io.stored import IsASequence
 from USRegQALib.io.table import read_table
 
 TIMES_FILE = "times.csv"
+_OF_A_SLICE = ("ImagePositionPatient", "SliceLocation", "SpacingBetweenSlices", "PerFrameFunctionalGroupsSequence")
 
 
 def open_folder(folder: Path, given: GivenGeometry) -> Recording:
@@ -30,18 +34,49 @@ def open_folder(folder: Path, given: GivenGeometry) -> Recording:
             paths, stamps_s = _listed(folder, files)
         else:
             check_count(len(files), str(folder))
-            paths = sorted(filter(_is_frame, files.values()), key=_natural_order)
-            paths, stamps_s = _by_dicom_time(paths)
+            paths, stamps_s = sorted(filter(_is_frame, files.values()), key=_natural_order), None
+            if paths and all(format_of(path) == "DICOM" for path in paths):
+                if (recording := _of_slices(folder, paths, given)) is not None:
+                    return recording
+                paths, stamps_s = _by_dicom_time(paths)
     except OSError as error:
         raise cannot_read(error, folder) from error
+    if not paths:
+        raise InputError(
+            f"{folder} holds no frames: give a file in it, or a folder with a DICOM file or a numbered image for each."
+        )
+    place = given.for_frames()
 
     def image(path: Path) -> Image:
-        return given.place(path, read_stored(path, given.has_slice_spacing))
+        try:
+            return place(path, read_stored(path, given.has_slice_spacing))
+        except IsASequence as error:
+            raise InputError(
+                f"{path} holds several frames: track that file, or give three spacings if they are slices."
+            ) from error
 
     def read() -> Iterator[Image | InputError]:
         return (or_problem(image, path) for path in paths)
 
     return Recording(check_count(len(paths), str(folder)), stamps_s, read)
+
+
+def _of_slices(folder: Path, paths: list[Path], given: GivenGeometry) -> Recording | None:
+    """None where each file is one moment. Only otherwise need all headers be kept."""
+    if len(paths) == 1:
+        return open_cine(paths[0], given)
+    files: dict[Path, tuple[int, Dataset]] = {}
+    for path in paths:
+        with suppress(InputError), reading(path, "DICOM"):
+            if "Rows" in (header := read_header(path)):
+                if not files and (frame_count(header) > 1 or not any(name in header for name in _OF_A_SLICE)):
+                    return None
+                files[path] = int(header.get("InstanceNumber") or 0), header
+    if not files:
+        return None
+    with reading(next(iter(files)), "DICOM"):
+        points = time_points(slices_of({path: files[path][1] for path in sorted(files, key=lambda at: files[at][0])}))
+        return open_time_points(folder, points, given) if points and max(map(len, points)) > 1 else None
 
 
 def _folded(name: str) -> str:
@@ -75,9 +110,8 @@ def _listed(folder: Path, files: dict[str, Path]) -> tuple[list[Path], Array | N
 
 def _by_dicom_time(paths: list[Path]) -> tuple[list[Path], Array | None]:
     """A file whose time cannot be read is put between its neighbours by name."""
-    if any(format_of(path) != "DICOM" for path in paths):
-        return paths, None
-    moments = np.array([_dicom_time_s(path) for path in paths])
+    offsets, moments = np.transpose([_dicom_time_s(path) for path in paths])
+    moments = offsets if len(set(offsets[np.isfinite(offsets)])) > len(paths) / 2 else moments
     known = np.flatnonzero(np.isfinite(moments))
     if len(known) < max(2, len(paths) / 2) or not np.ptp(moments[known]):
         return paths, None
@@ -86,13 +120,10 @@ def _by_dicom_time(paths: list[Path]) -> tuple[list[Path], Array | None]:
     return [paths[index] for index in order], stamps_s[order]
 
 
-def _dicom_time_s(path: Path) -> float:
-    try:
+def _dicom_time_s(path: Path) -> tuple[float, float]:
+    """The time that the file gives its first frame within the series, and its own; NaN for none."""
+    with suppress(InputError), reading(path, "DICOM"):
         header = read_header(path)
-        with reading(path, "DICOM"):
-            for date, time in (("ContentDate", "ContentTime"), ("AcquisitionDate", "AcquisitionTime")):
-                if header.get(date) and header.get(time):
-                    return moment_s(f"{header.get(date)}{header.get(time)}")
-            return moment_s(str(header.AcquisitionDateTime))
-    except InputError:
-        return np.nan
+        offset_s = frame_value(header, 0, "TemporalPositionSequence", "TemporalPositionTimeOffset")
+        return np.nan if offset_s is None else offset_s, file_time_s(header) or np.nan
+    return np.nan, np.nan

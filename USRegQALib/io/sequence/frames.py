@@ -1,7 +1,7 @@
 """What every sequence reader gives, whatever the format."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +9,7 @@ import numpy as np
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
-
-MAX_FRAMES = 100_000
+from USRegQALib.io.stored import MAX_FRAMES
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,11 @@ class Recording:
     def __iter__(self) -> Iterator[Frame]:
         """Without time stamps, `time_s` counts frames."""
         times_s = np.arange(self.count, dtype=float) if self.stamps_s is None else self.stamps_s
-        for time_s, item in zip(times_s.tolist(), self.read(), strict=True):
-            yield Frame(time_s, item) if isinstance(item, Image) else Frame(time_s, None, str(item))
+        for index, (time_s, item) in enumerate(zip(times_s.tolist(), self.read(), strict=True)):
+            if isinstance(item, Image):
+                yield Frame(time_s, replace(item, frame_index=index))
+            else:
+                yield Frame(time_s, None, str(item))
 
 
 def check_count(count: int, name: str) -> int:
@@ -54,8 +56,12 @@ def check_count(count: int, name: str) -> int:
     return count
 
 
-def not_a_sequence(path: Path) -> InputError:
-    return InputError(f"{path.name} is a single image, not frames over time; a folder of such files can be tracked.")
+def not_a_sequence(path: Path, slices: int = 1) -> InputError:
+    what = "a single image" if slices == 1 else f"a single image, the {slices} slices of a volume"
+    return InputError(
+        f"{path.name} is {what}, not frames over time: compare it with another by `usregqa register`, or track a "
+        "folder with one such image for each time."
+    )
 
 
 def or_problem(make: Callable[..., Image], *arguments: object) -> Image | InputError:
