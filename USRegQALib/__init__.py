@@ -3,8 +3,12 @@
 The public names load on first use, so that importing the package costs Slicer's start-up nothing.
 """
 
+import os
 from importlib import import_module
 from typing import Any
+
+# onnxruntime reports to its maker over the network unless this is set before it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __version__ = "0.1.0"
 

@@ -18,6 +18,7 @@ from USRegQALib.imaging.target import Box, Target
 from USRegQALib.quality import models
 from USRegQALib.quality.judge import judge
 from USRegQALib.registration import methods, optimiser
+from USRegQALib.registration.body import body_of
 from USRegQALib.registration.local import register_locally
 from USRegQALib.registration.match import Match, log_likelihood_ratio, match
 from USRegQALib.registration.ncc import ncc_at
@@ -80,10 +81,10 @@ def register(
     report("Registering", 0.2)
     found = methods.BY_NAME[settings.method](pair, settings)
     result = _result(pair, settings, pair.reference.region.transform(found.optimum.pose), found.optimum, assessed=False)
-    if model is None or found.match is None:
+    if model is None or found.body is None:
         return result
     report("Judging the result", 0.7)
-    return judge(result, pair, found.match, model, found.replicates)
+    return judge(result, pair, found.body, model, found.replicates)
 
 
 def assess(
@@ -131,7 +132,7 @@ def assess(
     ncc = float(ncc_at(found.correlation_map.moving, pair.reference.descriptor_samples, pair.start[None])[0][0])
     result = _result(pair, settings, matrix, Optimum(pair.start, ncc, 0, "assessed, not optimised"), assessed=True)
     report("Judging the transform", 0.7)
-    return judge(result, pair, found, model)
+    return judge(result, pair, body_of(found, pair.targeted), model)
 
 
 def local_result(pair: Pair, start: Array, settings: Settings) -> Result:
@@ -184,7 +185,7 @@ def _second_opinion(pair: Pair, settings: Settings) -> Match:
         plain[:3, 3] += region.axes_lps.T @ region.axes_lps @ (identity - unrotated)[:3, 3]
         starts.insert(0, plain)
     found = [match(pair.reference, pair.moving, start, settings.search_mm) for start in starts]
-    noise = max(each.noise for each in found)
+    noise = max(each.search.noise for each in found)
 
     def merit(rank: int) -> float:
         # What the transform adds must earn its place, by a factor of e^2 in likelihood; a cut-off search loses ties.

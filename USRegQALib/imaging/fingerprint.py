@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from USRegQALib.arrays import Array
 from USRegQALib.imaging.image import Image
 
 _PAIRS = 2048
+_MOST_COMPARED = 1_000_000
 _LEAST_DECIDED = 32
 _MOST_OPPOSED = 0.002
 """Room for a few burnt-in marks. A copy resampled by a tenth of a voxel is already past it."""
@@ -23,11 +25,7 @@ class Fingerprint:
 
     @classmethod
     def of(cls, image: Image) -> "Fingerprint":
-        # Formats store the axes in different orders and directions, so they are taken in those nearest to LPS.
-        axes = image.voxel_axes_mm[:, ::-1]
-        nearest = abs(axes).argmax(axis=0)
-        voxels = np.flip(image.voxels, tuple(np.flatnonzero(axes[nearest, range(3)] < 0)))
-        voxels = voxels.transpose(np.argsort(-nearest, kind="stable")).squeeze()
+        voxels = _in_lps_order(image)
         shape = np.array(voxels.shape, int)[:, None]
         # Stored fingerprints rest on these places, and NumPy keeps only this generator's stream for good.
         shares = np.random.RandomState(0).uniform(0.15, 0.85, (voxels.ndim, _PAIRS))
@@ -53,3 +51,19 @@ class Fingerprint:
     def parse(cls, text: str) -> "Fingerprint":
         size, rising, falling = text.split(":")
         return cls(tuple(map(int, size.split("x"))), int(rising, 16), int(falling, 16))
+
+
+def same_voxels_throughout(first: Image, second: Image) -> bool:
+    """For two images whose fingerprints match: whether they agree all over, with no mark that only one of them has."""
+    one, other = (_in_lps_order(image) for image in (first, second))
+    sparse = (slice(None, None, int((one.size / _MOST_COMPARED) ** (1 / max(one.ndim - 1, 1))) + 1),) * (one.ndim - 1)
+    steps = [np.diff(voxels[sparse].astype(np.float32)) for voxels in (one, other)]
+    return not (steps[0] * steps[1] < 0).any()
+
+
+def _in_lps_order(image: Image) -> Array:
+    """Formats store the axes in different orders and directions, so they are taken in those nearest to LPS."""
+    axes = image.voxel_axes_mm[:, ::-1]
+    nearest = abs(axes).argmax(axis=0)
+    voxels = np.flip(image.voxels, tuple(np.flatnonzero(axes[nearest, range(3)] < 0)))
+    return voxels.transpose(np.argsort(-nearest, kind="stable")).squeeze()

@@ -1,7 +1,7 @@
 """The part of the fixed image that takes part: the target plus a margin, on a working lattice."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,10 @@ SPACING_MM = {2: 0.75, 3: 1.5}
 """The lattice's spacing, for which the descriptors were trained. Only very large regions get a coarser one."""
 _MOST_POINTS = {2: 512**2, 3: 96**3}
 _LEAST_WIDTH_MM = 9.0
+_INVERTED = (
+    "The target's mask is inverted: it marks the surroundings and leaves out what they enclose. "
+    "Invert it, so that the target is non-zero and the rest is 0."
+)
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 
 
@@ -65,6 +69,8 @@ class Region:
         core = seen if target is None else _drawn(target, grid, size)
         mask = seen if target is None else _grown(core, margin_mm / spacing) & seen
         _check(core, seen, mask, spacing, n, "fixed image's field of view" if target is None else "target")
+        if isinstance(target, Image) and np.prod(high[:n] - low[:n]) > 0.4 * np.ptp(outline, axis=0)[:n].prod():
+            _refuse_a_cavity(core, seen, spacing, n)
         if centre is None or (n == 2 and np.ptp(extent[:, 2]) > 2 * spacing and not _is_flat(target)):
             centre = grid.to_lps(_centroid(core))
         centre = rigid.apply(to_frame, centre) * used
@@ -84,10 +90,31 @@ class Region:
     def size(self) -> Array:
         return np.array(self.mask.shape[::-1])
 
+    @property
+    def width_mm(self) -> float:
+        """The diameter of a disc or a ball of its size."""
+        n = self.dimensions
+        return self.spacing_mm * (np.count_nonzero(self.mask) * 2 * n / np.pi) ** (1 / n)
+
     def lattice(self, pad: int = 0) -> tuple[Array, Array]:
         """The index-to-frame matrix and the size of the lattice with `pad` more points on every side."""
         more = pad * (np.arange(3) < self.dimensions)
         return Grid.of(self.spacing_mm, self.low_mm - more * self.spacing_mm).index_to_lps, self.size + 2 * more
+
+    def nested(self, share: float, least_points: int) -> list["Region"]:
+        """Ever smaller parts around the centre, each `share` of the last, down to about `least_points` of the lattice.
+
+        They are ellipsoids of the region's own proportions, so a box loses its corners first.
+        """
+        points = np.array(np.nonzero(self.mask)[::-1][: self.dimensions], np.float32)
+        points += (self.low_mm[: self.dimensions, None] / self.spacing_mm).astype(np.float32)
+        moments = np.einsum("an,bn->ab", points, points) / points.shape[1] + np.eye(self.dimensions)
+        radii = np.full(self.mask.shape, np.inf, np.float32)
+        radii[self.mask] = np.einsum("an,an->n", np.einsum("ab,bn->an", np.linalg.inv(moments), points), points)
+        steps = int(np.log(least_points / points.shape[1]) / np.log(share) + 0.5)
+        shares = (least_points / points.shape[1]) ** (np.arange(1, steps + 1) / max(steps, 1))
+        masks = [radii <= limit for limit in np.quantile(radii[self.mask][::7], shares)]
+        return [replace(self, mask=mask, core=self.core & mask) for mask in masks]
 
     def pose(self, fixed_to_moving: Array) -> Array:
         """A transform as the optimiser holds it: from the frame to the moving image's LPS."""
@@ -122,6 +149,11 @@ def _trimmed(target: Target) -> tuple[Target, Array, Array]:
     shadow = slab.max(axis=0)
     rows, columns = np.flatnonzero(shadow.max(axis=1)), np.flatnonzero(shadow.max(axis=0))
     inside = slab[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] != 0
+    if inside.shape == voxels.shape and not inside.all():
+        faces = [inside.take([0, -1], axis) for axis in range(3) if inside.shape[axis] > 1]
+        corners = inside[np.ix_(*[[0, -1]] * 3)]
+        if corners.all() and np.mean([face.mean() for face in faces]) > 0.7 and inside.mean() < 0.999:
+            raise InputError(_INVERTED)
     grid = Grid(target.geometry.index_to_lps @ rigid.compose((columns[0], rows[0], planes[0])))
     mask = Image(inside.view(np.uint8), grid)
     return mask, grid.to_lps((_CORNERS + 0.5) * mask.size - 0.5), grid.to_lps(_centroid(inside))
@@ -149,6 +181,16 @@ def _check(core: Array, seen: Array, mask: Array, spacing_mm: float, dimensions:
             f"The {name} is too small to register: about {width_mm:.0f} mm across with any margin, "
             f"where {_LEAST_WIDTH_MM:.0f} mm are needed."
         )
+
+
+def _refuse_a_cavity(core: Array, seen: Array, spacing_mm: float, dimensions: int) -> None:
+    """Most of the scan, around a hole that could be an organ, is a mask that was inverted within the scan."""
+    if np.count_nonzero(core & seen) > 0.55 * np.count_nonzero(seen):
+        from scipy import ndimage
+
+        hole = ndimage.binary_fill_holes(core.squeeze()) & (seen & ~core).squeeze()
+        if np.count_nonzero(hole) > (_LEAST_WIDTH_MM / spacing_mm) ** dimensions:
+            raise InputError(_INVERTED)
 
 
 def _is_flat(target: Target | None) -> bool:

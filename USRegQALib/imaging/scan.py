@@ -52,13 +52,17 @@ class Scan:
         level, gain = float(values.mean()), float(1 / values.std())
         return cls(image, volume._replace(level=level, gain=gain), float(values.min() - level) * gain)
 
+    def bounds(self, index_to_lps: Array, size: Array, stride: Array | int = 1) -> tuple[Array, Array]:
+        """The first voxel (i, j, k) of a box that holds a grid with a few strides to spare, and the one past it."""
+        indices = self.volume.indices(rigid.apply(index_to_lps, _LANDMARKS * (size - 1)))
+        low = np.clip(np.nanmin(indices, axis=0) - 2 * stride, 0, self.image.size - 1).astype(int)
+        return low, np.clip(np.nanmax(indices, axis=0) + 3 * stride, low + 1, self.image.size).astype(int)
+
     def smoothed_on(self, index_to_lps: Array, size: Array, sigma_mm: float) -> Array:
         """[k, j, i] values on a coarser grid, NaN where unseen. Smoothing first lets every voxel count."""
         volume, spacing_mm = self.volume, self.image.spacing_mm
         stride = np.maximum(1.7 * sigma_mm // spacing_mm, 1).astype(int)
-        indices = volume.indices(rigid.apply(index_to_lps, _LANDMARKS * (size - 1)))
-        low = np.clip(np.nanmin(indices, axis=0) - 2 * stride, 0, self.image.size - 1).astype(int)
-        high = np.clip(np.nanmax(indices, axis=0) + 3 * stride, low + 1, self.image.size).astype(int)
+        low, high = self.bounds(index_to_lps, size, stride)
         if ((high - low <= stride) & (self.image.size > 1)).any():
             return np.full(size[::-1], np.nan, np.float32)
         where = (sigma_mm / spacing_mm, stride, low, high)

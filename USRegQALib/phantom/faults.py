@@ -9,6 +9,8 @@ from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.phantom.pairs import Case
 
+BAD_EXPORTS = ("mirrored", "axes swapped", "spacing off")
+
 
 def with_reverberation(case: Case, rng: np.random.Generator, grey_levels: float, probe_moved_mm: float = 0) -> Case:
     """Arcs of about that brightness across both images, centred on a probe that moved by so much between them."""
@@ -35,13 +37,14 @@ def with_reverberation(case: Case, rng: np.random.Generator, grey_levels: float,
     return replace(case, fixed=marked(case.fixed, apex), moving=marked(case.moving, today))
 
 
-def mirrored(image: Image, rng: np.random.Generator) -> Image:
-    """The voxels reversed along one axis, under the same header."""
-    return replace(image, voxels=np.flip(image.voxels, 2 - rng.integers(image.dimensions)))
-
-
-def axes_swapped(image: Image, rng: np.random.Generator) -> Image:
-    return replace(image, voxels=image.voxels.swapaxes(*2 - rng.permutation(image.dimensions)[:2]))
+def badly_exported(image: Image, kind: str, rng: np.random.Generator) -> Image:
+    """One of `BAD_EXPORTS`: the voxels reordered under the same header, or a spacing that is a fifth off."""
+    first, second = 2 - rng.permutation(image.dimensions)[:2]
+    if kind == "mirrored":
+        return replace(image, voxels=np.flip(image.voxels, int(first)))
+    if kind == "axes swapped":
+        return replace(image, voxels=image.voxels.swapaxes(first, second))
+    return respaced(image, 1 + rng.choice([-0.2, 0.2]) * (np.eye(3)[2 - first] if rng.random() < 0.3 else 1))
 
 
 def respaced(image: Image, factors: Array | float) -> Image:

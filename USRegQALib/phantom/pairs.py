@@ -18,10 +18,11 @@ TIERS = {
     "faint": (0.72, 0.9),
     "varied": (0.25, 0.85),
     "sliding": (0.0, 0.6),
+    "deformed": (0.0, 0.6),
 }
 """The range of difficulty from which each tier's patients are drawn. The varied tier also has unusual anatomy and
 unusual scanners, so that what is learnt from the phantom leans less on its habits. In the sliding tier the target
-moves past well-textured tissue that stays behind."""
+moves past well-textured tissue that stays behind, and in the deformed tier it changes shape by up to 2 mm."""
 
 _WIDTH_MM = 104.0
 _SAGITTAL_TO_PICTURE = np.array([[0.0, 1, 0, 0], [0, 0, 1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
@@ -42,7 +43,7 @@ class Case:
 
 def pelvis_patient(number: int, tier: str = "ordinary", dimensions: int = 3) -> pelvis.Patient:
     difficulty = np.random.default_rng([4, number]).uniform(*TIERS[tier])
-    return pelvis.patient(number, difficulty, dimensions == 3, tier == "varied", tier == "sliding")
+    return pelvis.patient(number, difficulty, dimensions == 3, tier)
 
 
 def pelvis_case(

@@ -62,6 +62,7 @@ class Patient:
     """Of any grain, perhaps with no outline, pressed on by the bladder, and scanned on an unusual scanner."""
     bed: Bed | None
     """Where there is one, it takes the place of the tissue that is dragged along."""
+    pliancy: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +78,9 @@ class Day:
 
 
 @lru_cache(maxsize=2)
-def patient(
-    number: int, difficulty: float, swept: bool = True, unusual: bool = False, sliding: bool = False
-) -> Patient:
+def patient(number: int, difficulty: float, swept: bool = True, tier: str = "ordinary") -> Patient:
     """Patients differ in the gland's shape, contrast and texture, and in calcifications and markers."""
-    rng = np.random.default_rng([1, number])
+    rng, unusual = np.random.default_rng([1, number]), tier == "varied"
     radii = np.array([22.0, 17, 19]) * rng.uniform(0.75, 1.2) * rng.uniform(0.88, 1.12, 3)
     half = np.array([_HALF_MM if swept else 8, _HALF_MM, _HALF_MM])
     z, y, x = (
@@ -129,10 +128,15 @@ def patient(
     capsule = vivid * np.float32(outlined * rng.uniform(0.5, 3.5)) * _step(-outside_mm)
     tissue = Volume.of(np.array([echo, capsule + np.float32(rng.uniform(0, 2)) * fascia]), grid)
     gland = Image((outside_mm < 0).view(np.uint8), grid)
-    if sliding:
+    if tier == "sliding":
         bed = Bed.around(rng, outside_mm, grid, float(vivid * texture.std()))
         return Patient(number, difficulty, radii, tissue, gland, _SLIDING_MM, unusual, bed)
-    return Patient(number, difficulty, radii, tissue, gland, rng.uniform(4, 16), unusual, None)
+    return Patient(number, difficulty, radii, tissue, gland, rng.uniform(4, 16), unusual, None, pliancy(tier))
+
+
+def pliancy(tier: str) -> float:
+    """How many times the usual deformation a tier's targets undergo."""
+    return 2.5 if tier == "deformed" else 1.0
 
 
 def day(who: Patient, number: int, swept: bool = True) -> Day:
@@ -149,7 +153,7 @@ def day(who: Patient, number: int, swept: bool = True) -> Day:
         shift = np.clip(rng.normal(0, (2.5, 4, 4)) * rng.choice([1, 1, 1, 1.8]), -15, 15)
         shift[0] *= 1 if swept else 0.25
         motion = rigid.compose(shift, np.clip(rng.normal(0, (3.5, 1.8, 1.8)), -9, 9) * in_plane)
-    deformation = rng.uniform(0.15, 0.6 + 0.3 * who.difficulty)
+    deformation = who.pliancy * rng.uniform(0.15, 0.6 + 0.3 * who.difficulty)
     gas = rng.uniform(4, 15) * (rng.random() < 0.4 + 0.5 * who.difficulty)
     return Day(probe, motion, int(rng.integers(2**32)), deformation, rng.uniform(20, 42), gas)
 

@@ -13,7 +13,7 @@ from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.smooth import smooth
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.phantom.pairs import TIERS, Case, centre_of, grid_around, on_grid
-from USRegQALib.phantom.pelvis import Bed, deformation
+from USRegQALib.phantom.pelvis import Bed, deformation, pliancy
 from USRegQALib.phantom.probe import Probe, noise
 
 _BEAM_DOWN_THE_PICTURE = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
@@ -31,6 +31,7 @@ class _Anatomy:
     unusual: bool
     """Scanned on an unusual scanner, and a little stretched from day to day."""
     bed: Bed | None
+    pliancy: float
 
     @property
     def width_mm(self) -> float:
@@ -80,7 +81,7 @@ def _anatomy(source: Image, number: int, tier: str) -> _Anatomy:
         outside_mm = (_ellipsoid(size, spacing, radii) - 1) * np.float32(radii[:n].min())
         fine = echo - smooth(echo, 4 / spacing)
         bed = Bed.around(rng, outside_mm, grid, float(fine[outside_mm < 0].std()))
-    return _Anatomy(number, n, difficulty, Volume.of(echo, grid), radii, tier == "varied", bed)
+    return _Anatomy(number, n, difficulty, Volume.of(echo, grid), radii, tier == "varied", bed, pliancy(tier))
 
 
 def _ellipsoid(size: Array, spacing_mm: float, radii_mm: Array) -> Array:
@@ -103,7 +104,7 @@ def _scan(anatomy: _Anatomy, day: int, spacing_mm: float) -> tuple[Image, Array]
     plan = rigid.apply(np.linalg.inv(motion), probe.knots_lps)
     inside = np.linalg.norm(plan / anatomy.radii_mm, axis=-1) < 1
     radius = float(anatomy.radii_mm.max())
-    plan += deformation(rng, plan, inside, rng.uniform(0.1, 0.7 if swept else 0.9), 3.5 * radius)
+    plan += deformation(rng, plan, inside, anatomy.pliancy * rng.uniform(0.1, 0.7 if swept else 0.9), 3.5 * radius)
     if anatomy.unusual:
         strain = rng.normal(0, rng.uniform(0, 0.012), (3, 3))
         plan += plan @ (strain + strain.T)

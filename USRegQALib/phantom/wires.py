@@ -17,7 +17,7 @@ def wire_case(number: int, dimensions: int, spacing_mm: float) -> Case:
     """Two scans, each with its own speckle, the phantom moved by up to about a pitch. The target is a few wires."""
     rng, used = np.random.default_rng([18, number]), np.arange(3) < dimensions
     grid, size = grid_around(np.zeros(3), 100, spacing_mm, dimensions)
-    pitch_mm, radius_mm, count = rng.uniform(7, 13), rng.uniform(0.7, 1.6), rng.integers(5, 13)
+    pitch_mm, radius_mm, count = rng.uniform(7, 13), rng.uniform(0.7, 1.6), rng.integers(1, 13)
     rows_mm = rng.uniform(8, 16) * (np.arange(rows := rng.integers(1, 4)) - (rows - 1) / 2)
     # In 3D a wire that ends within the view can be placed along its length, and a bead is a very short one.
     half_length_mm, bright, grain = rng.choice([0.0, rng.uniform(4, 14)]), rng.uniform(80, 170), rng.uniform(0.1, 0.5)

@@ -10,44 +10,66 @@ import numpy as np
 from scipy.special import logsumexp
 
 from USRegQALib.arrays import Array
+from USRegQALib.compiled import at_once
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.region import SPACING_MM
-from USRegQALib.quality import bootstrap, features
-from USRegQALib.registration.match import Match, log_likelihood_ratio, shift_cost
+from USRegQALib.quality import bootstrap, features, thresholds
+from USRegQALib.quality.distortion import Distortion, distortion_of
+from USRegQALib.registration.body import Body
+from USRegQALib.registration.match import SAME_PEAK_MM, Match, log_likelihood_ratio, shift_cost
 from USRegQALib.registration.ncc import N, correlations, ncc_at
 from USRegQALib.registration.optimiser import optimise, stepped
+from USRegQALib.registration.pair import Pair
 from USRegQALib.registration.reference import Reference, Stream
 from USRegQALib.registration.samples import read_samples
 
-DIRECTIONS = {
-    "correlation": -1,
-    "peak_height": -1,
-    "search_height": -1,
-    "steadiness": -1,
-    "credence": -1,
-    "credence_gap": -1,
-    "peak_margin": -1,
-    "rival_share": 1,
-    "rival_gap": -1,
-    "switches": 1,
-    "shift_spread_mm": 1,
-    "turn_spread_deg": 1,
-    "weakest_direction": -1,
-    "weakest_turn": -1,
-    "distinctiveness": -1,
-    "asymmetry": 1,
-    "backward_mm": 1,
-    "backward_deg": 1,
-    "refined_mm": 1,
-    "worst_orthant": -1,
-    "agreeing_parts": -1,
-    "core_correlation": -1,
-    "lit": -1,
-    "overlap": -1,
-    "target_seen": -1,
-}
+_MEASURES = (
+    ("correlation", -1, "the strength of the match"),
+    ("peak_height", -1, "the strength of the match"),
+    ("search_height", -1, "the strength of the match"),
+    ("steadiness", -1, "the strength of the match"),
+    ("credence", -1, "the strength of the match"),
+    ("credence_gap", -1, "the lead over other alignments"),
+    ("peak_margin", -1, "the lead over other alignments"),
+    ("rival_share", 1, "the lead over other alignments"),
+    ("rival_gap", -1, "the lead over other alignments"),
+    ("switches", 1, "the lead over other alignments"),
+    ("shift_spread_mm", 1, "the sharpness of the match"),
+    ("turn_spread_deg", 1, "the sharpness of the match"),
+    ("weakest_direction", -1, "the sharpness of the match"),
+    ("weakest_turn", -1, "the sharpness of the match"),
+    ("distinctiveness", -1, "the sharpness of the match"),
+    ("asymmetry", 1, "the sharpness of the match"),
+    ("backward_mm", 1, "the agreement with the reverse registration"),
+    ("backward_deg", 1, "the agreement with the reverse registration"),
+    ("refined_mm", 1, "the sharpness of the match"),
+    ("worst_orthant", -1, "the agreement across the target"),
+    ("agreeing_parts", -1, "the agreement across the target"),
+    ("core_correlation", -1, "the agreement across the target"),
+    ("lit", -1, "the shadow on the target"),
+    ("overlap", -1, "how much of the target is in view"),
+    ("target_seen", -1, "how much of the target is in view"),
+    ("centre_height", -1, "the agreement at the target's centre"),
+    ("centre_share", -1, "the agreement at the target's centre"),
+    ("centre_drift_mm", 1, "the agreement at the target's centre"),
+    ("centre_rival_lead", 1, "the agreement at the target's centre"),
+    ("centre_log_odds", 1, "the agreement at the target's centre"),
+    ("body_log_odds", -1, "the lead over other alignments"),
+    ("orientation_margin", -1, "the lead over a mirrored or turned image"),
+    ("reoriented_lead", 1, "the lead over a mirrored or turned image"),
+    ("stretch", 1, "the change of the target's shape"),
+    ("stretched_lead", 1, "the change of the target's shape"),
+    ("reverberation", 1, "the amount of reverberation"),
+    ("outer_mm", 1, None),
+    ("body_points", 1, None),
+    ("coarseness", 1, None),
+)
+DIRECTIONS = {name: side for name, side, _ in _MEASURES}
 """Each piece of evidence, and whether more of it means a larger error (1) or a smaller one (-1)."""
+IN_WORDS = {name: phrase for name, _, phrase in _MEASURES if phrase}
+"""What a user is told when one is worse than any in calibration. The others describe the target, and have no limit."""
 
+_MOST_LOG_ODDS = 20.0
 _REPLICATES = 200
 _RIVAL_MM = 5.0
 _FAR_MM = 14.0
@@ -58,53 +80,76 @@ _FAR_MM = 14.0
 class Evidence:
     values: dict[str, float]
     replicates: Array
-    """Poses from the bootstrap over blocks, each replicate on the peak that it finds strongest."""
+    """Poses from the block bootstrap, each replicate on the peak that it finds strongest."""
+    distortion: Distortion
+    rival_mm: float | None
+    """The distance to another alignment that fits about as well, if there is one."""
 
 
-def weigh(reference: Reference, match: Match, replicates: int) -> Evidence:
-    region, samples, best = reference.region, reference.descriptor_samples, match.best
-    n, pose, ncc = region.dimensions, best.optimum.pose, best.optimum.ncc
-    correlation_map, moving, step_mm = match.correlation_map, match.correlation_map.moving, region.spacing_mm / 1.5
+def weigh(pair: Pair, body: Body, replicates: int) -> Evidence:
+    (values, poses, rival_mm), distortion = at_once(
+        lambda: _of_match(body.match, replicates), lambda: distortion_of(body.whole, pair.moving)
+    )
+    values |= _of_body(body) | {"reverberation": pair.reverberation} | vars(distortion)
+    return Evidence({name: float(values[name]) for name in DIRECTIONS}, poses, distortion, rival_mm)
+
+
+def _of_body(body: Body) -> dict[str, float]:
+    """Whether the centre goes with the body. A body that has no inner parts is its own centre."""
+    region, ncc = body.match.reference.region, body.match.best.optimum.ncc
+    inner = [(each.ncc, each.match.search.noise) for each in body.inner] or [(ncc, body.match.search.noise)]
+    far = [each for each in body.inner if each.apart_mm > SAME_PEAK_MM]
+    return {
+        "centre_height": min(its / noise for its, noise in inner),
+        "centre_share": min(min(its for its, _ in inner) / max(ncc, 1e-3), 1),
+        "centre_drift_mm": max((each.drift_mm for each in body.inner), default=0),
+        "centre_rival_lead": max([0, *((each.match.best.height - each.ncc) / each.match.search.noise for each in far)]),
+        "centre_log_odds": max([-_MOST_LOG_ODDS, *(each.log_odds for each in body.inner)]),
+        "body_log_odds": min(body.log_odds, _MOST_LOG_ODDS),
+        "outer_mm": body.outer_mm,
+        "body_points": int(np.count_nonzero(region.mask)),
+    }
+
+
+def _of_match(match: Match, replicates: int) -> tuple[dict[str, float], Array, float | None]:
+    reference, best, searched, noise = match.reference, match.best, match.correlation_map, match.search.noise
+    region, samples = reference.region, reference.descriptor_samples
+    n, pose, ncc, step_mm = region.dimensions, best.optimum.pose, best.optimum.ncc, region.spacing_mm / 1.5
     scale = SPACING_MM[n] / region.spacing_mm
 
-    probed, gradients = ncc_at(moving, samples, bootstrap.probes(pose, samples.free, step_mm))
+    probed, gradients = ncc_at(searched.moving, samples, bootstrap.probes(pose, samples.free, step_mm))
     bare = bootstrap.curvature_from(gradients, step_mm)
-    curvature = bare + np.diag(match.rotation_prior_weight * (1 - ncc**2) * (samples.free >= 3))
-    weights = bootstrap.block_weights(
-        len(best.sums), max(replicates, _REPLICATES), reference.rng(Stream.BLOCK_BOOTSTRAP)
-    )
-    resampled = [bootstrap.block_steps(peak.sums, weights, curvature) for peak in match.peaks]
-    ratios = [
-        log_likelihood_ratio(r[0], peak.overlap, match.noise) for r, peak in zip(resampled, match.peaks, strict=True)
-    ]
-    chosen = np.argmax(ratios, axis=0)
+    curvature = bare + np.diag(match.search.rotation_prior_weight * (1 - ncc**2) * (samples.free >= 3))
+    chosen, resampled_ncc, steps = _resampled(match, curvature, _REPLICATES, Stream.BLOCK_BOOTSTRAP)
+    spread, freedom = steps[0].T @ steps[0] / _REPLICATES, np.linalg.inv(bare)
+    own_peaks, _, own_steps = _resampled(match, curvature, replicates, Stream.DISPERSION_BLOCKS)
     poses = [
-        stepped(match.peaks[p].optimum.pose, samples.free, np.clip(resampled[p][1][r], -10, 10))
-        for r, p in enumerate(chosen[:replicates])
+        stepped(match.peaks[peak].optimum.pose, samples.free, own_steps[peak, replicate].clip(-10, 10))
+        for replicate, peak in enumerate(own_peaks)
     ]
-    steps = resampled[0][1][:_REPLICATES]
-    spread, freedom = steps.T @ steps / len(steps), np.linalg.inv(bare)
 
-    backward = _backward(reference, match)
-    apart = correlation_map.distances_mm(correlation_map.shift_of(pose)) > _RIVAL_MM / scale
-    top, rival = (float(correlation_map.scores.max(where=where, initial=0)) for where in (~apart, apart))
-    rival_ncc = max([rival] + [peak.optimum.ncc * peak.overlap**0.5 for peak in match.peaks[1:]])
-    height = ncc * best.overlap**0.5
-    from_set_up = np.minimum(correlation_map.distances_mm(correlation_map.shift_of(region.frame_to_lps)), _FAR_MM)
-    log_posterior = log_likelihood_ratio(correlation_map.scores, 1.0, match.noise) - shift_cost(from_set_up)
+    backward, distances_mm = _backward(reference, match), searched.distances_mm(searched.shift_of(pose))
+    apart = distances_mm > _RIVAL_MM / scale
+    top, runner_up = searched.scores.max(where=~apart, initial=0), np.where(apart, searched.scores, 0).argmax()
+    rival = max(searched.scores.flat[runner_up] * apart.flat[runner_up], 0)
+    rivals = [(peak.height, np.linalg.norm((peak.optimum.pose - pose)[:3, 3])) for peak in match.peaks[1:]]
+    rival_height, rival_mm = max([(rival, distances_mm.flat[runner_up]), *rivals])
+    rival_ratio, own_ratio = log_likelihood_ratio(np.array([rival_height, best.height]), 1.0, noise)
+    from_set_up = np.minimum(searched.distances_mm(searched.shift_of(region.frame_to_lps)), _FAR_MM)
+    log_posterior = log_likelihood_ratio(searched.scores, 1.0, noise) - shift_cost(from_set_up)
     own, others = (logsumexp(log_posterior[where]) if where.any() else -20.0 for where in (~apart, apart))
     shown = best.sums[:, N] > 0.3 * np.median(np.diff(samples.bounds)) * len(samples.values)
     values = {
         "correlation": ncc,
-        "peak_height": height / match.noise,
-        "search_height": top / match.noise,
-        "steadiness": ncc / (resampled[0][0][:_REPLICATES].std() + 1e-3),
+        "peak_height": best.height / noise,
+        "search_height": top / noise,
+        "steadiness": ncc / (resampled_ncc[0].std() + 1e-3),
         "credence": own - logsumexp(-shift_cost(from_set_up)),
         "credence_gap": own - others,
-        "peak_margin": (top - rival) / match.noise,
-        "rival_share": rival_ncc / max(height, 1e-3),
-        "rival_gap": (height - rival_ncc) / match.noise,
-        "switches": np.mean(chosen[:_REPLICATES] != 0),
+        "peak_margin": (top - rival) / noise,
+        "rival_share": rival_height / max(best.height, 1e-3),
+        "rival_gap": (best.height - rival_height) / noise,
+        "switches": np.mean(chosen != 0),
         "shift_spread_mm": np.sqrt(np.trace(spread[:n, :n])) * scale,
         "turn_spread_deg": np.degrees(np.sqrt(np.trace(spread[n:, n:])) / rigid.EQ3_RADIUS_MM),
         "weakest_direction": 1 / np.linalg.eigvalsh(freedom[:n, :n])[-1] / scale**2,
@@ -120,8 +165,19 @@ def weigh(reference: Reference, match: Match, replicates: int) -> Evidence:
         "lit": _lit_share(reference, match),
         "overlap": best.overlap,
         "target_seen": region.seen_share,
+        "coarseness": 1 / scale,
     }
-    return Evidence({name: float(values[name]) for name in DIRECTIONS}, np.array(poses))
+    return values, np.array(poses), float(rival_mm) if rival_ratio > thresholds.MOST_RIVAL_FIT**2 * own_ratio else None
+
+
+def _resampled(match: Match, curvature: Array, count: int, stream: Stream) -> tuple[Array, Array, Array]:
+    """The peak that each replicate of the block bootstrap chooses, and by peak and replicate its NCC and its step."""
+    weights = bootstrap.block_weights(len(match.best.sums), count, match.reference.rng(stream))
+    ncc, steps = map(
+        np.array, zip(*(bootstrap.block_steps(peak.sums, weights, curvature) for peak in match.peaks), strict=True)
+    )
+    overlaps = np.array([[peak.overlap] for peak in match.peaks])
+    return log_likelihood_ratio(ncc, overlaps, match.search.noise).argmax(axis=0), ncc, steps
 
 
 def _backward(reference: Reference, match: Match) -> tuple[float, float]:
@@ -131,7 +187,7 @@ def _backward(reference: Reference, match: Match) -> tuple[float, float]:
     samples = read_samples(match.correlation_map.moving, pose, points, region, "rigid", region.spacing_mm / 2)
     if len(samples.weights) < 50:
         return 20.0, 20.0
-    back = optimise(reference.descriptors, samples, np.eye(4), 0.03, 20, match.rotation_prior_weight)
+    back = optimise(reference.descriptors, samples, np.eye(4), 0.03, 20, match.search.rotation_prior_weight)
     return rigid.difference(back.pose, np.eye(4), np.zeros(3))
 
 

@@ -7,44 +7,52 @@ import numpy as np
 from USRegQALib.arrays import Array
 from USRegQALib.compiled import at_once
 from USRegQALib.imaging import rigid
-from USRegQALib.imaging.region import SPACING_MM
 from USRegQALib.quality.bootstrap import dispersion_mm
 from USRegQALib.quality.doubts import doubts
 from USRegQALib.quality.evidence import weigh
 from USRegQALib.quality.features import paper_features
 from USRegQALib.quality.models import QualityModel
 from USRegQALib.quality.verdict import Findings, decide
+from USRegQALib.registration.body import Body
 from USRegQALib.registration.match import Match
 from USRegQALib.registration.ncc import N, block_sums, correlations
 from USRegQALib.registration.pair import Pair
 from USRegQALib.registration.samples import block_mm
-from USRegQALib.result import Opinion, Result
+from USRegQALib.result import Opinion, Result, Verdict
+from USRegQALib.settings import Settings
 
 _PROFILE_MM = np.arange(-10.0, 10.5, 1.0)
 
 
-def judge(result: Result, pair: Pair, match: Match, model: QualityModel, replicates: Array | None = None) -> Result:
+def judge(result: Result, pair: Pair, body: Body, model: QualityModel, replicates: Array | None = None) -> Result:
     """The result with its verdict. `replicates` are the poses of the method's own bootstrap, where it has one.
 
-    Every method is judged alike: the search's best match gets calibrated bounds, and the result's distance from that
-    match widens them.
+    Every method is judged alike: the search's best match for the body around the target's centre gets calibrated
+    bounds, and the result's distance from that match widens them.
     """
-    reference, settings = pair.reference, result.settings
+    reference, settings, match = pair.reference, result.settings, body.match
     region, n, best = reference.region, reference.region.dimensions, match.best.optimum.pose
     pose = region.pose(result.fixed_to_moving)
-    evidence, features, result = at_once(
-        lambda: weigh(reference, match, settings.bootstraps),
-        lambda: paper_features(pair.moving.volume, reference.samples, pose, n),
-        lambda: _with_views(result, pair, match, pose),
+    evidence, (features, result) = at_once(
+        lambda: weigh(pair, body, settings.bootstraps),
+        lambda: (
+            paper_features(pair.moving.volume, reference.samples, pose, n),
+            _with_views(result, pair, match, pose),
+        ),
     )
-    bounds, unfamiliar = model.bounds(n, evidence.values), model.unfamiliar(n, evidence.values)
-    # The evidence is in units of the lattice, which is coarser than usual for a very large region.
-    bounds = bounds[0] * region.spacing_mm / SPACING_MM[n], bounds[1]
-    apart, doubted = rigid.difference(pose, best, np.zeros(3)), doubts(pair, match, pose, settings)
-    found = Findings(evidence.values, *bounds, *apart, match.on_edge, unfamiliar, doubted, result.assessed)
+    doubted = doubts(pair, match, evidence.distortion, pose, settings)
+    found = Findings(
+        evidence.values,
+        *model.bounds(n, evidence.values),
+        *rigid.difference(pose, best, np.zeros(3)),
+        match.on_edge,
+        model.unfamiliar(n, evidence.values),
+        [each.reason for each in doubted],
+        result.assessed,
+        evidence.rival_mm,
+    )
     verdict, reasons = decide(found, settings)
-    if not pair.targeted:
-        reasons += ("No target was given, so this holds for the view as a whole, not for any one organ.",)
+    reasons += _remarks(pair, body, settings) * (verdict != Verdict.REJECT) + model.advice
     replicates = evidence.replicates if replicates is None else replicates
     scatter = dispersion = dispersion_mm(replicates, n)
     if result.assessed:
@@ -65,7 +73,22 @@ def judge(result: Result, pair: Pair, match: Match, model: QualityModel, replica
         features={**features, **evidence.values},
         better_fixed_to_moving=region.transform(best) if found.clearly_better(settings) else None,
         bootstrap_lps=replicates[:, :3, 3].copy(),
+        couch_objection=next((each.couch_objection for each in doubted if each.couch_objection), None),
     )
+
+
+def _remarks(pair: Pair, body: Body, settings: Settings) -> tuple[str, ...]:
+    """What the search did beyond what was asked."""
+    remarks, region = [], body.match.reference.region
+    apart_mm = rigid.difference(body.match.best.optimum.pose, body.whole.best.optimum.pose, np.zeros(3))[0]
+    if apart_mm > settings.tolerance_mm / 2:
+        remarks.append(
+            f"The target does not move as one. The bound is for its middle, about {region.width_mm:.0f} mm across; "
+            f"taken as a whole it would lie {apart_mm:.0f} mm from there."
+        )
+    if pair.reverberation:
+        remarks.append("Reverberation that stays with the probe was left out of the match.")
+    return tuple(remarks)
 
 
 def _with_views(result: Result, pair: Pair, match: Match, pose: Array) -> Result:

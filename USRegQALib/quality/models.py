@@ -1,6 +1,7 @@
 """The trained judges: the paper's classifiers and the calibrated bounds, shipped or a site's own.
 
-A model is `quality.json` beside its ONNX files: in the package's folder, or in one zip file for a site.
+A model is `quality.json` beside its ONNX files: in the package's folder, or in one zip file for a site. A site's model
+holds its own classifiers, and the factors by which it widens the shipped bounds, whichever release those are from.
 """
 
 import json
@@ -15,21 +16,25 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.quality import thresholds
 from USRegQALib.quality.evidence import DIRECTIONS
 from USRegQALib.quality.features import feature_names
 from USRegQALib.result import Opinion
 from USRegQALib.runtime import MODELS, MOST_BYTES, read_model, session
 from USRegQALib.settings import MOTIONS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INDEX = "quality.json"
 CLASSIFIERS = ("lda", "forest")
 BOUND_PARTS = ("shift", "turn", "wrong")
 MOST_MM, MOST_DEG = 50.0, 90.0
 """Past these a bound says only that nothing is known."""
-_DOUBLING_ODDS = {2: 0.02, 3: 0.05}
-"""The odds of a false peak at which a bound is twice what it is on a sure one. Higher odds would accept more right
-results, but also pairs that have no right answer."""
+_FIRST_FACTORS = {"2d": (1.6319144081799286, 3.0332288104638674), "3d": (2.003640384054085, 1.9034522205711184)}
+"""The shipped calibration of which site models of version 1 hold a widened copy."""
+_TRAIN_AGAIN = (
+    "The site model was calibrated with an earlier release. Its widening is applied to this release's bounds; "
+    "train it again to confirm that."
+)
 _EXCUSED_IN_A_COPY = (
     "overlap",
     "target_seen",
@@ -40,14 +45,13 @@ _EXCUSED_IN_A_COPY = (
     "credence_gap",
 )
 """Where the images are all but identical, how much of them overlaps and how the search came upon it add nothing."""
-_LEAST_TYPICAL_MM = 0.5
-"""However clean the match, its margin may have moved a little less than the target."""
 
 
 class QualityModel:
     def __init__(self, folder: Path | zipfile.Path) -> None:
         self.folder = folder
         self.index: dict[str, Any] = json.loads((folder / INDEX).read_bytes())
+        self.advice: tuple[str, ...] = ()
         self._sessions: dict[str, Any] = {}
 
     @property
@@ -63,14 +67,18 @@ class QualityModel:
     def bounds(self, dimensions: int, evidence: Mapping[str, float]) -> tuple[float, float]:
         """The calibrated 95 % bounds on the best match's error, in mm and degrees."""
         entry = self.index["bounds"][f"{dimensions}d"]
-        shift, turn = self.scales(dimensions, np.array([[evidence[name] for name in entry["features"]]]))
+        shift, turn = self.scales(dimensions, np.array([[evidence[name] for name in DIRECTIONS]]))
         return min(float(shift[0]) * entry["factor_mm"], MOST_MM), min(float(turn[0]) * entry["factor_deg"], MOST_DEG)
 
     def scales(self, dimensions: int, rows: Array) -> tuple[Array, Array]:
         """What calibration multiplies: the typical error on a true peak, widened by the odds that it is false."""
         shift, turn, wrong = (self.run(f"bound-{dimensions}d-{part}", rows) for part in BOUND_PARTS)
-        widening = 1 + wrong / (1.001 - wrong) / _DOUBLING_ODDS[dimensions]
-        return np.maximum(np.exp(shift), _LEAST_TYPICAL_MM) * widening, np.exp(turn) * np.sqrt(widening)
+        widening = 1 + wrong / (1.001 - wrong) / thresholds.DOUBLING_ODDS[dimensions]
+        # The evidence is in units of the lattice, which is coarser than usual for a very large region.
+        typical_mm = (
+            np.maximum(np.exp(shift), thresholds.LEAST_TYPICAL_MM) * rows[:, list(DIRECTIONS).index("coarseness")]
+        )
+        return typical_mm * widening, np.exp(turn) * np.sqrt(widening)
 
     def unfamiliar(self, dimensions: int, evidence: Mapping[str, float]) -> list[str]:
         """The evidence that lies outside what calibration saw. Only the bad side has a limit."""
@@ -83,6 +91,31 @@ class QualityModel:
         if name not in self._sessions:
             self._sessions[name] = session((self.folder / f"{name}.onnx").read_bytes())
         return self._sessions[name].run(None, {"features": rows.astype(np.float32)})[-1][:, -1].astype(float)
+
+
+class SiteModel(QualityModel):
+    def __init__(self, folder: zipfile.Path) -> None:
+        super().__init__(folder)
+        version = self.index["format_version"]
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"The site model {folder.root.filename} was made by a newer USRegQA: update the extension to use it."
+            )
+        stored, self.index["bounds"] = self.index["bounds"], {}
+        for kind, own in stored.items():
+            if version == 1:
+                own = {"widening": np.divide((own["factor_mm"], own["factor_deg"]), _FIRST_FACTORS[kind]), "of": None}
+            shipped, (wider_mm, wider_deg) = _shipped().index["bounds"][kind], own["widening"]
+            if not min(wider_mm, wider_deg) > 0.999:
+                raise ValueError("it would narrow the bounds")
+            if own["of"] != shipped["id"]:
+                # Its limits of familiar evidence are in the terms of that release.
+                self.advice, own = (_TRAIN_AGAIN,), shipped
+            widened = {"factor_mm": shipped["factor_mm"] * wider_mm, "factor_deg": shipped["factor_deg"] * wider_deg}
+            self.index["bounds"][kind] = widened | {"limits": own["limits"]}
+
+    def scales(self, dimensions: int, rows: Array) -> tuple[Array, Array]:
+        return _shipped().scales(dimensions, rows)
 
 
 def load(site_model: str | None, dimensions: int) -> QualityModel:
@@ -107,9 +140,7 @@ def _site(content: bytes, name: str) -> QualityModel:
         archive.filename = name  # Which zipfile.Path puts in its messages.
         if sum(each.file_size for each in archive.infolist()) > MOST_BYTES:
             raise ValueError("it unpacks to too much")
-        model = QualityModel(zipfile.Path(archive))
-        if model.index["format_version"] > FORMAT_VERSION:
-            raise InputError(f"The site model {name} was made by a newer USRegQA: update the extension to use it.")
+        model = SiteModel(zipfile.Path(archive))
         for kind in model.index["bounds"]:
             n, evidence = int(kind[0]), dict.fromkeys(DIRECTIONS, 0.5)
             model.unfamiliar(n, evidence)

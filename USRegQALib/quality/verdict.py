@@ -5,13 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from USRegQALib.quality.evidence import IN_WORDS
+from USRegQALib.quality.thresholds import LEAST_LIT, LEAST_OVERLAP, REJECT_FACTOR
 from USRegQALib.result import Verdict
 from USRegQALib.settings import Settings
-
-_LEAST_OVERLAP = 0.5
-_LEAST_LIT = 0.4
-_REJECT_FACTOR = 2.5
-"""A bound this many times the tolerance leaves nothing to review."""
 
 
 @dataclass(frozen=True)
@@ -28,10 +25,13 @@ class Findings:
     """Evidence that is worse than any that calibration saw among right results."""
     doubts: Sequence[str] = ()
     assessed: bool = False
+    rival_mm: float | None = None
+    """The distance from the match to another alignment that fits about as well."""
 
     @property
     def error_bound_mm(self) -> float:
-        return _joined(self.match_bound_mm, self.apart_mm)
+        """It reaches a rival that fits about as well, since either may be the right one."""
+        return _joined(max(self.match_bound_mm, _joined(1.0, self.rival_mm) if self.rival_mm else 0), self.apart_mm)
 
     @property
     def rotation_bound_deg(self) -> float:
@@ -40,6 +40,7 @@ class Findings:
     def clearly_better(self, settings: Settings) -> bool:
         """Whether the best match can itself be trusted, and differs from the judged transform beyond doubt."""
         trusted = self.match_bound_mm <= settings.tolerance_mm and not self.on_edge and not self.unfamiliar
+        trusted &= not (self.rival_mm or self.doubts)
         shifted = self.apart_mm > max(self.match_bound_mm, settings.tolerance_mm / 2)
         turned = settings.motion == "rigid" and self.apart_deg > max(self.match_bound_deg, settings.tolerance_deg)
         return trusted and (shifted or turned)
@@ -52,11 +53,11 @@ def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...
     notes: list[str] = []
     review = list(found.doubts)
 
-    if evidence["overlap"] < _LEAST_OVERLAP:
+    if evidence["overlap"] < LEAST_OVERLAP:
         reject.append(f"Today's image shows only {evidence['overlap']:.0%} of the target at the best match.")
-    elif evidence["lit"] < _LEAST_LIT:
+    elif evidence["lit"] < LEAST_LIT:
         reject.append(f"The target lies in shadow today: only {evidence['lit']:.0%} of it returns an echo.")
-    if evidence["target_seen"] < _LEAST_OVERLAP:
+    if evidence["target_seen"] < LEAST_OVERLAP:
         review.append(f"The planning image shows only {evidence['target_seen']:.0%} of the target.")
     if found.on_edge:
         review.append(
@@ -69,15 +70,18 @@ def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...
         (reject if wrong else review if found.apart_deg > settings.tolerance_deg else notes).append(
             f"A clearly better alignment exists, {found.apart_mm:.1f} mm and {found.apart_deg:.1f} degrees away."
         )
+    if found.rival_mm:
+        review.append(f"Another alignment, {found.rival_mm:.0f} mm away, fits about as well.")
     if bound > tolerance:
-        hopeless = bound > _REJECT_FACTOR * max(tolerance, Settings.tolerance_mm)
+        # A choice between two good alignments is one that a person can make.
+        hopeless = _joined(found.match_bound_mm, found.apart_mm) > REJECT_FACTOR * max(tolerance, Settings.tolerance_mm)
         (reject if hopeless else review).append(
             f"The error may be as large as {bound:.1f} mm, over the tolerance of {tolerance:g} mm."
         )
         notes += _causes(found, settings)
     elif found.unfamiliar:
-        names = ", ".join(name.replace("_", " ") for name in found.unfamiliar)
-        review.append(f"The evidence is unlike what the bound was calibrated on ({names}), so the bound may not hold.")
+        names = "; ".join(dict.fromkeys(IN_WORDS[name] for name in found.unfamiliar))
+        review.append(f"The images are unlike those that the bound was calibrated on ({names}), so it may not hold.")
 
     # Our own methods get some benefit of the doubt where the match's rotation is itself uncertain.
     leeway = 1.0 if found.assessed else np.clip(found.match_bound_deg / settings.tolerance_deg, 1, 1.5)
@@ -103,7 +107,11 @@ def _causes(found: Findings, settings: Settings) -> list[str]:
             f"The search's best match lies {found.apart_mm:.1f} mm from this result.",
         ),
         (evidence["peak_height"] < 5, "The match is weak: it stands little above what chance gives."),
-        (evidence["rival_share"] > 0.8, "Another alignment fits almost as well."),
+        (
+            evidence["centre_share"] < 0.4 or evidence["centre_drift_mm"] > 2,
+            "The target's centre does not clearly move with the tissue around it.",
+        ),
+        (evidence["reoriented_lead"] > -0.5, "A mirrored or turned image fits about as well."),
         (evidence["switches"] > 0.1, f"{evidence['switches']:.0%} of bootstrap replicates chose another alignment."),
         (
             evidence["shift_spread_mm"] > settings.tolerance_mm / 3,
@@ -111,7 +119,7 @@ def _causes(found: Findings, settings: Settings) -> list[str]:
         ),
         (evidence["backward_mm"] > 1, "Registering the other way round gives a different answer."),
         (evidence["agreeing_parts"] < 0.5, "Much of the target looks different today: shadow, gas or deformation."),
-        (_LEAST_OVERLAP <= evidence["overlap"] < 0.8, f"Today's image shows {evidence['overlap']:.0%} of the target."),
+        (LEAST_OVERLAP <= evidence["overlap"] < 0.8, f"Today's image shows {evidence['overlap']:.0%} of the target."),
     ]
     return [sentence for applies, sentence in causes if applies]
 

@@ -49,8 +49,9 @@ class Similarity:
         )
 
 
-def register_cnn(reference: Reference, match: Match, network: PatchNetwork, bootstraps: int) -> tuple[Optimum, Array]:
+def register_cnn(match: Match, network: PatchNetwork, bootstraps: int) -> tuple[Optimum, Array]:
     """The optimum, and the poses of a bootstrap that resamples the slices."""
+    reference = match.reference
     similarity, start, n = (
         Similarity.of(network, reference, match),
         match.correlation_map.start,
@@ -72,7 +73,12 @@ def register_cnn(reference: Reference, match: Match, network: PatchNetwork, boot
     if reference.motion == "rigid":
         for pose in finalists:
             refined = optimise(
-                match.correlation_map.moving, reference.descriptor_samples, pose, 0.02, 40, match.rotation_prior_weight
+                match.correlation_map.moving,
+                reference.descriptor_samples,
+                pose,
+                0.02,
+                40,
+                match.search.rotation_prior_weight,
             )
             pose[:3, :3] = refined.pose[:3, :3]
     final = with_prior(finalists)

@@ -29,6 +29,11 @@ def network_inputs(values: Array, dimensions: int) -> Array:
     return _Bands(values, dimensions).inputs()
 
 
+def plain_band(values: Array, dimensions: int) -> Array:
+    """The finest band in units of the local contrast. Unlike the network, it treats every direction alike."""
+    return _Bands(values, dimensions).fine()
+
+
 def described(intensities: Volume, dimensions: int) -> Volume:
     """The descriptors of a volume of lattice values, on the same lattice."""
     values = intensities.voxels[0]

@@ -1,5 +1,6 @@
 """The best rigid alignment that the search can find, and its rivals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,21 +35,91 @@ class Peak:
     cost: float
     """What the priors charge for its motion, as a log-probability."""
 
+    @property
+    def height(self) -> float:
+        """Its correlation, with what today's image does not show counted as uncorrelated."""
+        return self.optimum.ncc * self.overlap**0.5
+
+
+class Search:
+    """A region's correlation map, from which peaks are picked and refined with a free rotation."""
+
+    def __init__(self, reference: Reference, correlation_map: CorrelationMap, reach_mm: float) -> None:
+        self.reference, self.correlation_map, self.reach_mm = reference, correlation_map, reach_mm
+        self._samples, scores = reference.descriptor_samples, correlation_map.scores
+        self.noise = max(1.4826 * float(np.median(np.abs(scores[correlation_map.covered][::3]))), 0.01)
+        """The standard deviation of the correlation at wrong shifts."""
+        self._usual_deg = _USUAL_ROTATION_DEG[reference.region.dimensions]
+        usual_arc_mm = np.radians(self._usual_deg) * rigid.EQ3_RADIUS_MM
+        self.rotation_prior_weight = self.noise**2 / max(float(scores.max()), self.noise) / usual_arc_mm**2
+
+    def of_part(self, inner: Reference) -> "Search":
+        return Search(inner, self.correlation_map.of_part(inner), self.reach_mm)
+
+    def log_likelihood_ratio(self, ncc: float, overlap: float) -> float:
+        return float(log_likelihood_ratio(ncc, overlap, self.noise))
+
+    def log_posterior(self, peak: Peak) -> float:
+        return self.log_likelihood_ratio(peak.optimum.ncc, peak.overlap) - peak.cost
+
+    def starts(self, count: int, away_from: Sequence[Array] = ()) -> list[Array]:
+        """The poses of the `count` most probable peaks, less any that are among those given."""
+        correlation_map, scores = self.correlation_map, self.correlation_map.scores
+        from_start_mm = correlation_map.distances_mm(np.zeros(3))
+        probable = log_likelihood_ratio(scores, 1.0, self.noise) - shift_cost(from_start_mm)
+        probable[from_start_mm > 3**0.5 * (self.reach_mm + correlation_map.spacing_mm)] = -1e6
+        return [
+            pose for pose in correlation_map.peaks(count, probable + 1e-3 * scores) if _distinct(pose, away_from, 2)
+        ]
+
+    def refined(self, found_at: Array) -> Peak:
+        moving, samples = self.correlation_map.moving, self._samples
+        optimum = optimise(moving, samples, found_at, 0.02, 40, self.rotation_prior_weight)
+        sums = block_sums(moving, samples, optimum.pose)
+        shift_mm, rotation_deg = rigid.difference(optimum.pose, self.correlation_map.start, np.zeros(3))
+        cost = float(shift_cost(shift_mm) + 2 * np.log1p((rotation_deg / self._usual_deg) ** 2 / 4))
+        return Peak(optimum, sums, overlap(sums, samples), found_at, cost)
+
+    def match(self, count: int = _PEAKS, known: Sequence[Peak] = ()) -> "Match":
+        """From the `count` most probable peaks, and any that have been refined already."""
+        starts = self.starts(count, [peak.found_at for peak in known]) if count else []
+        peaks: list[Peak] = []
+        for peak in sorted([*known, *in_parallel(self.refined, starts)], key=self.log_posterior, reverse=True):
+            if _distinct(peak.optimum.pose, [kept.optimum.pose for kept in peaks], SAME_PEAK_MM):
+                peaks.append(peak)
+        return Match(self, tuple(peaks))
+
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    correlation_map: CorrelationMap
+    search: Search
     peaks: tuple[Peak, ...]
     """Distinct, the most probable first."""
-    noise: float
-    """The standard deviation of the correlation at wrong shifts."""
-    rotation_prior_weight: float
-    on_edge: bool
-    """Whether the best peak lies at the limit of the search, so that a better one may lie beyond."""
 
     @property
     def best(self) -> Peak:
         return self.peaks[0]
+
+    @property
+    def reference(self) -> Reference:
+        return self.search.reference
+
+    @property
+    def correlation_map(self) -> CorrelationMap:
+        return self.search.correlation_map
+
+    @property
+    def log_posterior(self) -> float:
+        return self.search.log_posterior(self.best)
+
+    @property
+    def on_edge(self) -> bool:
+        """Whether the best peak lies at the limit of the search, so that a better one may lie beyond."""
+        searched = self.correlation_map
+        limit_mm = min((max(searched.scores.shape) // 2 - 0.5) * searched.spacing_mm, self.search.reach_mm)
+        return any(
+            abs(searched.shift_of(pose)).max() > limit_mm for pose in (self.best.found_at, self.best.optimum.pose)
+        )
 
 
 def log_likelihood_ratio(ncc: Array | float, overlap: Array | float, noise: float) -> Array:
@@ -61,38 +132,13 @@ def match(reference: Reference, moving: Scan, start: Array, reach_mm: float) -> 
 
     Competing peaks are always sought to at least 20 mm, as they were when the verdict was calibrated.
     """
-    correlation_map = search(reference, moving, start, max(reach_mm, Settings.search_mm))
-    samples, scores = reference.descriptor_samples, correlation_map.scores
-    noise = max(1.4826 * float(np.median(np.abs(scores[correlation_map.covered][::3]))), 0.01)
-    usual_rotation_deg = _USUAL_ROTATION_DEG[reference.region.dimensions]
-    usual_arc_mm = np.radians(usual_rotation_deg) * rigid.EQ3_RADIUS_MM
-
-    from_start_mm = correlation_map.distances_mm(np.zeros(3))
-    probable = log_likelihood_ratio(scores, 1.0, noise) - shift_cost(from_start_mm)
-    probable[from_start_mm > 3**0.5 * (reach_mm + correlation_map.spacing_mm)] = -1e6
-    starts = correlation_map.peaks(_PEAKS, probable + 1e-3 * scores)
-    rotation_prior_weight = noise**2 / max(float(scores.max()), noise) / usual_arc_mm**2
-
-    def refine(found_at: Array) -> Peak:
-        optimum = optimise(correlation_map.moving, samples, found_at, 0.02, 40, rotation_prior_weight)
-        sums = block_sums(correlation_map.moving, samples, optimum.pose)
-        shift_mm, rotation_deg = rigid.difference(optimum.pose, start, np.zeros(3))
-        cost = float(shift_cost(shift_mm) + 2 * np.log1p((rotation_deg / usual_rotation_deg) ** 2 / 4))
-        return Peak(optimum, sums, overlap(sums, samples), found_at, cost)
-
-    refined = in_parallel(refine, starts)
-    refined.sort(key=lambda peak: float(peak.cost - log_likelihood_ratio(peak.optimum.ncc, peak.overlap, noise)))
-    peaks: list[Peak] = []
-    for peak in refined:
-        if all(np.linalg.norm((peak.optimum.pose - kept.optimum.pose)[:3, 3]) > SAME_PEAK_MM for kept in peaks):
-            peaks.append(peak)
-    limit_mm = (max(scores.shape) // 2 - 0.5) * correlation_map.spacing_mm
-    furthest_mm = max(abs(correlation_map.shift_of(pose)).max() for pose in (peaks[0].found_at, peaks[0].optimum.pose))
-    return Match(
-        correlation_map, tuple(peaks), noise, rotation_prior_weight, bool(furthest_mm > min(limit_mm, reach_mm))
-    )
+    return Search(reference, search(reference, moving, start, max(reach_mm, Settings.search_mm)), reach_mm).match()
 
 
 def shift_cost(distance_mm: Array | float) -> Array:
     """Student's t: heavy-tailed, so that a clear match wins at any distance."""
     return 3.5 * np.log1p((distance_mm / _USUAL_SHIFT_MM) ** 2 / 2)
+
+
+def _distinct(pose: Array, others: Sequence[Array], least_mm: float) -> bool:
+    return all(np.linalg.norm((pose - other)[:3, 3]) > least_mm for other in others)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from USRegQALib.arrays import Array
 from USRegQALib.compiled import at_once
+from USRegQALib.registration.body import Body, body_of
 from USRegQALib.registration.cnn import register_cnn
 from USRegQALib.registration.local import polished, register_locally, voxel_bootstrap
-from USRegQALib.registration.match import Match, match
+from USRegQALib.registration.match import match
 from USRegQALib.registration.optimiser import Optimum
 from USRegQALib.registration.pair import Pair
 from USRegQALib.registration.patch_network import load_patch_network
@@ -17,7 +18,7 @@ from USRegQALib.settings import Settings
 @dataclass(frozen=True, eq=False)
 class Estimate:
     optimum: Optimum
-    match: Match | None = None
+    body: Body | None = None
     """The search that the verdict rests on. "ncc" makes none unless a verdict is wanted."""
     replicates: Array | None = None
     """The poses of the method's own bootstrap, where it has one."""
@@ -25,7 +26,7 @@ class Estimate:
 
 def auto(pair: Pair, settings: Settings) -> Estimate:
     found = _search(pair, settings)
-    optimum = polished(pair.reference, pair.moving.volume, found.best.optimum)
+    optimum = polished(found.match.reference, pair.moving.volume, found.match.best.optimum)
     return Estimate(_as_asked(optimum, pair, settings), found)
 
 
@@ -43,15 +44,15 @@ def ncc(pair: Pair, settings: Settings) -> Estimate:
 def cnn(pair: Pair, settings: Settings) -> Estimate:
     network = load_patch_network(settings.patch_network, pair.reference.region.dimensions)
     found = _search(pair, settings)
-    optimum, replicates = register_cnn(pair.reference, found, network, settings.bootstraps)
+    optimum, replicates = register_cnn(found.match, network, settings.bootstraps)
     return Estimate(_as_asked(optimum, pair, settings), found, replicates)
 
 
 BY_NAME: dict[str, Callable[[Pair, Settings], Estimate]] = {"auto": auto, "ncc": ncc, "cnn": cnn}
 
 
-def _search(pair: Pair, settings: Settings) -> Match:
-    return match(pair.reference, pair.moving, pair.start, settings.search_mm)
+def _search(pair: Pair, settings: Settings) -> Body:
+    return body_of(match(pair.reference, pair.moving, pair.start, settings.search_mm), pair.targeted)
 
 
 def _as_asked(optimum: Optimum, pair: Pair, settings: Settings) -> Optimum:

@@ -51,7 +51,7 @@ def optimise(
 @kernel
 def stepped(pose: Array, free: Array, step: Array) -> Array:
     """The pose after a step in the free parameters (see `Samples.free`)."""
-    full = np.zeros(6)
+    full = np.zeros(9)
     for p in range(len(free)):
         full[free[p]] = step[p]
     x, y, z = full[3] / EQ3_RADIUS_MM, full[4] / EQ3_RADIUS_MM, full[5] / EQ3_RADIUS_MM
@@ -65,6 +65,9 @@ def stepped(pose: Array, free: Array, step: Array) -> Array:
             (0.0, 0.0, 0.0, 1.0),
         )
     )
+    for axis in range(3):
+        for row in range(3):
+            change[row, axis] *= np.exp(full[6 + axis] / EQ3_RADIUS_MM)
     return product(pose, change)
 
 
@@ -111,7 +114,7 @@ def maximise_ncc(
         found, gradients = correlations(sums)
         new_value, new_slope = found[0], gradients[0]
         for p in range(count):
-            if samples.free[p] >= 3:
+            if 3 <= samples.free[p] < 6:
                 pull = rotation_prior_weight * (1 - found[0] ** 2) * (moved[p] + step[p])
                 new_value -= pull * (moved[p] + step[p]) / 2
                 new_slope[p] -= pull

@@ -15,6 +15,7 @@ from USRegQALib.imaging.resample import outline_lps
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.target import Target
 from USRegQALib.registration.reference import Reference
+from USRegQALib.registration.reverberation import without_reverberation
 from USRegQALib.settings import Settings
 
 _MOST_TILT_DEG = 1.0
@@ -30,6 +31,8 @@ class Pair:
     """The pose of the initial or assessed transform."""
     targeted: bool
     """False when the whole field of view stands in for a target."""
+    reverberation: float
+    """The share of the detail around the target that was reverberation, and has been taken out of both scans."""
 
     @classmethod
     def of(
@@ -44,7 +47,11 @@ class Pair:
         region = Region.of(scan, target, settings.margin_mm)
         start = region.pose(np.eye(4) if initial is None else rigid.checked(initial, "The transform"))
         _check_placing(region, moving, start, settings.search_mm)
-        return cls(Reference(scan, region, settings.motion, settings.seed), other, start, target is not None)
+        reference, share = Reference(scan, region, settings.motion, settings.seed), 0.0
+        if cleared := without_reverberation(reference, other, start):
+            scan, other, share = cleared
+            reference = Reference(scan, region, settings.motion, settings.seed)
+        return cls(reference, other, start, target is not None, share)
 
 
 def _check_placing(region: Region, moving: Image, start: Array, reach_mm: float) -> None:

@@ -20,6 +20,7 @@ SHARE_2D = 0.35
 _MOST_PIXELS = 100_000
 """More only repeat what these say: a large picture's pixels are far finer than its resolution."""
 
+_DESCRIPTOR_POINTS = 16_000
 _BROAD_MM = 4.0
 CONTEXT = 4
 """Lattice points of surroundings that the region's descriptors are given."""
@@ -34,17 +35,30 @@ class Stream(IntEnum):
     BLOCK_BOOTSTRAP = 3
     SLICE_BOOTSTRAP = 4
     CHANCE_SHIFTS = 5
+    DISPERSION_BLOCKS = 6
+
+
+_SEEDED = (Stream.VOXEL_BOOTSTRAP, Stream.SLICE_BOOTSTRAP, Stream.DISPERSION_BLOCKS)
+"""The user's seed draws only the replicates behind the dispersion, so no transform or verdict depends on it."""
 
 
 class Reference:
-    """Each part is made when it is first needed, from the seed alone, so the order of use changes nothing."""
+    """Each part is made when it is first needed, and the order of use changes nothing."""
 
     def __init__(self, scan: Scan, region: Region, motion: str = "rigid", seed: int = 0) -> None:
         self.scan, self.region, self.motion, self.seed = scan, region, motion, seed
+        self._most_points = _DESCRIPTOR_POINTS
         self._spacing_mm = scan.image.spacing_mm[scan.image.size > 1]
 
     def rng(self, stream: Stream, *replicate: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, stream, *replicate])
+        return np.random.default_rng([self.seed * (stream in _SEEDED), stream, *replicate])
+
+    def within(self, region: Region) -> "Reference":
+        """The reference for a part of its region, on the same lattice and with the same descriptors."""
+        inner = Reference(self.scan, region, self.motion, self.seed)
+        inner.intensities, inner.descriptors = self.intensities, self.descriptors
+        inner._most_points = _DESCRIPTOR_POINTS // 2
+        return inner
 
     @cached_property
     def voxel_mm(self) -> float:
@@ -84,7 +98,9 @@ class Reference:
         """Always with a free rotation: even a plain shift is best measured with the rotation found."""
         region = self.region
         points = draw_points(
-            region, int(np.clip(np.count_nonzero(region.mask), 2000, 16_000)), self.rng(Stream.DESCRIPTOR_POINTS)
+            region,
+            int(np.clip(np.count_nonzero(region.mask), 2000, self._most_points)),
+            self.rng(Stream.DESCRIPTOR_POINTS),
         )
         return _enough(read_samples(self.descriptors, np.eye(4), points, region, "rigid", region.spacing_mm / 2))
 

@@ -35,9 +35,9 @@ class Samples(NamedTuple):
     block_centres: Array
     """(blocks, 3) in the region's frame."""
     free: Array
-    """Which of the six parameters are free: shifts along the frame's axes, then rotations about them.
+    """Which of nine parameters are free: shifts along the frame's axes, rotations about them and stretches along them.
 
-    A rotation is measured as the arc at Eq. 3's radius, so that all six are in millimetres.
+    Rotations and stretches are measured by how far they move a point at Eq. 3's radius, so all are in millimetres.
     """
     hessian: Array
     """Gauss-Newton's approximation to the curvature of 1 - NCC."""
@@ -53,6 +53,17 @@ class Samples(NamedTuple):
             weights=counts[kept].astype(np.float32),
             bounds=np.array([0, len(kept)]),
         )
+
+    def thinned(self, most: int) -> "Samples":
+        every = -(-len(self.weights) // most)
+        kept = {name: getattr(self, name)[..., ::every].copy() for name in ("points", "values", "jacobians", "weights")}
+        return self._replace(**kept, bounds=-(-self.bounds // every))
+
+    def stretchable(self, dimensions: int) -> "Samples":
+        """The same, with a free scale along each axis."""
+        stretches = self.jacobians[:dimensions] * (self.points[:dimensions, None] / np.float32(rigid.EQ3_RADIUS_MM))
+        jacobians, free = np.concatenate([self.jacobians, stretches]), np.append(self.free, 6 + np.arange(dimensions))
+        return self._replace(jacobians=jacobians, free=free, hessian=_hessian(jacobians, self.values))
 
 
 def block_mm(region: Region) -> float:
@@ -100,8 +111,11 @@ def read_samples(volume: Volume, pose: Array, points: Array, region: Region, mot
 
     starts = np.flatnonzero(np.diff(labels.astype(np.int32), prepend=-1))
     centres = (np.array(np.unravel_index(labels[starts], shape)[::-1]) + first + 0.5).T * width * (np.arange(3) < n)
-    flat = jacobians.reshape(len(free), -1)
-    energy = values.size * float(values.var()) if values.size else 0.0
-    hessian = np.einsum("pn,qn->pq", flat, flat).astype(float) / max(energy, 1e-12)
     weights, bounds = np.ones(len(labels), np.float32), np.append(starts, len(labels))
+    hessian = _hessian(jacobians, values)
     return Samples(points, values, jacobians, weights, bounds, np.ascontiguousarray(centres), free, hessian)
+
+
+def _hessian(jacobians: Array, values: Array) -> Array:
+    flat, energy = jacobians.reshape(len(jacobians), -1), values.size * float(values.var()) if values.size else 0.0
+    return np.einsum("pn,qn->pq", flat, flat).astype(float) / max(energy, 1e-12)

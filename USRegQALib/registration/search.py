@@ -1,9 +1,9 @@
 """The exhaustive search: the similarity of the descriptors at every shift, by FFT."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from USRegQALib.arrays import Array
 from USRegQALib.compiled import at_once
@@ -41,6 +41,11 @@ class CorrelationMap:
         """A pose's shift from the start, along the frame's axes."""
         return self.start[:3, :3].T @ (pose[:3, 3] - self.start[:3, 3])
 
+    def of_part(self, inner: Reference) -> "CorrelationMap":
+        """The same search for a part of the region."""
+        scores, covered = correlate(inner.template, inner.region.mask, self.moving.voxels)
+        return replace(self, scores=scores, covered=covered)
+
     def peaks(self, count: int, scores: Array | None = None) -> list[Array]:
         """The poses of the highest points of `scores` (by default the correlation) that lie well apart, best first."""
         left, poses = (self.scores if scores is None else scores).copy(), []
@@ -68,6 +73,9 @@ def search(reference: Reference, moving: Scan, start: Array, reach_mm: float) ->
 def correlate(template: Array, mask: Array, moving: Array) -> tuple[Array, Array]:
     """`CorrelationMap.scores` and `covered`, wherever the masked template fits into the moving descriptors."""
     shifts = np.array(moving.shape[1:]) - mask.shape + 1
+    (used,) = ndimage.find_objects(mask.view(np.uint8))
+    reached = [slice(each.start, each.stop + more - 1) for each, more in zip(used, shifts, strict=True)]
+    template, mask, moving = template[:, *used], mask[used], moving[:, *reached]
     lengths = [fft.next_fast_len(n, real=True) for n in moving.shape[1:]]
 
     def spectra(channels: Array, last: Array) -> Array:

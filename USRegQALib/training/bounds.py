@@ -17,6 +17,7 @@ from USRegQALib.training.classifiers import as_onnx
 FALSE_PEAK_MM = 4.0
 _COVERAGE = 0.965
 """Above the promised 95 %, since a patient's days are not independent and no clinic is like the simulation."""
+_LEAST_GROUP = 100
 
 
 def fit_bounds(training: Sequence[Observed]) -> dict[str, bytes]:
@@ -45,12 +46,9 @@ def fit_bounds(training: Sequence[Observed]) -> dict[str, bytes]:
 
 
 def calibrate(model: QualityModel, dimensions: int, calibration: Sequence[Observed]) -> dict[str, Any]:
-    """The largest factors that any group needs, so that the bounds hold in each separately.
-
-    Boxes are left out: one that holds tissue which stays behind has no single true motion.
-    """
-    answered = [each for each in calibration if each.error_mm < MOST_MM and each.group.startswith(("pelvis", "rescan"))]
-    answered += [each for each in calibration if each.group == "one fraction"]
+    """The largest factors that any group needs, so that the bounds hold in each separately."""
+    answered = [each for each in calibration if each.error_mm < MOST_MM]
     groups = [[each for each in answered if each.group == name] for name in {each.group for each in answered}]
-    factor_mm, factor_deg = np.max([factors(model, dimensions, group, _COVERAGE) for group in groups], axis=0)
+    needed = [factors(model, dimensions, group, _COVERAGE) for group in groups if len(group) >= _LEAST_GROUP]
+    factor_mm, factor_deg = np.max(needed, axis=0)
     return {"factor_mm": factor_mm, "factor_deg": factor_deg, "limits": limits(calibration)}

@@ -7,8 +7,9 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
-from USRegQALib.quality.evidence import DIRECTIONS, weigh
+from USRegQALib.quality.evidence import DIRECTIONS, IN_WORDS, weigh
 from USRegQALib.quality.models import MOST_DEG, MOST_MM, QualityModel
+from USRegQALib.registration.body import body_of
 from USRegQALib.registration.match import match
 from USRegQALib.registration.pair import Pair
 from USRegQALib.settings import Settings
@@ -30,11 +31,12 @@ class Observed:
 
 def observe(patient: str, group: str, pair: Pair, truth: Array | None) -> Observed:
     """`truth` is the right fixed-to-moving transform, or None where there is none to find."""
-    region, found = pair.reference.region, match(pair.reference, pair.moving, pair.start, Settings.search_mm)
-    errors = MOST_MM, MOST_DEG
+    region = pair.reference.region
+    body = body_of(match(pair.reference, pair.moving, pair.start, Settings.search_mm), pair.targeted)
+    errors, evidence = (MOST_MM, MOST_DEG), weigh(pair, body, Settings.bootstraps)
     if truth is not None:
-        errors = rigid.difference(region.transform(found.best.optimum.pose), truth, region.centre_lps)
-    return Observed(patient, group, weigh(pair.reference, found, Settings.bootstraps).values, *errors)
+        errors = rigid.difference(region.transform(body.match.best.optimum.pose), truth, region.centre_lps)
+    return Observed(patient, group, evidence.values, *errors)
 
 
 def rows_of(observed: Sequence[Observed]) -> Array:
@@ -57,4 +59,5 @@ def limits(observed: Sequence[Observed], known: Mapping[str, Sequence[float]] | 
     """For each piece of evidence, its bad side and the worst value seen with a right result, or already `known`."""
     right = [each.evidence for each in observed if each.error_mm <= Settings.tolerance_mm]
     right += [{name: limit for name, (_, limit) in known.items()}] if known else []
-    return {name: [side, side * max(side * each[name] for each in right)] for name, side in DIRECTIONS.items()}
+    sides = {name: DIRECTIONS[name] for name in IN_WORDS}
+    return {name: [side, side * max(side * each[name] for each in right)] for name, side in sides.items()}

@@ -1,17 +1,20 @@
 """The labelled registrations that the shipped classifiers and bounds are made from and measured on."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from USRegQALib.compiled import limited_to
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Box, Target
-from USRegQALib.phantom import copies
+from USRegQALib.phantom import copies, faults, targets
 from USRegQALib.phantom.pairs import Case
-from USRegQALib.quality.doubts import WIDEST_MARGIN_MM
+from USRegQALib.phantom.wires import wire_case
+from USRegQALib.quality.thresholds import WIDEST_MARGIN_MM
 from USRegQALib.registration.pair import Pair
 from USRegQALib.settings import MOTIONS, Settings
 from USRegQALib.training.calibration import Observed, observe
@@ -22,34 +25,55 @@ DAYS = 3
 
 
 def between_days(subject: Subject) -> list[Observed]:
-    """Three days as they come; then one with another kind of target, one that is easy and some that are hopeless."""
-    rng, observed = np.random.default_rng([12, subject.number]), []
-    stranger = replace(subject, number=subject.number + 7).case(1) if rng.random() < 0.5 else None
+    """Three days with the contour, and each again with a generous target; then a draw of what else a clinic brings."""
+    rng, observed, n = np.random.default_rng([12, subject.number]), [], subject.dimensions
+    # Slices are cheap, and far more often resemble another patient's.
+    strangers = [
+        replace(subject, number=subject.number + step).case(1) for step in (7, 13) if n == 2 or rng.random() < 0.15
+    ]
     cases = [subject.case(day) for day in range(1, DAYS + 1)]
 
     def add(
-        group: str, case: Case, target: Target | None, answered: bool = True, margin_mm: float | None = None
+        group: str, case: Case, target: Target | None, answered: bool = True, margin_mm: float = Settings.margin_mm
     ) -> None:
-        settings = Settings() if margin_mm is None else Settings(margin_mm=margin_mm)
-        try:
-            pair = Pair.of(case.fixed, case.moving, target, None, settings)
+        # A refusal needs no bound.
+        with suppress(InputError), limited_to(1):
+            pair = Pair.of(case.fixed, case.moving, target, None, Settings(margin_mm=margin_mm))
             observed.append(observe(subject.patient, group, pair, case.fixed_to_moving if answered else None))
-        except InputError:
-            pass  # A refusal needs no bound.
+
+    def any_target(case: Case) -> Target:
+        return case.target if rng.random() < 0.7 else targets.box_around(case, rng.uniform(0, 8))
 
     for case in cases:
         add(f"{subject.kind} {subject.tier}", case, case.target)
-    box = Box(rigid.compose(cases[0].centre_lps), rng.uniform(12, 50) * rng.uniform(0.7, 1.3, 3))
-    add("other targets", cases[0], box, margin_mm=rng.uniform(0, WIDEST_MARGIN_MM))
-    if rng.random() < 0.3:
-        case = _easy(subject, rng)
-        add("one fraction", case, case.target)
-    if subject.data is not None and rng.random() < 0.25:
+    add(f"PTV {subject.tier}", cases[0], targets.grown(cases[0], rng.uniform(3, 14)))
+    add(f"box {subject.tier}", cases[1], targets.box_around(cases[1], rng.uniform(0, 10)))
+    case = cases[2]
+    if rng.random() < 0.6:
+        box = Box(
+            rigid.compose(case.centre_lps + rng.normal(0, 2, 3) * (1, 1, n == 3)),
+            rng.uniform(12, 60) * rng.uniform(0.7, 1.3, 3),
+        )
+        add("other targets", case, box, margin_mm=rng.uniform(0, WIDEST_MARGIN_MM))
+    if rng.random() < 0.25:
+        marked = faults.with_reverberation(case, rng, rng.uniform(10, 100), rng.choice([0, 0, 6]))
+        add("reverberation", marked, any_target(case))
+    if rng.random() < 0.25:
+        easy = _easy(subject, rng)
+        add("one fraction", easy, any_target(easy))
+    if subject.data is not None and rng.random() < 0.15:
         add("whole view", _easy(subject, rng, spread=4), None)
-    if stranger is not None:
+    if rng.random() < 0.15:
+        wires = wire_case(subject.number, n, subject.spacing_mm)
+        add("wires", wires, wires.target)
+    if rng.random() < {2: 1, 3: 0.25}[n]:
+        kind = rng.choice(faults.BAD_EXPORTS)
+        add(kind, replace(case, moving=faults.badly_exported(case.moving, kind, rng)), any_target(case), answered=False)
+    for stranger in strangers:
         for kind in (copies.HOPELESS[0], rng.choice(copies.HOPELESS[1:])):
             case = cases[rng.integers(DAYS)]
-            add(kind, replace(case, moving=copies.hopeless(case, stranger, kind, rng)), case.target, answered=False)
+            hopeless = replace(case, moving=copies.hopeless(case, stranger, kind, rng))
+            add(kind, hopeless, any_target(case), answered=False)
     return observed
 
 

@@ -1,5 +1,6 @@
 """The recipes of the shipped models: which sets, how many patients, how long."""
 
+import hashlib
 import json
 import pickle
 from collections.abc import Callable, Iterable
@@ -12,7 +13,7 @@ import numpy as np
 
 from USRegQALib.io.atomic import whole_file, write_text
 from USRegQALib.io.provenance import file_hash
-from USRegQALib.quality import models
+from USRegQALib.quality import models, thresholds
 from USRegQALib.registration.descriptor import INPUTS
 from USRegQALib.registration.patches import SIDE
 from USRegQALib.runtime import MODELS
@@ -26,8 +27,12 @@ if TYPE_CHECKING:
 
 STEPS = ("descriptor", "patches", "classifiers", "bounds")
 
+_CHECKPOINT = {2: 200, 3: 50}
+"""Subjects between the saves from which a stopped run resumes."""
 _BOTH = ("ordinary", "hard")
 _MOSTLY_HARD = ("hard", "varied", "faint", "varied", "ordinary", "hard", "varied")
+_EVERY_TIER = ("hard", "sliding", "varied", "ordinary", "faint", "sliding", "deformed", "hard", "varied", "ordinary")
+_CALIBRATED_TIERS = (*_BOTH, "varied", "sliding", "deformed")
 
 
 @dataclass(frozen=True)
@@ -78,17 +83,19 @@ class ModelBuilder:
             self._log(f"\n{table_in_words(kind, trained.report)}\ncross-validated: {trained.report.cross_validated}")
 
     def bounds(self) -> None:
-        from USRegQALib.quality.evidence import DIRECTIONS
         from USRegQALib.training.bounds import calibrate, fit_bounds
 
-        n, (fitted, calibrated) = self.dimensions, {2: (2100, 900), 3: (700, 330)}[self.dimensions]
+        n, (fitted, calibrated) = self.dimensions, {2: (1600, 800), 3: (550, 250)}[self.dimensions]
         # The evidence comes from the descriptor, so a set made with another one must not be reused.
         days = f"days-{file_hash(MODELS / f'descriptor-{n}d.onnx')[-8:]}"
-        training = self._set(days, examples.between_days, "verdicts", fitted, _MOSTLY_HARD)
-        calibration = self._set(days, examples.between_days, "calibration", calibrated, (*_BOTH, "varied"))
-        self._save({f"bound-{n}d-{part}": content for part, content in fit_bounds(training).items()})
+        training = self._set(days, examples.between_days, "verdicts", fitted, _EVERY_TIER)
+        calibration = self._set(days, examples.between_days, "calibration", calibrated, _CALIBRATED_TIERS)
+        files = {f"bound-{n}d-{part}": content for part, content in fit_bounds(training).items()}
+        self._save(files)
         entry = calibrate(models.QualityModel(MODELS), n, calibration)
-        self._index("bounds", f"{n}d", {"features": list(DIRECTIONS), **entry})
+        # A site model records this, and so knows when the bounds that it widens are no longer those it was fitted to.
+        identity = hashlib.sha256(b"".join([*files.values(), json.dumps(entry).encode()])).hexdigest()[:12]
+        self._index("bounds", f"{n}d", {"id": identity, **entry, "thresholds": thresholds.as_stored()})
         self._log(f"{len(training)} registrations fitted, {len(calibration)} calibrated")
 
     def _batches(self) -> "Batches":
@@ -108,13 +115,16 @@ class ModelBuilder:
     def _set(
         self, name: str, function: Callable[[Subject], Iterable[Any]], purpose: str, count: int, tiers: tuple[str, ...]
     ) -> list[Any]:
-        path = self.work / f"{name}-{purpose}-{self.dimensions}d-{count}.pickle"
-        if not path.exists():
-            self._log(f"simulating {path.stem}")
-            rows = list(for_each(function, subjects(purpose, self.dimensions, count, tiers, self.data)))
-            with whole_file(path) as temporary:
-                temporary.write_bytes(pickle.dumps(rows))
-        return list(pickle.loads(path.read_bytes()))
+        chosen, rows = subjects(purpose, self.dimensions, count, tiers, self.data), []
+        for first in range(0, count, _CHECKPOINT[self.dimensions]):
+            some = chosen[first : first + _CHECKPOINT[self.dimensions]]
+            path = self.work / f"{name}-{purpose}-{self.dimensions}d-{first}-{first + len(some)}.pickle"
+            if not path.exists():
+                self._log(f"simulating {path.stem}")
+                with whole_file(path) as temporary:
+                    temporary.write_bytes(pickle.dumps(list(for_each(function, some))))
+            rows += pickle.loads(path.read_bytes())
+        return rows
 
     def _save(self, files: dict[str, bytes]) -> None:
         for stem, content in files.items():

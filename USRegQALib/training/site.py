@@ -68,11 +68,9 @@ def train_site_model(
     after = np.maximum(before, factors(shipped, n, calibration, 0.95))
     few = "" if len(calibration) >= LEAST_CASES else ", too few to confirm 95 %"
     phrase = f'the site model "{name}" ({len(calibration)} registrations{few})'
-    seen = {"factor_mm": after[0], "factor_deg": after[1], "limits": limits(calibration, entry["limits"])}
-    index = {"format_version": models.FORMAT_VERSION, "calibration": phrase, "bounds": {f"{n}d": entry | seen}}
-    files = {
-        f"bound-{n}d-{part}": (shipped.folder / f"bound-{n}d-{part}.onnx").read_bytes() for part in models.BOUND_PARTS
-    }
+    own = {"widening": (after / before).tolist(), "of": entry["id"], "limits": limits(calibration, entry["limits"])}
+    index = {"format_version": models.FORMAT_VERSION, "calibration": phrase, "bounds": {f"{n}d": own}}
+    files: dict[str, bytes] = {}
     chosen, reports = {}, {}
     for motion, rows in labelled.items():
         kind = f"{n}d-{motion}"

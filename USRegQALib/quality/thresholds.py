@@ -1,0 +1,37 @@
+"""Every threshold of the verdict. They were chosen on simulated tuning patients.
+
+The shipped bounds were calibrated with these values, which `models/quality.json` records. A test fails if the two
+differ, so changing one means rebuilding the bounds.
+"""
+
+LEAST_OVERLAP = 0.5
+LEAST_LIT = 0.4
+"""The shares of the target that an image must show, and that must return an echo today."""
+REJECT_FACTOR = 2.5
+"""A bound this many times the tolerance leaves nothing to review."""
+WIDEST_MARGIN_MM = 10.0
+"""The widest that calibration sees."""
+MOST_RIVAL_FIT = 0.8
+"""A rival that stands this share as far above chance as the best match fits about as well."""
+CLEAR_RIVAL_HEIGHT = 4.5
+"""In deviations of the correlation at wrong shifts. A lower peak is often chance."""
+DOUBLING_ODDS = {2: 0.02, 3: 0.05}
+"""The odds of a false peak at which a bound is twice what it is on a sure one. Higher odds would accept more right
+results, but also pairs that have no right answer."""
+LEAST_TYPICAL_MM = 0.5
+"""However clean the match, its margin may have moved a little less than the target."""
+COPY_CORRELATION = {2: 0.995, 3: 0.9995}
+"""Two images that correlate this well voxel for voxel are one scan. Pictures are often saved with lossy compression."""
+LEAST_STRETCH = 0.07
+"""Under the tenth that must never be accepted, since a stretch is measured with some error."""
+DISTORTED_HEIGHT = {2: 5.0, 3: 5.5}
+DISTORTED_LEAD = {2: 1.5, 3: 0.6}
+DISTORTED_LOG_ODDS = 13.0
+"""To fit clearly better, a distorted match must stand that many deviations above chance and above the undistorted
+one, and win by these log odds. A smaller lead only widens the bound."""
+
+
+def as_stored() -> dict[str, object]:
+    """As JSON holds them."""
+    values = {name: value for name, value in globals().items() if name.isupper()}
+    return {name: list(value.values()) if isinstance(value, dict) else value for name, value in values.items()}
