@@ -66,12 +66,22 @@ def distortion_of(whole: Match, moving: Scan) -> Distortion:
     own = reoriented.pop(next(rank for rank, each in enumerate(reoriented) if np.trace(each.linear) == 3)).height
     least = max(_WORTH_MATCHING[n] * own, _COARSE_CHANCE[n])
 
+    @cache
+    def correction() -> float:
+        """Descriptors depend a little on the lattice around them, so the undistorted match is measured alike."""
+        again = _matched(whole, moving, whole.best.optimum.pose, stretch=False)[0]
+        return whole.best.height / again if again > whole.best.height > 0 else 1.0
+
+    def matched(pose: Array, *, stretch: bool) -> tuple[float, Array]:
+        height, scales = _matched(whole, moving, pose, stretch=stretch)
+        return height * correction() if height > whole.best.height + _NO_LEAD * noise else height, scales
+
     promising = [each for each in reoriented[: _MOST_MATCHED[n]] if each.height > least]
-    heights = [(_matched(whole, moving, each.pose, stretch=False)[0], each.linear) for each in promising]
+    heights = [(matched(each.pose, stretch=False)[0], each.linear) for each in promising]
     height, linear = max(heights, key=itemgetter(0), default=(0.0, None))
     stretched = [_climbed(whole, whole.correlation_map.moving, whole.best.optimum.pose, stretch=True)]
     if scaled.height > max(own + _SCALED_LEAD, least):
-        stretched.append(_matched(whole, moving, scaled.pose, stretch=True))
+        stretched.append(matched(scaled.pose, stretch=True))
     stretched_height, scales = max(stretched, key=itemgetter(0))
 
     lead, stretched_lead = (max((each - whole.best.height) / noise, _NO_LEAD) for each in (height, stretched_height))
