@@ -178,6 +178,8 @@ def _by_height(slices: list[Slice], heights: Array) -> list[list[Slice]]:
         return [[each] for each in slices]
     if min(counts) == 1:
         return [slices]
+    if len(set(counts)) > 1:
+        raise InputError(f"The slices beside {slices[0].path} repeat, but not all equally often: one may be missing.")
     counters = {level: itertools.count() for level in set(levels)}
     turns = [next(counters[level]) for level in levels]
     return list(_grouped(slices, turns).values())

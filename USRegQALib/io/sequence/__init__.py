@@ -42,7 +42,7 @@ def open_sequence(
     elif kind in PICTURES:
         from USRegQALib.io.sequence.pages import open_pages
 
-        recording = open_pages(path, kind, given)
+        recording = open_pages(path, kind, given, frame_rate_hz is not None)
     elif kind == "video":
         from USRegQALib.io.sequence.video import open_video
 

@@ -30,6 +30,7 @@ def open_cine(path: Path, given: GivenGeometry) -> Recording:
 def open_time_points(path: Path, points: list[list[Slice]], given: GivenGeometry) -> Recording:
     """Each moment's slices lie where their own attributes say."""
     if len(points) == 1:
+        describe(path, points[0], slice_spacing_given=True)  # What `register` would refuse is not sent there.
         raise not_a_sequence(path, len(points[0]))
     stamps_s = times_s(points)
     # A classic cine's frames are in the order of time, so stamps that say otherwise are wrong.

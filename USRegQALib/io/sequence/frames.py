@@ -58,9 +58,17 @@ def check_count(count: int, name: str) -> int:
 
 def not_a_sequence(path: Path, slices: int = 1) -> InputError:
     what = "a single image" if slices == 1 else f"a single image, the {slices} slices of a volume"
+    listed = " If its files do follow in time, list them in a times.csv." if path.is_dir() else ""
     return InputError(
         f"{path.name} is {what}, not frames over time: compare it with another by `usregqa register`, or track a "
-        "folder with one such image for each time."
+        f"folder with one such image for each time.{listed}"
+    )
+
+
+def needs_frame_rate(path: Path, slices: int) -> InputError:
+    return InputError(
+        f"{path.name} is a single image of {slices} slices. If they are frames over time, give their rate "
+        "(--frame-rate, or frame_rate_hz in Python)."
     )
 
 

@@ -17,7 +17,7 @@ from USRegQALib.io.formats import read_volume_header
 from USRegQALib.io.formats.header import VolumeHeader, is_plus
 from USRegQALib.io.formats.voxels import check_frame, read_frames
 from USRegQALib.io.reading import PathLike
-from USRegQALib.io.sequence.frames import Recording, check_count, not_a_sequence, or_problem
+from USRegQALib.io.sequence.frames import Recording, check_count, needs_frame_rate, not_a_sequence, or_problem
 from USRegQALib.io.sequence.plus import PlusFrames, read_calibration
 from USRegQALib.io.sequence.plus_view import View, has_scale
 from USRegQALib.io.spacing import GivenGeometry
@@ -67,10 +67,7 @@ def _with_time_axis(header: VolumeHeader, rate_given: bool) -> VolumeHeader:
     elif header.slices_may_be_frames and (rate_given or not header.oriented):
         axis = "k"
     elif header.slices_may_be_frames:
-        raise InputError(
-            f"{header.path.name} is a single image of {header.shape[0]} slices. If they are frames over time, give "
-            "their rate (--frame-rate, or frame_rate_hz in Python)."
-        )
+        raise needs_frame_rate(header.path, header.shape[0])
     else:
         raise not_a_sequence(header.path, header.shape[0])
     return replace(header, axes={name.replace(axis, "t"): size for name, size in header.axes.items()})
@@ -118,10 +115,11 @@ def _in_room(header: VolumeHeader, plus: PlusFrames, given: GivenGeometry, calib
         image_to_room, view = plus.image_to_room(index, route), plus.view(index)
         if not has_scale(image_to_room):
             # The pose starts from millimetres, so the pixels' size must come from elsewhere.
-            own = model(view)
-            if own.differs_in_view(model(first_view)):
+            own, reference = model(view), model(first_view)
+            if own.differs_in_view(reference):
                 raise InputError(_OTHER_DEPTH)
-            return image_to_room @ cast(Grid, own.beside(model(first_view)).geometry).index_to_lps @ flip
+            in_mm, first_in_mm = (cast(Grid, each.geometry).index_to_lps for each in (own.beside(reference), reference))
+            return image_to_room @ first_in_mm @ flip @ np.linalg.solve(first_in_mm, in_mm)
         if given.spacing_mm is not None:
             raise InputError("In the room's frame the calibration sets the pixels' size: give no spacing with it.")
         if calibrated_once and (not view.is_close_to(first_view) or not view.fits(image_to_room)):

@@ -11,17 +11,20 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.formats.picture import opened, pages_of, read_pages
 from USRegQALib.io.reading import reading
-from USRegQALib.io.sequence.frames import Recording, not_a_sequence, or_problem
+from USRegQALib.io.sequence.frames import Recording, needs_frame_rate, not_a_sequence, or_problem
 from USRegQALib.io.spacing import GivenGeometry
 from USRegQALib.io.stored import check_size, needs_slice_spacing
 
 
-def open_pages(path: Path, kind: str, given: GivenGeometry) -> Recording:
+def open_pages(path: Path, kind: str, given: GivenGeometry, rate_given: bool) -> Recording:
     with opened(path, kind) as picture:
         pages = pages_of(path, picture)
+    # ImageJ gives the frames of a cine a distance, too, once its pixels have a size.
+    if len(pages.numbers) == 1 and rate_given:
+        pages = replace(pages, numbers=pages.numbers.T)
     count, slices = pages.numbers.shape
     if count == 1:
-        raise not_a_sequence(path, slices)
+        raise not_a_sequence(path) if slices == 1 else needs_frame_rate(path, slices)
     if slices > 1 and not given.has_slice_spacing:
         raise needs_slice_spacing(path, slices, or_time=False)
     check_size(path, (*pages.size, slices))
