@@ -111,10 +111,10 @@ def test_every_frame_of_an_uncompressed_422_cine_is_its_luma(tmp_path, colours):
 @pytest.mark.parametrize("compressor", ["JPEG", "JPEG2000"])
 @pytest.mark.parametrize("kind", ["u1", "u2", "i2", "colour"])
 def test_what_gdcm_compresses_without_loss_comes_back_whole(tmp_path, compressor, kind):
-    grey = FRAMES if kind in ("u1", "colour") else (FRAMES * 100.0 - 9000 * (kind == "i2")).astype(kind)
-    image = sitk.GetImageFromArray(
-        np.stack([grey] * 3, axis=-1) if kind == "colour" else grey, isVector=kind == "colour"
-    )
+    # GDCM writes signed values only as single frames.
+    grey = {"u2": FRAMES.astype(np.uint16) * 100, "i2": FRAMES[:1].astype(np.int16) * 100 - 9000}.get(kind, FRAMES)
+    colour = kind == "colour"
+    image = sitk.GetImageFromArray(np.stack([grey] * 3, axis=-1) if colour else grey.squeeze(), isVector=colour)
     sitk.WriteImage(image, path := tmp_path / "a.dcm", useCompression=True, compressor=compressor)
     assert pydicom.dcmread(path).file_meta.TransferSyntaxUID in (uid.JPEGLosslessSV1, uid.JPEG2000Lossless)
     assert np.array_equal(read_image(path, (1, 1, 1)).voxels, grey)

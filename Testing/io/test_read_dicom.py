@@ -8,10 +8,13 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 from made_files import dicom_file, dicom_folder, item, region, speckle
+from made_scenes import tissue
 from pydicom import uid
 from pydicom.pixels import convert_color_space
 
 from USRegQALib import InputError, open_sequence, read_image, register
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.target import Box
 from USRegQALib.io.reading import InputWarning
 
 GREY = speckle(20, 30)
@@ -208,16 +211,15 @@ def test_one_spacing_for_a_cine_whose_pixels_are_not_square_is_doubted(tmp_path)
         open_sequence(path, 0.5)
 
 
-@pytest.mark.parametrize(("other", "verdict"), [("AB12 ", "accept"), ("", "accept"), ("ab13", "review")])
-def test_images_with_different_patient_ids_are_not_accepted(tmp_path, other, verdict):
-    pixels = speckle(96, 96)
+@pytest.mark.parametrize(("other", "differ"), [("AB12 ", False), ("", False), ("ab13", True)])
+def test_images_with_different_patient_ids_are_not_accepted(tmp_path, other, differ):
     fixed, moving = (
-        read_image(dicom_file(tmp_path / f"{n}.dcm", pixels, PatientID=name), 0.5)
+        read_image(dicom_file(tmp_path / f"{n}.dcm", tissue(down_mm=1.3 * n), PatientID=name), 0.4)
         for n, name in enumerate(("ab12", other))
     )
-    result = register(fixed, moving)
-    assert result.verdict == verdict
-    assert ("different DICOM patient IDs" in result.reasons[0]) == (verdict == "review")
+    result = register(fixed, moving, Box(rigid.compose((24, 20, 0)), (24, 24, 1)))
+    assert result.verdict == ("review" if differ else "accept")
+    assert ("different DICOM patient IDs" in result.reasons[0]) == differ
     assert "ab1" not in f"{result.to_dict()} {fixed}".lower()
 
 
