@@ -23,7 +23,7 @@ def fill(node, image):
 
 def add_case(case):
     """The volumes' spacing is confirmed."""
-    from USRegQALib.scene.inputs import confirm_spacing
+    from USRegQALib.scene.nodes.volumes import confirm_spacing
 
     fixed, moving = add_volume(case.fixed, "Plan"), add_volume(case.moving, "Today")
     target = add_volume(case.target, "Prostate", "vtkMRMLLabelMapVolumeNode")

@@ -14,8 +14,8 @@ import pytest
 from host import nodes
 
 from USRegQALib import InputError
-from USRegQALib.scene.job import Cancelled, Job
-from USRegQALib.scene.worker import parcel
+from USRegQALib.scene.worker import shared_memory
+from USRegQALib.scene.worker.job import Cancelled, Job
 
 pytest_plugins = ["host.fixtures"]
 
@@ -118,16 +118,16 @@ def test_a_script_in_slicers_working_folder_is_not_taken_for_a_library(logic, pa
 
 
 def test_arrays_cross_shared_memory_whole_in_several_steps_and_the_block_is_then_freed(monkeypatch):
-    monkeypatch.setattr(parcel, "_STEP_BYTES", 1000)
+    monkeypatch.setattr(shared_memory, "_STEP_BYTES", 1000)
     random = np.random.default_rng(0)
     sent = [random.random((9, 11, 13)), np.arange(7, dtype=np.uint8), random.random((20, 30)).T, np.arange(99)[::2]]
-    sender = parcel.Sender()
+    sender = shared_memory.Sender()
     job, steps = Job(sender.pack(sent, at_once=False)), 0
     while not job.done:
         job.step()
         steps += 1
 
-    receiver = parcel.Receiver()
+    receiver = shared_memory.Receiver()
     received = receiver.unpack(job.result())
 
     assert steps > 10 and all(np.array_equal(a, b) and b.flags.aligned for a, b in zip(sent, received, strict=True))

@@ -6,7 +6,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.panel import text
 from USRegQALib.panel.section import Section
 from USRegQALib.radiotherapy.room import DEGREES_OF_FREEDOM, POSITIONS
-from USRegQALib.scene import room
+from USRegQALib.scene import couch_setup
 
 _ISOCENTRES = {"isocentre": "isocentre", "moving_isocentre": "movingIsocentre"}
 
@@ -33,7 +33,7 @@ class CouchSection(Section):
         """The result keeps the set-up, so that its report and its sign-off cover the numbers shown here."""
         record, couch = self.workspace.chosen_registration, None
         try:
-            couch = room.chosen_couch(self.choices)
+            couch = couch_setup.chosen_couch(self.choices)
         finally:
             if record is not None:
                 record.set_couch(couch)

@@ -10,7 +10,7 @@ _LARGEST_QT_INT = 2**31 - 1
 
 class Form:
     def __init__(self, choices: Choices, scene: Any) -> None:
-        self.deaf = False
+        self.signals_blocked = False
         """While the scene is changing under them, selectors send signals that are not the user's doing."""
         self._choices, self._scene = choices, scene
         self._writers: list[Callable[[], None]] = []
@@ -26,7 +26,7 @@ class Form:
 
     def tie(self, widget: Any, signal: str, edited: Callable[[], None], write: Callable[[], None]) -> None:
         def on_signal() -> None:
-            if not (self.deaf or self._writing):
+            if not (self.signals_blocked or self._writing):
                 edited()
 
         widget.connect(signal, on_signal)

@@ -15,8 +15,8 @@ from USRegQALib.panel.review import ReviewSection
 from USRegQALib.panel.studies import StudiesSection
 from USRegQALib.panel.tracking import TrackingSection
 from USRegQALib.scene import packages
-from USRegQALib.scene.job import Cancelled, Job
 from USRegQALib.scene.logic import Logic
+from USRegQALib.scene.worker.job import Cancelled, Job
 
 _NODE_EVENTS = (
     vtk.vtkCommand.ModifiedEvent,
@@ -113,10 +113,10 @@ class Panel(VTKObservationMixin):
         self._refresh_timer.start()
 
     def _stop_listening(self, *_: Any) -> None:
-        self._form.deaf = True
+        self._form.signals_blocked = True
 
     def _listen_again(self, *_: Any) -> None:
-        self._form.deaf = bool(self.workspace.scene.IsBatchProcessing())
+        self._form.signals_blocked = bool(self.workspace.scene.IsBatchProcessing())
         self._refresh_soon()
 
     def _before_saving(self, *_: Any) -> None:

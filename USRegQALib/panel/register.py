@@ -6,9 +6,10 @@ from typing import Any
 
 from USRegQALib.panel.section import Section
 from USRegQALib.panel.target import TargetPicker
-from USRegQALib.scene import demo, fans, registering, room
+from USRegQALib.scene import couch_setup
 from USRegQALib.scene.choices import VOLUMES
-from USRegQALib.scene.job import Job
+from USRegQALib.scene.jobs import demo, fans, register
+from USRegQALib.scene.worker.job import Job
 from USRegQALib.settings import METHODS, MOTIONS
 
 
@@ -35,8 +36,8 @@ class RegisterSection(Section):
         form.path(ui.siteModel, "site_model")
         form.path(ui.patchNetwork, "patch_network")
         form.path(ui.fanPath, "fan")
-        self.on_click(ui.registerButton, lambda: self._start(registering.register, "initial"))
-        self.on_click(ui.assessButton, lambda: self._start(registering.assess, "judged"))
+        self.on_click(ui.registerButton, lambda: self._start(register.register, "initial"))
+        self.on_click(ui.assessButton, lambda: self._start(register.assess, "judged"))
         self.on_click(ui.demoButton, lambda: self.workspace.start(demo.load_case(self.workspace)))
 
     def refresh(self) -> None:
@@ -58,7 +59,9 @@ class RegisterSection(Section):
 
     def _start(self, job: Any, role: str) -> Job[Any]:
         pair, transform = self.choices.pair(), self.choices.node(role)
-        steps = job(self.workspace, pair, transform, room.chosen_couch(self.choices), asdict(self.choices.settings()))
+        steps = job(
+            self.workspace, pair, transform, couch_setup.chosen_couch(self.choices), asdict(self.choices.settings())
+        )
         return self.workspace.start(steps, [*pair.nodes, transform])
 
     def _apply_fan(self, role: str) -> Job[Any]:

@@ -11,9 +11,10 @@ from USRegQALib.panel.section import Section
 from USRegQALib.panel.text import Tone
 from USRegQALib.radiotherapy import signoff
 from USRegQALib.result import Result, Verdict
-from USRegQALib.scene import frames, views
-from USRegQALib.scene.record import RECORD
-from USRegQALib.scene.registration import Registration
+from USRegQALib.scene.nodes import transforms
+from USRegQALib.scene.results.registration import SceneRegistration
+from USRegQALib.scene.results.stored import RECORD
+from USRegQALib.scene.views import viewers
 
 _FLICKER_MS = 500
 
@@ -23,7 +24,7 @@ class ResultSection(Section):
 
     def connect(self) -> None:
         ui, form = self.ui, self.form
-        ui.resultSelector.addAttribute("vtkMRMLTextNode", frames.ROLE, RECORD)
+        ui.resultSelector.addAttribute("vtkMRMLTextNode", transforms.ROLE, RECORD)
         form.node(ui.resultSelector, "result", lambda: self.attempt(self._activate))
         for button, name in ((ui.after, "after"), (ui.twoColours, "two_colours"), (ui.agreement, "agreement")):
             form.check(button, name, then=lambda: self.attempt(self.workspace.show))
@@ -33,7 +34,7 @@ class ResultSection(Section):
         ui.flicker.connect("toggled(bool)", self._set_flicker)
         self.on_click(ui.deleteButton, self._delete)
         self.on_click(ui.centreButton, lambda: self.logic.registration().centre_views())
-        self.on_click(ui.plotButton, lambda: views.show_chart(self.logic.registration().part("plot")))
+        self.on_click(ui.plotButton, lambda: viewers.show_chart(self.logic.registration().part("plot")))
         self.say("")
 
     def say(self, text: str, error: bool = False) -> None:
@@ -47,8 +48,8 @@ class ResultSection(Section):
         ui.resultSelector.enabled = not self.workspace.busy
         ui.deleteButton.enabled = record is not None and not self.workspace.busy
         ui.before.checked = not self.choices["after"]
-        ui.banner.visible = ui.resultDetails.visible = isinstance(record, Registration)
-        if not isinstance(record, Registration):
+        ui.banner.visible = ui.resultDetails.visible = isinstance(record, SceneRegistration)
+        if not isinstance(record, SceneRegistration):
             ui.banner.text = ui.findings.text = ""
             self.stop_flicker()
             return
@@ -66,7 +67,7 @@ class ResultSection(Section):
             self._show_verdict(record)
             ui.findings.text = _findings(record.result_in_one_frame)
 
-    def _show_verdict(self, record: Registration) -> None:
+    def _show_verdict(self, record: SceneRegistration) -> None:
         result, signed = record.result, signoff.current_sign_off(record.document)
         tone, headline = {
             Verdict.ACCEPT: (Tone.GOOD, _("Accept")),
@@ -114,7 +115,7 @@ class ResultSection(Section):
         except InputError:
             self.stop_flicker()
         else:
-            views.blend(pair.fixed, pair.moving, two_colours=False, today_share=float(self._today))
+            viewers.blend(pair.fixed, pair.moving, two_colours=False, today_share=float(self._today))
 
 
 def _findings(result: Result) -> str:

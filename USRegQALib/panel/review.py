@@ -8,9 +8,9 @@ from USRegQALib import words
 from USRegQALib.errors import InputError
 from USRegQALib.panel.section import Section, open_in_browser
 from USRegQALib.result import Verdict
-from USRegQALib.scene import registering
-from USRegQALib.scene.job import Job
-from USRegQALib.scene.registration import Registration
+from USRegQALib.scene.jobs import register
+from USRegQALib.scene.results.registration import SceneRegistration
+from USRegQALib.scene.worker.job import Job
 
 _SIGNS = {"Minus": -1, "Plus": 1}
 
@@ -37,11 +37,11 @@ class ReviewSection(Section):
         if record is not self._shown:  # One patient's name must not end up on the next one's report.
             self._shown, ui.subject.text, ui.signerReason.text = record, "", ""
         try:
-            result = record.result if isinstance(record, Registration) else None
+            result = record.result if isinstance(record, SceneRegistration) else None
         except InputError:
             result = None
         ui.reviewControls.enabled = result is not None and not self.workspace.busy
-        if result is None or not isinstance(record, Registration):
+        if result is None or not isinstance(record, SceneRegistration):
             return
         current = self.workspace.out_of_date(record) is None
         ui.handles.checked = record.has_handles
@@ -74,11 +74,11 @@ class ReviewSection(Section):
 
     def _assess_again(self) -> Job[Any]:
         record, pair = self.logic.registration(), self.choices.pair()
-        steps = registering.assess_again(self.workspace, record, pair, asdict(self.choices.settings()))
+        steps = register.assess_again(self.workspace, record, pair, asdict(self.choices.settings()))
         return self.workspace.start(steps, [record.node, *pair.nodes])
 
     def _save_report(self) -> Job[Any] | None:
         record = self.logic.registration()
         if not (path := self.ask_where_to_report()):
             return None
-        return self.workspace.start(registering.save_report(self.workspace, record, path, self.ui.subject.text or None))
+        return self.workspace.start(register.save_report(self.workspace, record, path, self.ui.subject.text or None))

@@ -10,10 +10,10 @@ from slicer.i18n import tr as _
 
 from USRegQALib.errors import InputError
 from USRegQALib.panel.form import Form
-from USRegQALib.scene import inputs
-from USRegQALib.scene.job import Cancelled, Job
 from USRegQALib.scene.logic import Logic
+from USRegQALib.scene.nodes import volumes
 from USRegQALib.scene.packages import RESOURCES
+from USRegQALib.scene.worker.job import Cancelled, Job
 from USRegQALib.scene.worker.sources import SpacingInDoubt
 
 Action = Callable[[], Any]
@@ -110,7 +110,7 @@ class Section:
         if not slicer.util.confirmOkCancelDisplay(f"{doubt.finding}.\n\n{question}", _("Confirm the spacing")):
             return False
         if (node := self.workspace.scene.GetNodeByID(doubt.node_id)) is not None:
-            inputs.confirm_spacing(node)
+            volumes.confirm_spacing(node)
         return True
 
     def _part(self, name: str) -> Any:

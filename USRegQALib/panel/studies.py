@@ -12,11 +12,11 @@ from USRegQALib.panel import text
 from USRegQALib.panel.section import Section, open_in_browser
 from USRegQALib.radiotherapy.study import statistics
 from USRegQALib.radiotherapy.study.rows import ERROR, REPORT, STUDY, CaseRow, Study, read_study
-from USRegQALib.scene import studies
-from USRegQALib.scene.commissioning import Commissioned, Trial, commission
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.job import Job
-from USRegQALib.scene.registration import Registration
+from USRegQALib.scene.jobs import batch
+from USRegQALib.scene.jobs.commission import CommissioningInputs, SceneCommissioning, commission
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.results.registration import SceneRegistration
+from USRegQALib.scene.worker.job import Job
 from USRegQALib.training.report import TrainingReport
 
 _COMMISSIONING, _TRAINING = "commissioning", "training"
@@ -43,10 +43,10 @@ class StudiesSection(Section):
         self.on_click(ui.trainButton, self._train, then=self._show_training)
         # Not the current row: Qt makes the first one current as soon as the list gets the keyboard's focus.
         ui.cases.connect("itemSelectionChanged()", self._pick)
-        self._opened: Registration | None = None
+        self._opened: SceneRegistration | None = None
         self._folder: str | None = None
         self._written_to: Path
-        self._commissioned: Commissioned | None = None
+        self._commissioned: SceneCommissioning | None = None
         self._study: Study | None = None
         self._rows: list[CaseRow] = []
         self._list(None)
@@ -78,11 +78,11 @@ class StudiesSection(Section):
             raise InputError(_("Choose an output folder, by its full path."))
         return Path(self._folder)
 
-    def _trial(self) -> Trial:
+    def _trial(self) -> CommissioningInputs:
         choices = self.choices
         landmarks = tuple(filter(None, map(choices.node, ("fixed_points", "moving_points"))))
         options = asdict(choices.settings()) | {"protocol": choices.protocol()}
-        return Trial(choices.pair(), landmarks, choices.node("initial"), options)
+        return CommissioningInputs(choices.pair(), landmarks, choices.node("initial"), options)
 
     def _commission(self) -> Job[Any]:
         trial, self._commissioned = self._trial(), None
@@ -91,7 +91,7 @@ class StudiesSection(Section):
         self._written_to = self._out() / _COMMISSIONING
         return self.workspace.start(commission(self.workspace, trial, self._written_to), trial.pair.nodes)
 
-    def _keep_commissioning(self, commissioned: Commissioned) -> None:
+    def _keep_commissioning(self, commissioned: SceneCommissioning) -> None:
         self._commissioned = commissioned
         self.changed()
         open_in_browser(self._written_to / REPORT)
@@ -110,11 +110,11 @@ class StudiesSection(Section):
         """A position is taken only from the manifest: the one chosen above is that of the patient on show."""
         self._list(None)
         options = asdict(self.choices.settings()) | {"degrees_of_freedom": self.choices["degrees_of_freedom"]}
-        return self.workspace.start(studies.batch(self.workspace, self.choices["manifest"], self._out(), options))
+        return self.workspace.start(batch.batch(self.workspace, self.choices["manifest"], self._out(), options))
 
     def _train(self) -> Job[Any]:
         self._written_to, options = self._out() / _TRAINING, {"seed": self.choices["seed"]}
-        return self.workspace.start(studies.train(self.workspace, self.choices["manifest"], self._written_to, options))
+        return self.workspace.start(batch.train(self.workspace, self.choices["manifest"], self._written_to, options))
 
     def _show_training(self, report: TrainingReport) -> None:
         done = _("The model is in {folder}. To use it, choose it under Settings as the site model.")
@@ -133,9 +133,9 @@ class StudiesSection(Section):
     def _pick(self) -> None:
         if (study := self._study) is not None and self.ui.cases.selectedItems():
             case = self._rows[self.ui.cases.currentRow].case
-            self.attempt(lambda: self.workspace.start(studies.open_case(self.workspace, study, case)), self._mark)
+            self.attempt(lambda: self.workspace.start(batch.open_case(self.workspace, study, case)), self._mark)
 
-    def _mark(self, opened: Registration) -> None:
+    def _mark(self, opened: SceneRegistration) -> None:
         """Its row stays selected while it is on show. The list lost the keyboard when it was disabled."""
         self._opened = opened
         self.changed()

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from USRegQALib.panel.section import Section
-from USRegQALib.scene import targets
-from USRegQALib.scene.frames import Node
+from USRegQALib.scene.nodes import targets
+from USRegQALib.scene.nodes.transforms import Node
 
 
 class TargetPicker:

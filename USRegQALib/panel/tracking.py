@@ -11,11 +11,13 @@ from USRegQALib.panel.section import Section, open_in_browser
 from USRegQALib.panel.target import TargetPicker
 from USRegQALib.panel.text import Tone
 from USRegQALib.radiotherapy.tracking.summary import summary_rows
-from USRegQALib.scene import demo, fans, streams, tracking, views
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.job import Job
-from USRegQALib.scene.session import Session
-from USRegQALib.scene.track import Track
+from USRegQALib.scene.jobs import demo, fans, track
+from USRegQALib.scene.nodes import streams
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.results.track import SceneTrack
+from USRegQALib.scene.session import TrackingSession
+from USRegQALib.scene.views import viewers
+from USRegQALib.scene.worker.job import Job
 from USRegQALib.settings import MOTIONS
 from USRegQALib.tracking.state import Status
 
@@ -48,7 +50,7 @@ class TrackingSection(Section):
         self.on_click(ui.startButton, self._start)
         self.on_click(ui.stopButton, lambda: self._session().stop())
         self.on_click(ui.resetButton, lambda: self._session().reset_reference())
-        self.on_click(ui.tracePlotButton, lambda: views.show_chart(self._track().part("plot")))
+        self.on_click(ui.tracePlotButton, lambda: viewers.show_chart(self._track().part("plot")))
         self.on_click(ui.csvButton, self._save_csv)
         self.on_click(ui.sessionReportButton, self._save_report, then=open_in_browser)
         self._summarised: Any = None
@@ -62,9 +64,9 @@ class TrackingSection(Section):
         ui.startButton.enabled = idle and chosen
         ui.trackingFanButton.enabled = chosen and self.choices["tracking_fan"] is not None
         self._target.roi_button.enabled = chosen
-        ui.summary.visible = ui.trackingOutputs.visible = isinstance(record, Track)
+        ui.summary.visible = ui.trackingOutputs.visible = isinstance(record, SceneTrack)
         ui.trackingOutputs.enabled = idle
-        if isinstance(record, Track):
+        if isinstance(record, SceneTrack):
             ui.tracePlotButton.enabled = record.part("plot") is not None
             self._summarise(record)
         self._show_state()
@@ -101,7 +103,7 @@ class TrackingSection(Section):
             self.ui.state, _TONES[state.status], headline, [state.detail, counts, session.notice], points=22
         )
 
-    def _summarise(self, record: Track) -> None:
+    def _summarise(self, record: SceneTrack) -> None:
         try:
             if record.trace is not self._summarised:
                 self._summarised, self.ui.summary.text = record.trace, text.table(summary_rows(record.trace))
@@ -109,13 +111,13 @@ class TrackingSection(Section):
         except InputError as error:
             self._summarised, self.ui.summary.text = None, text.paragraphs([str(error)], bold=True)
 
-    def _session(self) -> Session:
+    def _session(self) -> TrackingSession:
         if self.workspace.session is None:
             raise InputError(_("Nothing is being tracked."))
         return self.workspace.session
 
-    def _track(self) -> Track:
-        assert isinstance(self.workspace.active, Track)
+    def _track(self) -> SceneTrack:
+        assert isinstance(self.workspace.active, SceneTrack)
         return self.workspace.active
 
     def _reference_volume(self) -> Node:
@@ -127,8 +129,8 @@ class TrackingSection(Section):
     def _start(self) -> Job[Any]:
         choices = self.choices
         source, target, reference = map(choices.node, ("source", "tracking_target", "reference"))
-        session = Session(source, target, choices["tracking_segment"], reference, choices.tracking_settings())
-        return self.workspace.start(tracking.track(self.workspace, session))
+        session = TrackingSession(source, target, choices["tracking_segment"], reference, choices.tracking_settings())
+        return self.workspace.start(track.track(self.workspace, session))
 
     def _save_csv(self) -> None:
         if path := self.ask_where(_("Save the trace"), "track.csv", _("Tables (*.csv)")):
@@ -137,4 +139,4 @@ class TrackingSection(Section):
     def _save_report(self) -> Job[Any] | None:
         if not (path := self.ask_where_to_report()):
             return None
-        return self.workspace.start(tracking.save_report(self.workspace, self._track(), path, None))
+        return self.workspace.start(track.save_report(self.workspace, self._track(), path, None))

@@ -6,8 +6,8 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.pair import Pair
+from USRegQALib.scene.nodes.pair import NodePair
+from USRegQALib.scene.nodes.transforms import Node
 from USRegQALib.settings import Settings
 from USRegQALib.tracking.settings import TrackingSettings
 
@@ -69,8 +69,8 @@ class Choices:
     def has_volumes(self) -> bool:
         return all(self.node(role) is not None for role in VOLUMES)
 
-    def pair(self) -> Pair:
-        return Pair(self.node("fixed"), self.node("moving"), self.node("target"), self["segment"])
+    def pair(self) -> NodePair:
+        return NodePair(self.node("fixed"), self.node("moving"), self.node("target"), self["segment"])
 
     def protocol(self) -> Protocol:
         return Protocol(**{each.name: self[f"protocol_{each.name}"] for each in fields(Protocol)})

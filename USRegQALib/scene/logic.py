@@ -13,13 +13,15 @@ from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 from USRegQALib.radiotherapy.couch import Correction, Couch
 from USRegQALib.radiotherapy.study.rows import Study
 from USRegQALib.result import Result
-from USRegQALib.scene import commissioning, demo, fans, frames, inputs, outputs, registering, room, studies, tracking
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.pair import Pair
-from USRegQALib.scene.record import Record
-from USRegQALib.scene.registration import Registration
-from USRegQALib.scene.session import Session
-from USRegQALib.scene.track import Track
+from USRegQALib.scene import couch_setup
+from USRegQALib.scene.jobs import batch, commission, demo, fans, register, track
+from USRegQALib.scene.nodes import create, transforms, volumes
+from USRegQALib.scene.nodes.pair import NodePair
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.results.registration import SceneRegistration
+from USRegQALib.scene.results.stored import SceneResult
+from USRegQALib.scene.results.track import SceneTrack
+from USRegQALib.scene.session import TrackingSession
 from USRegQALib.scene.workspace import Workspace
 from USRegQALib.tracking.trace import Trace
 from USRegQALib.training.report import TrainingReport
@@ -30,20 +32,20 @@ class Logic:
         self.workspace = workspace
 
     @property
-    def active(self) -> Record | None:
+    def active(self) -> SceneResult | None:
         """The result on show."""
         return self.workspace.active
 
     @property
-    def results(self) -> list[Record]:
+    def results(self) -> list[SceneResult]:
         """Every result in the scene."""
         return self.workspace.records()
 
-    def activate(self, record: Record | None) -> None:
+    def activate(self, record: SceneResult | None) -> None:
         """Put another result on show, or none."""
         self.workspace.activate(record)
 
-    def remove(self, record: Record) -> None:
+    def remove(self, record: SceneResult) -> None:
         """Delete a result and the nodes that show it. Its inputs stay."""
         if self.active is not None and record.node is self.active.node:
             self.activate(None)
@@ -55,7 +57,7 @@ class Logic:
 
     def create_roi(self, volume: Node) -> Node:
         """A box to drag around the target."""
-        return outputs.add_roi(volume)
+        return create.add_roi(volume)
 
     def register(
         self,
@@ -76,7 +78,7 @@ class Logic:
         may be a placeholder. The other options are those of `Settings`.
         """
         pair = _pair(fixed, moving, target, segment, confirm_spacing)
-        steps = registering.register(self.workspace, pair, initial, couch, options)
+        steps = register.register(self.workspace, pair, initial, couch, options)
         return self.workspace.run(steps, [*pair.nodes, initial]).copy_of_result()
 
     def assess(
@@ -93,25 +95,25 @@ class Logic:
     ) -> Result:
         """Judge a transform node, applied to today's volume or not, or a fixed-to-moving matrix in LPS."""
         pair = _pair(fixed, moving, target, segment, confirm_spacing)
-        steps = registering.assess(self.workspace, pair, transform, couch, options)
+        steps = register.assess(self.workspace, pair, transform, couch, options)
         return self.workspace.run(steps, [*pair.nodes, transform]).copy_of_result()
 
     def nudge(self, shift_ras_mm: ArrayLike = (0, 0, 0), rotation_ras_deg: ArrayLike = (0, 0, 0)) -> None:
         """Move today's volume by hand, turning about the target. The verdict is then out of date."""
-        self.registration().nudge(frames.flip_points(shift_ras_mm), frames.flip_points(rotation_ras_deg))
+        self.registration().nudge(transforms.flip_points(shift_ras_mm), transforms.flip_points(rotation_ras_deg))
         self.workspace.show_after()
 
     def assess_again(self) -> Result:
         """Judge the transform on show as it is now. That makes a new result."""
         record = self.registration()
-        steps = registering.assess_again(self.workspace, record, record.pair, asdict(record.result.settings))
+        steps = register.assess_again(self.workspace, record, record.pair, asdict(record.result.settings))
         return self.workspace.run(steps, [record.node, *record.pair.nodes]).copy_of_result()
 
     def couch(
         self, position: str, degrees_of_freedom: int = 3, isocentre: Any = None, moving_isocentre: Any = None
     ) -> Couch:
         """A couch set-up. An isocentre is a point list with one point, or RAS coordinates in mm."""
-        return room.make_couch(position, degrees_of_freedom, isocentre, moving_isocentre)
+        return couch_setup.make_couch(position, degrees_of_freedom, isocentre, moving_isocentre)
 
     def correction(self, couch: Couch | None = None) -> Correction:
         """The couch move for the result on show, which keeps the set-up. Raises `InputError` where there is none."""
@@ -134,10 +136,10 @@ class Logic:
 
     def save_report(self, path: PathLike, subject: str | None = None) -> None:
         """One HTML page on the result on show. `subject` is the only way for a patient's name to get into it."""
-        if isinstance(record := self.active, Track):
-            self.workspace.run(tracking.save_report(self.workspace, record, path, subject))
+        if isinstance(record := self.active, SceneTrack):
+            self.workspace.run(track.save_report(self.workspace, record, path, subject))
         else:
-            self.workspace.run(registering.save_report(self.workspace, self.registration(), path, subject))
+            self.workspace.run(register.save_report(self.workspace, self.registration(), path, subject))
 
     def scan_convert(self, samples: Node, fan: PathLike) -> Node:
         """Declare a volume or a sequence to be a swept probe's raw samples, given the fan's JSON description.
@@ -164,8 +166,8 @@ class Logic:
 
         The other options are those of `TrackingSettings`.
         """
-        if not inputs.is_a(sequence, "vtkMRMLSequenceNode"):
-            raise InputError(f"{inputs.name_of(sequence)} is not a sequence. For a live volume, use start_tracking.")
+        if not volumes.is_a(sequence, "vtkMRMLSequenceNode"):
+            raise InputError(f"{volumes.name_of(sequence)} is not a sequence. For a live volume, use start_tracking.")
         self.start_tracking(
             sequence, target, segment=segment, reference=reference, confirm_spacing=confirm_spacing, **options
         )
@@ -180,13 +182,13 @@ class Logic:
         reference: Node | None = None,
         confirm_spacing: bool = False,
         **options: Any,
-    ) -> Session:
+    ) -> TrackingSession:
         """Like `track`, also for a volume that keeps changing. It returns once the reference has been taken."""
         for node in (source, reference) if confirm_spacing else ():
             if node is not None:
-                inputs.confirm_spacing(node)
-        session = Session(source, target, segment, reference, options)
-        job = self.workspace.start(tracking.track(self.workspace, session))
+                volumes.confirm_spacing(node)
+        session = TrackingSession(source, target, segment, reference, options)
+        job = self.workspace.start(track.track(self.workspace, session))
         self.workspace.wait(job, until=lambda: session.trace is not None)
         return session
 
@@ -211,32 +213,32 @@ class Logic:
         confirm_spacing: bool = False,
         **options: Any,
     ) -> Commissioning:
-        """Test the registration on this pair, and write commissioning.json and report.html into the folder `out`.
+        """Test the registration on this pair, and write commission.json and report.html into the folder `out`.
 
         `landmarks` are two point lists: in the planning volume, and in today's before registration.
         """
         pair = _pair(fixed, moving, target, segment, confirm_spacing)
-        trial = commissioning.Trial(pair, landmarks or (), initial, {**options, "protocol": protocol})
-        return self.workspace.run(commissioning.commission(self.workspace, trial, out), pair.nodes).found
+        trial = commission.CommissioningInputs(pair, landmarks or (), initial, {**options, "protocol": protocol})
+        return self.workspace.run(commission.commission(self.workspace, trial, out), pair.nodes).found
 
     def batch(self, manifest: PathLike, out: PathLike, **options: Any) -> Study:
         """Register every row of a manifest. The options are those of `USRegQALib.run_batch`."""
-        return self.workspace.run(studies.batch(self.workspace, manifest, out, options))
+        return self.workspace.run(batch.batch(self.workspace, manifest, out, options))
 
     def train(
         self, manifest: PathLike, out: PathLike, *, name: str = "site", seed: int = 0, spacing_mm: float | None = None
     ) -> TrainingReport:
         """Fit a site model to a manifest's trusted registrations. The folder `out` gets site-model.zip and a report."""
         options = {"name": name, "seed": seed, "spacing_mm": spacing_mm}
-        return self.workspace.run(studies.train(self.workspace, manifest, out, options))
+        return self.workspace.run(batch.train(self.workspace, manifest, out, options))
 
-    def open_case(self, study: Study, case: str) -> Registration:
+    def open_case(self, study: Study, case: str) -> SceneRegistration:
         """Load one case of a batch, with its result, and put it on show."""
-        return self.workspace.run(studies.open_case(self.workspace, study, case))
+        return self.workspace.run(batch.open_case(self.workspace, study, case))
 
-    def registration(self) -> Registration:
+    def registration(self) -> SceneRegistration:
         """The registration on show."""
-        if not isinstance(record := self.active, Registration):
+        if not isinstance(record := self.active, SceneRegistration):
             raise InputError("No registration is on show: register first, or activate one of logic.results.")
         return record
 
@@ -247,7 +249,7 @@ class Logic:
         return trace
 
 
-def _pair(fixed: Node, moving: Node, target: Node | None, segment: str | int | None, confirm_spacing: bool) -> Pair:
+def _pair(fixed: Node, moving: Node, target: Node | None, segment: str | int | None, confirm_spacing: bool) -> NodePair:
     for volume in (fixed, moving) if confirm_spacing else ():
-        inputs.confirm_spacing(volume)
-    return Pair(fixed, moving, target, segment)
+        volumes.confirm_spacing(volume)
+    return NodePair(fixed, moving, target, segment)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from USRegQALib.scene.frames import Node
+from USRegQALib.scene.nodes.transforms import Node
 from USRegQALib.tracking.state import State
 from USRegQALib.tracking.trace import Trace
 
 
 @dataclass
-class Session:
+class TrackingSession:
     source: Node
     target: Node | None
     segment: str | int | None

@@ -12,17 +12,19 @@ import slicer
 import vtk
 
 from USRegQALib.errors import InputError
-from USRegQALib.scene import frames, inputs, packages, room, views
+from USRegQALib.scene import couch_setup, packages
 from USRegQALib.scene.choices import INPUTS, VOLUMES, Choices
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.job import Job, Steps, Value
-from USRegQALib.scene.record import KIND, OWNER, RECORD, Record, record_nodes
-from USRegQALib.scene.registration import Registration
-from USRegQALib.scene.session import Session
-from USRegQALib.scene.track import Track
+from USRegQALib.scene.nodes import transforms, volumes
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.results.registration import SceneRegistration
+from USRegQALib.scene.results.stored import KIND, OWNER, RECORD, SceneResult, record_nodes
+from USRegQALib.scene.results.track import SceneTrack
+from USRegQALib.scene.session import TrackingSession
+from USRegQALib.scene.views import viewers
 from USRegQALib.scene.worker.client import Worker
+from USRegQALib.scene.worker.job import Job, Steps, Value
 
-_KINDS: dict[str, type[Record]] = {Registration.KIND: Registration, Track.KIND: Track}
+_KINDS: dict[str, type[SceneResult]] = {SceneRegistration.KIND: SceneRegistration, SceneTrack.KIND: SceneTrack}
 _TURN_EVERY_S = 0.04
 
 
@@ -32,9 +34,9 @@ class Workspace:
         self.choices: Choices
         self.job: Job[Any] | None = None
         self.on_job_started: Callable[[Job[Any]], None] = lambda job: None
-        self.session: Session | None = None
+        self.session: TrackingSession | None = None
         """The one that is being tracked."""
-        self._active: Record | None = None
+        self._active: SceneResult | None = None
         scene.AddObserver(scene.StartCloseEvent, lambda *_: self.cancel())
         scene.AddObserver(scene.EndImportEvent, lambda *_: self._hide_all_but_active())
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._before_removal)
@@ -82,32 +84,32 @@ class Workspace:
         self.cancel()
         self.worker.stop()
 
-    def records(self) -> list[Record]:
+    def records(self) -> list[SceneResult]:
         return [record for record in map(self.record, record_nodes()) if record is not None]
 
-    def record(self, node: Node | None) -> Record | None:
+    def record(self, node: Node | None) -> SceneResult | None:
         if node is None or node.GetAttribute(KIND) not in _KINDS:
             return None
         return self._active if self._active and self._active.node is node else _KINDS[node.GetAttribute(KIND)](node)
 
     @property
-    def active(self) -> Record | None:
+    def active(self) -> SceneResult | None:
         self._active = self.record(self.choices.node("result"))
         return self._active
 
     @property
-    def chosen_registration(self) -> Registration | None:
+    def chosen_registration(self) -> SceneRegistration | None:
         """The one on show, while its volumes are the chosen ones. Only then is the chosen couch set-up its own."""
         record = self.active
-        if isinstance(record, Registration) and self.choices.has_volumes():
+        if isinstance(record, SceneRegistration) and self.choices.has_volumes():
             return record if all(record.input(role) is self.choices.node(role) for role in VOLUMES) else None
         return None
 
     def recall_couch(self) -> None:
         if (record := self.chosen_registration) is not None:
-            room.choose_couch(self.choices, record.couch)
+            couch_setup.choose_couch(self.choices, record.couch)
 
-    def activate(self, record: Record | None) -> None:
+    def activate(self, record: SceneResult | None) -> None:
         """Put one result on show, with the inputs and settings that made it, and take the last one away."""
         if self.active is not None:
             self.active.hide()
@@ -134,15 +136,15 @@ class Workspace:
         """Those whose changes can change what the panel shows."""
         nodes = [self.choices.parameter_node(), *more]
         if (record := self.active) is not None:
-            nodes += [record.node, record.part(frames.RESULT), record.input("judged"), *map(record.input, INPUTS)]
+            nodes += [record.node, record.part(transforms.RESULT), record.input("judged"), *map(record.input, INPUTS)]
         nodes += map(self.choices.node, ("target", "tracking_target", "isocentre", "moving_isocentre"))
         present = [node for node in nodes if node is not None]
-        behind = [node.GetNodeReference(inputs.SAMPLES) for node in present]
+        behind = [node.GetNodeReference(volumes.SAMPLES) for node in present]
         # A volume that is on show hangs under a stand-in, and so hears nothing from its own parents.
-        above = [frames.own_parents(node) for node in present if node.IsA("vtkMRMLTransformableNode")]
+        above = [transforms.own_parents(node) for node in present if node.IsA("vtkMRMLTransformableNode")]
         return list(dict.fromkeys(node for node in chain(present, behind, *above) if node is not None))
 
-    def out_of_date(self, record: Registration) -> str | None:
+    def out_of_date(self, record: SceneRegistration) -> str | None:
         """Like the record's own answer, but the result is also not that of inputs or settings chosen since."""
         if change := record.out_of_date():
             return change
@@ -159,7 +161,7 @@ class Workspace:
                 record.withdraw()
                 for volume in map(record.input, VOLUMES):
                     if volume is not None and volume not in in_use:
-                        views.tint(volume, None)
+                        viewers.tint(volume, None)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _before_removal(self, scene: Any, event: str, node: Node) -> None:
@@ -169,7 +171,7 @@ class Workspace:
         if node.IsA("vtkMRMLVolumeNode"):
             self.choices.select(**{role: None for role in VOLUMES if self.choices.node(role) is node})
         # Deleting a result's nodes must not leave today's volume tinted and without its own parent.
-        if (role := node.GetAttribute(frames.ROLE)) in (RECORD, frames.RESULT, frames.STAND_IN):
+        if (role := node.GetAttribute(transforms.ROLE)) in (RECORD, transforms.RESULT, transforms.STAND_IN):
             record = self.record(node if role == RECORD else node.GetNodeReference(OWNER))
             if record is not None and record.node is self.choices.node("result"):
                 record.hide()

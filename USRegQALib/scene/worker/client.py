@@ -15,8 +15,8 @@ from multiprocessing.connection import Client, Connection
 from pathlib import Path
 from typing import IO, Any
 
-from USRegQALib.scene.job import Progress, Steps
-from USRegQALib.scene.worker.parcel import Sender
+from USRegQALib.scene.worker.job import Progress, Steps
+from USRegQALib.scene.worker.shared_memory import Sender
 
 KEY_VARIABLE = "USREGQA_WORKER_KEY"
 _PATIENCE_S = 0.005
@@ -106,9 +106,9 @@ class Worker:
         yield from self.ready()
         assert self._connection is not None
         try:
-            parcel = yield from self._sender.pack((Path.cwd(), task, arguments), at_once)
+            message = yield from self._sender.pack((Path.cwd(), task, arguments), at_once)
             with contextlib.suppress(OSError):  # A dead worker is reported below, with its log.
-                self._connection.send(parcel)
+                self._connection.send(message)
             try:
                 yield from meanwhile
                 kind, content = yield from self._reply(self._connection)

@@ -8,7 +8,7 @@ from typing import Any
 
 from USRegQALib.errors import InputError
 from USRegQALib.scene.worker.client import KEY_VARIABLE, WorkerError
-from USRegQALib.scene.worker.parcel import Receiver
+from USRegQALib.scene.worker.shared_memory import Receiver
 
 
 def serve(address: str) -> None:
@@ -27,11 +27,11 @@ def serve(address: str) -> None:
     send("done", None)
     while True:
         try:
-            parcel = connection.recv()
+            message = connection.recv()
         except (EOFError, OSError):
             return
         try:
-            folder, task, arguments = receiver.unpack(parcel)
+            folder, task, arguments = receiver.unpack(message)
             os.chdir(folder)  # So that relative paths mean what they do in the console.
             send("done", getattr(tasks, task)(*arguments))
         except InputError as error:

@@ -102,7 +102,7 @@ class NodeImage:
 
 
 @dataclass(frozen=True, eq=False)
-class Sources:
+class NodeImages:
     """The inputs of one registration."""
 
     fixed: NodeImage

@@ -23,7 +23,7 @@ from USRegQALib.io.result_file import result_record, write_record
 from USRegQALib.radiotherapy.commissioning.findings import Commissioning
 from USRegQALib.radiotherapy.study.rows import REPORT, CaseRow, Study
 from USRegQALib.result import Result
-from USRegQALib.scene.worker.sources import NodeImage, Sources, as_target, voxel_hashes
+from USRegQALib.scene.worker.sources import NodeImage, NodeImages, as_target, voxel_hashes
 from USRegQALib.tracking.entries import Reset, TracePoint
 from USRegQALib.tracking.trace import Trace
 from USRegQALib.tracking.tracker import Tracker
@@ -51,16 +51,16 @@ class Tasks:
         case = demo_case(dimensions)
         return case.fixed, case.moving, case.target, case.centre_lps
 
-    def register(self, sources: Sources, initial: Array | None, options: Mapping[str, Any]) -> Stored:
+    def register(self, sources: NodeImages, initial: Array | None, options: Mapping[str, Any]) -> Stored:
         run = partial(engine.register, *sources.images(), initial=initial, progress=self._progress, **options)
         return self._record(run, sources)
 
-    def assess(self, sources: Sources, fixed_to_moving: Array, options: Mapping[str, Any]) -> Stored:
+    def assess(self, sources: NodeImages, fixed_to_moving: Array, options: Mapping[str, Any]) -> Stored:
         fixed, moving, target = sources.images()
         run = partial(engine.assess, fixed, moving, fixed_to_moving, target, progress=self._progress, **options)
         return self._record(run, sources)
 
-    def save_report(self, record: Mapping[str, Any], sources: Sources, path: PathLike, subject: str | None) -> None:
+    def save_report(self, record: Mapping[str, Any], sources: NodeImages, path: PathLike, subject: str | None) -> None:
         from USRegQALib.reports.registration import registration_report
 
         self._progress("Drawing the report", 0.3)
@@ -106,7 +106,7 @@ class Tasks:
         write_text(path, session_report(record, subject))
 
     def commission(
-        self, sources: Sources, landmarks: Landmarks | None, out: PathLike, options: Mapping[str, Any]
+        self, sources: NodeImages, landmarks: Landmarks | None, out: PathLike, options: Mapping[str, Any]
     ) -> tuple[Commissioning, dict[str, str]]:
         """The findings, and the hashes of the voxels."""
         from USRegQALib.radiotherapy.commissioning.run import commission
@@ -151,11 +151,11 @@ class Tasks:
         target = read_target(row.files["target"], fixed, row.segment) if "target" in row.files else None
         return record, fixed, moving, _on_grid(target) if isinstance(target, Image) else target
 
-    def adopt(self, sources: Sources, record: dict[str, Any]) -> Stored:
+    def adopt(self, sources: NodeImages, record: dict[str, Any]) -> Stored:
         """For a result that was made from files."""
         return record, sources.hashes()
 
-    def _record(self, run: Callable[[], Result], sources: Sources) -> Stored:
+    def _record(self, run: Callable[[], Result], sources: NodeImages) -> Stored:
         with ThreadPoolExecutor(1) as beside:
             hashes = beside.submit(sources.hashes)
             result = run()

@@ -23,7 +23,7 @@ _KEPT_BYTES = 64 * 1024**2
 
 
 @dataclass(frozen=True)
-class Parcel:
+class SharedMemoryMessage:
     pickled: bytes
     block: str
     sizes: tuple[int, ...]
@@ -36,7 +36,7 @@ class Sender:
     def __init__(self) -> None:
         self._block: SharedMemory | None = None
 
-    def pack(self, value: Any, at_once: bool) -> Generator[None, None, Parcel]:
+    def pack(self, value: Any, at_once: bool) -> Generator[None, None, SharedMemoryMessage]:
         buffers: list[pickle.PickleBuffer] = []
         pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         arrays = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
@@ -49,7 +49,7 @@ class Sender:
                 _window(block, offset + start, len(piece))[:] = piece
                 if len(piece) == _STEP_BYTES and not at_once:
                     yield
-        return Parcel(pickled, block.name, sizes)
+        return SharedMemoryMessage(pickled, block.name, sizes)
 
     def release(self, keep_small: bool = False) -> None:
         if self._block is None or (keep_small and self._block.size <= _KEPT_BYTES):
@@ -75,12 +75,12 @@ class Receiver:
     def __init__(self) -> None:
         self._block: SharedMemory | None = None
 
-    def unpack(self, parcel: Parcel) -> Any:
-        if self._block is None or self._block.name != parcel.block:
+    def unpack(self, message: SharedMemoryMessage) -> Any:
+        if self._block is None or self._block.name != message.block:
             self.release()
-            self._block = SharedMemory(parcel.block)
-        places = zip(_offsets(parcel.sizes), parcel.sizes, strict=False)
-        return pickle.loads(parcel.pickled, buffers=[_window(self._block, offset, size) for offset, size in places])
+            self._block = SharedMemory(message.block)
+        places = zip(_offsets(message.sizes), message.sizes, strict=False)
+        return pickle.loads(message.pickled, buffers=[_window(self._block, offset, size) for offset, size in places])
 
     def release(self, keep_small: bool = False) -> None:
         if self._block is not None and not (keep_small and self._block.size <= _KEPT_BYTES):

@@ -13,9 +13,10 @@ from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.target import Box
 from USRegQALib.result import Result
-from USRegQALib.scene import colours, frames, tables
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.record import Record, remove_node
+from USRegQALib.scene.nodes import colours, transforms
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.results.stored import SceneResult, remove_node
+from USRegQALib.scene.views import tables
 from USRegQALib.scene.worker.sources import NodeImage
 
 AGREES, DISAGREES = "agreeing parts", "disagreeing parts"
@@ -23,7 +24,7 @@ AGREEMENT_LIMIT = 0.2
 """A part whose correlation is lower is drawn as disagreeing. It affects only the drawing."""
 
 
-def add_figures(record: Record) -> Iterator[None]:
+def add_figures(record: SceneResult) -> Iterator[None]:
     """Empty and hidden. Making nodes is slow, so it is done before the result is known."""
     record.add("vtkMRMLTableNode", "table")
     add_model(record, "displacement", None, colours.YELLOW)
@@ -42,7 +43,7 @@ def add_figures(record: Record) -> Iterator[None]:
         tables.add_line(record, chart, table, "offset_mm", "similarity", colour)
 
 
-def draw_figures(record: Record, result: Result) -> None:
+def draw_figures(record: SceneResult, result: Result) -> None:
     """`result` is in one frame: its shift is the target's own motion. Nodes with nothing to show are removed."""
     lines = [part for part in record.parts() if part.IsA("vtkMRMLPlotSeriesNode")]
     unused = [] if result.verdict else ["error bound"]
@@ -69,7 +70,7 @@ def draw_figures(record: Record, result: Result) -> None:
     draw_displacement(record, result)
 
 
-def draw_displacement(record: Record, result: Result) -> None:
+def draw_displacement(record: SceneResult, result: Result) -> None:
     """Fill the nodes that depend on the isocentres."""
     if (table := record.part("table")) is not None:
         rows = _rows(result)
@@ -101,7 +102,7 @@ def _rows(result: Result) -> dict[str, str]:
     }
 
 
-def add_model(record: Record, role: str, surface: Any, colour: colours.Colour) -> Node:
+def add_model(record: SceneResult, role: str, surface: Any, colour: colours.Colour) -> Node:
     """Hidden at first."""
     model = record.add("vtkMRMLModelNode", role)
     model.SetAndObservePolyData(surface)
@@ -127,7 +128,7 @@ def target_outline(target: NodeImage | Box | None, centre_lps: Array) -> Any:
         shape.SetValue(0, 0.5)
         shape.ComputeScalarsOff()
     transform, placed = vtk.vtkTransform(), vtk.vtkTransformPolyDataFilter()
-    transform.SetMatrix(frames.flip_frame(local_to_lps).ravel())
+    transform.SetMatrix(transforms.flip_frame(local_to_lps).ravel())
     placed.SetTransform(transform)
     placed.SetInputConnection(shape.GetOutputPort())
     placed.Update()
@@ -136,7 +137,7 @@ def target_outline(target: NodeImage | Box | None, centre_lps: Array) -> Any:
 
 def _arrow(start_lps: Array, shift_lps: Array) -> Any:
     glyph = _points(start_lps[None])
-    glyph.GetPointData().SetVectors(numpy_to_vtk(frames.flip_points(shift_lps)[None], deep=True))
+    glyph.GetPointData().SetVectors(numpy_to_vtk(transforms.flip_points(shift_lps)[None], deep=True))
     arrow = vtk.vtkArrowSource(
         tip_resolution=24, shaft_resolution=24, tip_length=0.2, tip_radius=0.05, shaft_radius=0.015
     )
@@ -177,6 +178,6 @@ def _outer_faces(centres_lps: Array, axes_lps: Array, width_mm: float) -> Any:
 
 def _points(points_lps: Array) -> Any:
     points, data = vtk.vtkPoints(), vtk.vtkPolyData()
-    points.SetData(numpy_to_vtk(frames.flip_points(points_lps), deep=True))
+    points.SetData(numpy_to_vtk(transforms.flip_points(points_lps), deep=True))
     data.SetPoints(points)
     return data

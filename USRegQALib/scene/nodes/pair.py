@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 from USRegQALib.errors import InputError
-from USRegQALib.scene import inputs, targets
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.worker.sources import Sources
+from USRegQALib.scene.nodes import targets, volumes
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.worker.sources import NodeImages
 
 
 @dataclass(frozen=True)
-class Pair:
+class NodePair:
     fixed: Node
     moving: Node
     target: Node | None = None
@@ -21,14 +21,14 @@ class Pair:
     def nodes(self) -> tuple[Node | None, ...]:
         return self.fixed, self.moving, self.target
 
-    def checked(self) -> "Pair":
+    def checked(self) -> "NodePair":
         """With the segment by its ID, which survives renaming."""
         for volume in (self.fixed, self.moving):
-            inputs.check_volume(volume)
+            volumes.check_volume(volume)
         if self.fixed is self.moving:
             raise InputError(f"{self.fixed.GetName()} is both the planning volume and today's: choose two volumes.")
         return replace(self, segment=targets.checked_segment(self.target, self.segment))
 
-    def read(self, afresh: bool = True) -> Sources:
-        fixed, moving = inputs.read_volume(self.fixed), inputs.read_volume(self.moving, self.left_out)
-        return Sources(fixed, moving, targets.read_target(self.target, self.segment, afresh))
+    def read(self, afresh: bool = True) -> NodeImages:
+        fixed, moving = volumes.read_volume(self.fixed), volumes.read_volume(self.moving, self.left_out)
+        return NodeImages(fixed, moving, targets.read_target(self.target, self.segment, afresh))

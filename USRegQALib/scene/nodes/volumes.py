@@ -13,8 +13,8 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.io.fan import fan_layout
-from USRegQALib.scene import frames
-from USRegQALib.scene.frames import Node
+from USRegQALib.scene.nodes import transforms
+from USRegQALib.scene.nodes.transforms import Node
 from USRegQALib.scene.worker.sources import NodeImage
 
 FAN = "USRegQA.Fan"
@@ -49,23 +49,23 @@ def confirm_spacing(node: Node) -> None:
 
 def read_volume(volume: Node, left_out: Node | None = None) -> NodeImage:
     check_volume(volume)
-    parents = frames.own_parents(volume, left_out)
+    parents = transforms.own_parents(volume, left_out)
     if not volume.GetAttribute(SAMPLES):
         return read_placed(volume, volume, parents)
     # Wherever the picture has been moved, the samples that it stands for go too.
-    index_to_lps = frames.flip_frame(frames.chain_ras(volume, parents) @ index_to_ras(volume))
+    index_to_lps = transforms.flip_frame(transforms.chain_ras(volume, parents) @ index_to_ras(volume))
     samples, first_place = samples_behind(volume), json.loads(volume.GetAttribute(SAMPLES))
     return replace(read_placed(samples, samples, []), index_to_lps=index_to_lps @ np.linalg.inv(first_place))
 
 
 def read_placed(volume: Node, owner: Node, parents: list[Node]) -> NodeImage:
     """`owner` is the sequence that the volume is a frame of, or else the volume itself."""
-    to_world, fan = frames.chain_ras(owner, parents), owner.GetAttribute(FAN)
+    to_world, fan = transforms.chain_ras(owner, parents), owner.GetAttribute(FAN)
     return NodeImage(
         owner.GetID(),
         owner.GetName(),
         voxels_of(volume.GetImageData(), owner.GetName()),
-        frames.flip_transform(to_world) if fan else frames.flip_frame(to_world @ index_to_ras(volume)),
+        transforms.flip_transform(to_world) if fan else transforms.flip_frame(to_world @ index_to_ras(volume)),
         volume.GetImageData().GetMTime(),
         transformed=bool(parents),
         patient_axes=json.loads(owner.GetAttribute(PATIENT_AXES) or "null"),
@@ -93,7 +93,7 @@ def read_points_lps(points: Node, left_out: Node | None = None) -> Array:
         for index in range(points.GetNumberOfControlPoints())
         if points.GetNthControlPointPositionStatus(index) == points.PositionDefined
     ]
-    return frames.flip_points(rigid.apply(frames.to_world_ras(points, left_out), np.reshape(placed, (-1, 3))))
+    return transforms.flip_points(rigid.apply(transforms.to_world_ras(points, left_out), np.reshape(placed, (-1, 3))))
 
 
 def index_to_ras(volume: Node) -> Array:

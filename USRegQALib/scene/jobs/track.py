@@ -9,23 +9,24 @@ import slicer
 from USRegQALib.errors import InputError
 from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.tracking import table
-from USRegQALib.scene import colours, figures, inputs, outputs, streams, tables, targets, views
-from USRegQALib.scene.job import Progress, Steps, require_in_scene
-from USRegQALib.scene.record import new_record_node
-from USRegQALib.scene.session import Session
-from USRegQALib.scene.streams import Frame, Live, Replay
-from USRegQALib.scene.track import (
+from USRegQALib.scene.nodes import colours, create, streams, targets, volumes
+from USRegQALib.scene.nodes.streams import LiveStream, NodeFrame, SequenceStream
+from USRegQALib.scene.results.stored import new_record_node
+from USRegQALib.scene.results.track import (
     BROWSER,
     MOTION,
     MOTIONS,
     OUTLINE,
     PLOTTED,
     RELIABILITY,
-    Track,
+    SceneTrack,
     motion_ras,
     plot_columns,
 )
+from USRegQALib.scene.session import TrackingSession
+from USRegQALib.scene.views import figures, tables, viewers
 from USRegQALib.scene.worker.client import WorkerError
+from USRegQALib.scene.worker.job import Progress, Steps, require_in_scene
 from USRegQALib.scene.worker.sources import NodeImage
 from USRegQALib.scene.workspace import Workspace
 from USRegQALib.tracking.state import Status
@@ -37,27 +38,30 @@ _PLOTTED_LIVE = 3000
 _IDLE_S = 0.001
 
 
-def track(workspace: Workspace, session: Session) -> Steps[Track]:
+def track(workspace: Workspace, session: TrackingSession) -> Steps[SceneTrack]:
     """What has been tracked is kept even if the source or the worker is lost; the error is raised afterwards."""
     workspace.activate(None)
     workspace.session = session
     try:
         yield from workspace.worker.ready()
-        with closing(streams.open_stream(session.source)) as stream, new_record_node(Track.KIND, "Tracking") as node:
+        with (
+            closing(streams.open_stream(session.source)) as stream,
+            new_record_node(SceneTrack.KIND, "Tracking") as node,
+        ):
             target = targets.read_target(session.target, session.segment)
             segment = targets.checked_segment(session.target, session.segment)
             first = _first_frame(stream, needed=session.reference is None)
             options = {**session.options, "live": stream.live}
-            reference = first if session.reference is None else inputs.read_volume(session.reference)
+            reference = first if session.reference is None else volumes.read_volume(session.reference)
             begin = workspace.worker.call("begin_tracking", reference, first, target, options, at_once=True)
             trace, provenance = yield from begin
             trace.timed = stream.timed
-            record = Track(node)
+            record = SceneTrack(node)
             record.set_inputs(source=session.source, target=session.target, reference=session.reference)
             record.choose_inputs(workspace.choices)
             workspace.choices.update_tracking(trace.settings, segment)
             display = _Display(record, stream, trace, figures.target_outline(target, trace.centre_lps))
-            session.trace, session.clock = trace, stream.now_s if isinstance(stream, Live) else None
+            session.trace, session.clock = trace, stream.now_s if isinstance(stream, LiveStream) else None
             failure = yield from _follow(workspace, session, stream, display)
             if not trace.points:
                 raise failure or InputError("No frame arrived, so there is nothing to keep.")
@@ -70,12 +74,12 @@ def track(workspace: Workspace, session: Session) -> Steps[Track]:
     return record
 
 
-def save_report(workspace: Workspace, record: Track, path: PathLike, subject: str | None) -> Steps[PathLike]:
+def save_report(workspace: Workspace, record: SceneTrack, path: PathLike, subject: str | None) -> Steps[PathLike]:
     yield from workspace.worker.call("save_session_report", record.document, path, subject)
     return path
 
 
-def _first_frame(stream: Replay | Live, needed: bool) -> NodeImage | None:
+def _first_frame(stream: SequenceStream | LiveStream, needed: bool) -> NodeImage | None:
     try:
         return stream.first()
     except InputError:
@@ -85,7 +89,7 @@ def _first_frame(stream: Replay | Live, needed: bool) -> NodeImage | None:
 
 
 def _follow(
-    workspace: Workspace, session: Session, stream: Replay | Live, display: "_Display"
+    workspace: Workspace, session: TrackingSession, stream: SequenceStream | LiveStream, display: "_Display"
 ) -> Steps[Exception | None]:
     trace, worker = display.trace, workspace.worker
     try:
@@ -113,7 +117,7 @@ def _follow(
     return None
 
 
-def _reset(workspace: Workspace, session: Session, trace: Trace) -> Steps[None]:
+def _reset(workspace: Workspace, session: TrackingSession, trace: Trace) -> Steps[None]:
     session.resetting, session.notice = False, ""
     try:
         trace.append((yield from workspace.worker.call("reset_reference")))
@@ -121,12 +125,12 @@ def _reset(workspace: Workspace, session: Session, trace: Trace) -> Steps[None]:
         session.notice = str(error)
 
 
-def _redraw_picture(workspace: Workspace, session: Session, stream: Replay | Live) -> Steps[None]:
+def _redraw_picture(workspace: Workspace, session: TrackingSession, stream: SequenceStream | LiveStream) -> Steps[None]:
     """Keep the scan-converted picture of a live fan up to date. A frame that does not fit is in the trace already."""
     if stream.live and stream.node is not session.source and session.source.GetScene() is not None:
         try:
-            scan = inputs.read_placed(stream.node, stream.node, [])
-            outputs.fill_volume(session.source, (yield from workspace.worker.call("scan_convert", scan, at_once=True)))
+            scan = volumes.read_placed(stream.node, stream.node, [])
+            create.fill_volume(session.source, (yield from workspace.worker.call("scan_convert", scan, at_once=True)))
         except InputError:
             return
 
@@ -134,7 +138,7 @@ def _redraw_picture(workspace: Workspace, session: Session, stream: Replay | Liv
 class _Display:
     """The nodes that follow a session as it runs, and that play it afterwards."""
 
-    def __init__(self, record: Track, stream: Replay | Live, trace: Trace, surface: Any) -> None:
+    def __init__(self, record: SceneTrack, stream: SequenceStream | LiveStream, trace: Trace, surface: Any) -> None:
         self.record, self.trace, self._stream = record, trace, stream
         self._motion = record.add("vtkMRMLLinearTransformNode", MOTION)
         self._outline = figures.add_model(record, OUTLINE, surface, colours.BLUE)
@@ -150,9 +154,9 @@ class _Display:
         self._look.CopyContent(display)
         self._drawn_s, self._drawn_points = 0.0, 0
         record.show_images()
-        views.show_chart(record.add_plot(trace))
+        viewers.show_chart(record.add_plot(trace))
 
-    def add(self, frame: Frame) -> None:
+    def add(self, frame: NodeFrame) -> None:
         """An unreliable frame gets no transform, and the outline is hidden for as long as it lasts."""
         motion = motion_ras(self.trace)
         if motion is not None:
@@ -168,7 +172,7 @@ class _Display:
             self._outline.SetDisplayVisibility(False)
         if time.monotonic() - self._drawn_s < _DRAW_EVERY_S or self._drawn_points == len(self.trace.points):
             return False
-        if isinstance(self._stream, Replay):
+        if isinstance(self._stream, SequenceStream):
             self._stream.browser.SetSelectedItemNumber(len(self.trace.points) - 1)
         slicer.util.updateTransformMatrixFromArray(self._motion, slicer.util.arrayFromTransformMatrix(self._pose))
         self._outline.SetDisplayVisibility(position_known)
@@ -202,7 +206,7 @@ class _Display:
                 record.adopt(slicer.mrmlScene.AddNode(sequence), role)
                 browser.AddProxyNode(proxy, sequence, False)
                 browser.SetOverwriteProxyName(sequence, False)
-        if isinstance(self._stream, Replay) and browser is self._stream.browser:
+        if isinstance(self._stream, SequenceStream) and browser is self._stream.browser:
             browser.SetSelectedItemNumber(min(len(self.trace.points), browser.GetNumberOfItems()) - 1)
 
     def _plot(self, last: int | None) -> None:

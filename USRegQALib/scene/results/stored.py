@@ -12,7 +12,7 @@ import slicer
 
 from USRegQALib.errors import InputError
 from USRegQALib.scene.choices import Choices
-from USRegQALib.scene.frames import ROLE, Node
+from USRegQALib.scene.nodes.transforms import ROLE, Node
 
 Parsed = TypeVar("Parsed")
 RECORD = "record"
@@ -21,7 +21,7 @@ OWNER = "USRegQA.Record"
 _PART = "USRegQA.Part"
 
 
-class Record:
+class SceneResult:
     def __init__(self, node: Node) -> None:
         self.node = node
         self._text: str | None = None
@@ -129,7 +129,7 @@ def new_record_node(kind: str, name: str) -> Iterator[Node]:
         yield node
     except BaseException:
         if node.GetScene() is not None:
-            Record(node).remove()
+            SceneResult(node).remove()
         raise
     hierarchy.SetItemExpanded(folder, False)
     node.SetAttribute(ROLE, RECORD)

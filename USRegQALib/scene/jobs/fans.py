@@ -6,10 +6,11 @@ from USRegQALib.imaging.geometry import Fan
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.fan import describe_fan, read_fan
 from USRegQALib.io.reading import PathLike
-from USRegQALib.scene import inputs, outputs, streams, views
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.job import Progress, Steps
-from USRegQALib.scene.record import remove_node
+from USRegQALib.scene.nodes import create, streams, volumes
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.results.stored import remove_node
+from USRegQALib.scene.views import viewers
+from USRegQALib.scene.worker.job import Progress, Steps
 from USRegQALib.scene.workspace import Workspace
 
 
@@ -22,8 +23,8 @@ def show_chosen(workspace: Workspace, role: str, fan: PathLike) -> Steps[None]:
 
 def scan_convert(workspace: Workspace, samples: Node, fan: PathLike) -> Steps[Node]:
     """Declare a volume or a sequence to be raw samples of a fan, and return its picture, which stands for it."""
-    samples = inputs.samples_behind(samples)
-    first = inputs.read_volume(streams.volume_of(samples)).voxels
+    samples = volumes.samples_behind(samples)
+    first = volumes.read_volume(streams.volume_of(samples)).voxels
     _declare(samples, read_fan(fan).place(first[..., 0] if first.ndim == 4 else first))
     return (yield from _picture_of(workspace, samples))
 
@@ -31,8 +32,8 @@ def scan_convert(workspace: Workspace, samples: Node, fan: PathLike) -> Steps[No
 def add_image(workspace: Workspace, image: Image, name: str) -> Steps[Node]:
     """An image as a volume node; fan data as its samples and their picture, which is returned."""
     if not isinstance(image.geometry, Fan):
-        return outputs.add_volume(image, name)
-    samples = outputs.add_volume(Image.from_array(image.voxels, 1.0), name)
+        return create.add_volume(image, name)
+    samples = create.add_volume(Image.from_array(image.voxels, 1.0), name)
     _declare(samples, image)
     try:
         return (yield from _picture_of(workspace, samples))
@@ -42,25 +43,25 @@ def add_image(workspace: Workspace, image: Image, name: str) -> Steps[Node]:
 
 
 def _declare(samples: Node, on_fan: Image) -> None:
-    samples.SetAttribute(inputs.FAN, json.dumps(describe_fan(on_fan)))
+    samples.SetAttribute(volumes.FAN, json.dumps(describe_fan(on_fan)))
 
 
 def _picture_of(workspace: Workspace, samples: Node) -> Steps[Node]:
-    replay = streams.Replay(samples) if inputs.is_a(samples, "vtkMRMLSequenceNode") else None
+    replay = streams.SequenceStream(samples) if volumes.is_a(samples, "vtkMRMLSequenceNode") else None
     name = f"{samples.GetName()} on a grid"
     if replay is None:
-        image = yield from workspace.worker.call("scan_convert", inputs.read_placed(samples, samples, []))
-        picture = shown = outputs.add_volume(image, name)
-        picture.SetAttribute(inputs.SAMPLES, json.dumps(image.geometry.index_to_lps.tolist()))
+        image = yield from workspace.worker.call("scan_convert", volumes.read_placed(samples, samples, []))
+        picture = shown = create.add_volume(image, name)
+        picture.SetAttribute(volumes.SAMPLES, json.dumps(image.geometry.index_to_lps.tolist()))
         picture.SetAndObserveTransformNodeID(samples.GetTransformNodeID())
     else:
-        with outputs.new_sequence(name, like=samples) as picture:
+        with create.new_sequence(name, like=samples) as picture:
             for number in range(samples.GetNumberOfDataNodes()):
                 yield Progress("Scan-converting", number / samples.GetNumberOfDataNodes())
                 image = yield from workspace.worker.call("scan_convert", replay.read(number))
-                outputs.add_frame(picture, image, samples.GetNthIndexValue(number))
+                create.add_frame(picture, image, samples.GetNthIndexValue(number))
         replay.browser.AddSynchronizedSequenceNode(picture)
         shown = streams.volume_of(picture)
-    picture.SetNodeReferenceID(inputs.SAMPLES, samples.GetID())
-    views.show_whole(shown)
+    picture.SetNodeReferenceID(volumes.SAMPLES, samples.GetID())
+    viewers.show_whole(shown)
     return picture

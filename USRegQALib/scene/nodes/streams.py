@@ -11,8 +11,8 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from USRegQALib.errors import InputError
-from USRegQALib.scene import frames, inputs
-from USRegQALib.scene.frames import Node
+from USRegQALib.scene.nodes import transforms, volumes
+from USRegQALib.scene.nodes.transforms import Node
 from USRegQALib.scene.worker.sources import NodeImage
 
 _SECONDS = {"s": 1.0, "ms": 0.001}
@@ -20,7 +20,7 @@ _SAMPLED_VALUES = 8191
 
 
 @dataclass(frozen=True)
-class Frame:
+class NodeFrame:
     time_s: float
     index: str
     """Its place in a sequence."""
@@ -29,12 +29,12 @@ class Frame:
     skipped: int = 0
 
 
-class Replay:
+class SequenceStream:
     live = False
 
     def __init__(self, sequence: Node) -> None:
         self.node, self._count, self._next = sequence, sequence.GetNumberOfDataNodes(), 0
-        if not self._count or not inputs.is_a(sequence.GetNthDataNode(0), "vtkMRMLScalarVolumeNode"):
+        if not self._count or not volumes.is_a(sequence.GetNthDataNode(0), "vtkMRMLScalarVolumeNode"):
             raise InputError(f"{sequence.GetName()} is not a sequence of images.")
         self.timed = sequence.GetIndexType() == sequence.NumericIndex and sequence.GetIndexUnit() in _SECONDS
         self.browser = browser_of(sequence)
@@ -50,43 +50,43 @@ class Replay:
     def first(self) -> NodeImage:
         return self.read(0)
 
-    def take(self) -> Frame | None:
+    def take(self) -> NodeFrame | None:
         number, self._next = self._next, self._next + 1
         index = self.node.GetNthIndexValue(number)
         time_s = float(index) * _SECONDS[self.node.GetIndexUnit()] if self.timed else float(number)
         try:
-            return Frame(time_s, index, self.read(number))
+            return NodeFrame(time_s, index, self.read(number))
         except InputError as error:
-            return Frame(time_s, index, str(error))
+            return NodeFrame(time_s, index, str(error))
 
     def read(self, number: int) -> NodeImage:
         """A tracked probe's pose plays along with the images, so each frame is placed by that of its own moment."""
         index, poses = self.node.GetNthIndexValue(number), []
-        for parent in frames.own_parents(self.browser.GetProxyNode(self.node)):
+        for parent in transforms.own_parents(self.browser.GetProxyNode(self.node)):
             recorded = self.browser.GetSequenceNode(parent)
             if (pose := parent if recorded is None else recorded.GetDataNodeAtValue(index, True)) is None:
                 raise InputError(f"This frame has no pose in {recorded.GetName()}.")
             poses.append(pose)
-        return inputs.read_placed(self.node.GetNthDataNode(number), self.node, poses)
+        return volumes.read_placed(self.node.GetNthDataNode(number), self.node, poses)
 
     def close(self) -> None:
         """A sequence needs no watching."""
 
 
-class Live:
+class LiveStream:
     """Only the newest frame is ever handed over, so a fast source costs skipped frames and not a growing delay."""
 
     live, timed, finished, fraction, browser = True, True, False, 0.0, None
 
     def __init__(self, volume: Node) -> None:
-        inputs.check_volume(volume)
+        volumes.check_volume(volume)
         # On Windows, `monotonic` ticks every 16 ms, which would give several frames one time.
         self.node, self._start_s = volume, time.perf_counter()
         self._stamp, self._signature, self._arrivals, self._arrived_s = 0, 0, 0, 0.0
         # A source may replace the node's attributes with every frame, and what the user declared must outlast that.
         self._declared = slicer.vtkMRMLScalarVolumeNode()
         self._declared.SetName(volume.GetName())
-        for name in inputs.DECLARED:
+        for name in volumes.DECLARED:
             self._declared.SetAttribute(name, volume.GetAttribute(name))
         # Slicer would find the window and level afresh for every frame, which takes longer than tracking it.
         volume.CreateDefaultDisplayNodes()
@@ -103,18 +103,18 @@ class Live:
     def first(self) -> NodeImage:
         self._look()
         self._arrivals = 0
-        return inputs.read_volume(self.node)
+        return volumes.read_volume(self.node)
 
-    def take(self) -> Frame | None:
+    def take(self) -> NodeFrame | None:
         self._look()
         if not self._arrivals:
             return None
         skipped, self._arrivals = self._arrivals - 1, 0
         try:
-            scan: NodeImage | str = inputs.read_placed(self.node, self._declared, frames.own_parents(self.node))
+            scan: NodeImage | str = volumes.read_placed(self.node, self._declared, transforms.own_parents(self.node))
         except InputError as error:
             scan = str(error)
-        return Frame(self._arrived_s, f"{self._arrived_s:.3f}", scan, skipped)
+        return NodeFrame(self._arrived_s, f"{self._arrived_s:.3f}", scan, skipped)
 
     def close(self) -> None:
         for observer in self._observers:
@@ -133,10 +133,10 @@ class Live:
         self._stamp, self._signature, self._arrived_s = image.GetMTime(), signature, self.now_s()
 
 
-def open_stream(source: Node) -> Replay | Live:
+def open_stream(source: Node) -> SequenceStream | LiveStream:
     """For a picture of fan data, the stream is that of the samples behind it."""
-    source = inputs.samples_behind(source)
-    return Replay(source) if inputs.is_a(source, "vtkMRMLSequenceNode") else Live(source)
+    source = volumes.samples_behind(source)
+    return SequenceStream(source) if volumes.is_a(source, "vtkMRMLSequenceNode") else LiveStream(source)
 
 
 def browser_of(sequence: Node) -> Node:
@@ -152,7 +152,9 @@ def browser_of(sequence: Node) -> Node:
 
 def volume_of(source: Node) -> Node:
     """The volume in which a sequence's frames appear, or the live volume itself."""
-    return Replay(source).browser.GetProxyNode(source) if inputs.is_a(source, "vtkMRMLSequenceNode") else source
+    return (
+        SequenceStream(source).browser.GetProxyNode(source) if volumes.is_a(source, "vtkMRMLSequenceNode") else source
+    )
 
 
 def index_like(sequence: Node, other: Node | None) -> None:

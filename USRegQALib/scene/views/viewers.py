@@ -4,8 +4,8 @@ import numpy as np
 import slicer
 
 from USRegQALib.arrays import Array
-from USRegQALib.scene import frames, inputs
-from USRegQALib.scene.frames import Node
+from USRegQALib.scene.nodes import transforms, volumes
+from USRegQALib.scene.nodes.transforms import Node
 
 _OWN_COLOURS = "USRegQA.OwnColours"
 _SMALLEST_VIEW_MM = 60.0
@@ -47,12 +47,12 @@ def show_whole(volume: Node) -> None:
     bounds = np.zeros(6)
     volume.GetRASBounds(bounds)
     show_alone(volume)
-    centre_on(volume, frames.flip_points(bounds.reshape(3, 2).mean(axis=1)), (bounds[1::2] - bounds[::2]).max())
+    centre_on(volume, transforms.flip_points(bounds.reshape(3, 2).mean(axis=1)), (bounds[1::2] - bounds[::2]).max())
 
 
 def centre_on(volume: Node, centre_lps: Array, width_mm: float) -> None:
     """Put a point of the volume in the middle of every view, with about that much around it."""
-    centre, width_mm = frames.flip_points(centre_lps), max(width_mm, _SMALLEST_VIEW_MM)
+    centre, width_mm = transforms.flip_points(centre_lps), max(width_mm, _SMALLEST_VIEW_MM)
     _face(volume)
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
         with slicer.util.NodeModify(view):
@@ -65,7 +65,7 @@ def centre_on(volume: Node, centre_lps: Array, width_mm: float) -> None:
 
 def aim_cameras(centre_lps: Array, width_mm: float) -> None:
     """Each keeps its direction."""
-    centre = frames.flip_points(centre_lps)
+    centre = transforms.flip_points(centre_lps)
     for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
         away = np.subtract(camera.GetPosition(), camera.GetFocalPoint())
         distance_mm = width_mm / 2 / np.tan(np.radians(camera.GetViewAngle()) / 2)
@@ -83,7 +83,7 @@ def _face(volume: Node) -> None:
     """A single slice can be seen only in its own plane, so the view that is nearest to it is turned to it."""
     size = () if volume.GetImageData() is None else volume.GetImageData().GetDimensions()
     if 1 in size and (slices := slicer.util.getNodesByClass("vtkMRMLSliceNode")):
-        normal = np.linalg.inv(frames.to_world_ras(volume) @ inputs.index_to_ras(volume))[size.index(1), :3]
+        normal = np.linalg.inv(transforms.to_world_ras(volume) @ volumes.index_to_ras(volume))[size.index(1), :3]
         normals = np.array([slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 2] for view in slices])
         cosines = np.abs(normals @ normal) / np.linalg.norm(normal)
         if cosines.max() < 1 - 1e-9:

@@ -7,12 +7,14 @@ from USRegQALib.errors import InputError
 from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.study.rows import Study
-from USRegQALib.scene import fans, inputs, outputs, packages, registering
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.job import Steps
-from USRegQALib.scene.pair import Pair
-from USRegQALib.scene.record import remove_node
-from USRegQALib.scene.registration import Registration
+from USRegQALib.scene import packages
+from USRegQALib.scene.jobs import fans, register
+from USRegQALib.scene.nodes import create, volumes
+from USRegQALib.scene.nodes.pair import NodePair
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.results.registration import SceneRegistration
+from USRegQALib.scene.results.stored import remove_node
+from USRegQALib.scene.worker.job import Steps
 from USRegQALib.scene.workspace import Workspace
 from USRegQALib.training.report import TrainingReport
 
@@ -30,7 +32,7 @@ def train(workspace: Workspace, manifest: PathLike, out: PathLike, options: Mapp
     return workspace.worker.call("train", manifest, out, dict(options))
 
 
-def open_case(workspace: Workspace, study: Study, case: str) -> Steps[Registration]:
+def open_case(workspace: Workspace, study: Study, case: str) -> Steps[SceneRegistration]:
     last = workspace.active
     workspace.activate(None)
     if (row := next((row for row in study.rows if row.case == case), None)) is None:
@@ -38,15 +40,15 @@ def open_case(workspace: Workspace, study: Study, case: str) -> Steps[Registrati
     if (path := study.result_path(row)) is None:
         raise InputError(f"{case} has no result: {row.reasons[0]}")
     document, fixed, moving, target = yield from workspace.worker.call("read_case", row, path)
-    if isinstance(last, Registration):
+    if isinstance(last, SceneRegistration):
         _discard_if_only_looked_at(workspace, last)
     nodes: list[Node] = []
     try:
         nodes.append((yield from fans.add_image(workspace, fixed, f"{case} plan")))
         nodes.append((yield from fans.add_image(workspace, moving, f"{case} today")))
-        nodes.append(target and outputs.add_target(target, f"{case} target"))
-        pair = Pair(*nodes).checked()
-        record = yield from registering.store(workspace, pair, case, Couch.from_stored(document), "adopt", document)
+        nodes.append(target and create.add_target(target, f"{case} target"))
+        pair = NodePair(*nodes).checked()
+        record = yield from register.store(workspace, pair, case, Couch.from_stored(document), "adopt", document)
     except BaseException:
         _remove_inputs(nodes)
         raise
@@ -54,7 +56,7 @@ def open_case(workspace: Workspace, study: Study, case: str) -> Steps[Registrati
     return record
 
 
-def _discard_if_only_looked_at(workspace: Workspace, record: Registration) -> None:
+def _discard_if_only_looked_at(workspace: Workspace, record: SceneRegistration) -> None:
     """Going down a long list must not fill the memory, but a case that the user has worked on stays."""
     if record.node.GetAttribute(_AS_OPENED) != str(len(record.node.GetText())) or record.out_of_date():
         return
@@ -67,5 +69,5 @@ def _discard_if_only_looked_at(workspace: Workspace, record: Registration) -> No
 
 def _remove_inputs(nodes: Iterable[Node | None]) -> None:
     for node in filter(None, nodes):
-        remove_node(inputs.samples_behind(node))
+        remove_node(volumes.samples_behind(node))
         remove_node(node)

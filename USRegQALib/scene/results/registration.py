@@ -14,16 +14,17 @@ from USRegQALib.imaging import rigid
 from USRegQALib.radiotherapy import signoff
 from USRegQALib.radiotherapy.couch import WITHHELD, Correction, Couch, NoCorrection, with_couch
 from USRegQALib.result import Result
-from USRegQALib.scene import figures, fingerprints, frames, inputs, views
 from USRegQALib.scene.choices import INPUTS, Choices
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.pair import Pair
-from USRegQALib.scene.record import Record
+from USRegQALib.scene.nodes import fingerprints, transforms, volumes
+from USRegQALib.scene.nodes.pair import NodePair
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.results.stored import SceneResult
+from USRegQALib.scene.views import figures, viewers
 
 _LAPSED = "changed_after_sign_off"
 
 
-class Registration(Record):
+class SceneRegistration(SceneResult):
     """Its document is that of result.json, with the inputs' places and voxel hashes under "scene"."""
 
     KIND = "registration"
@@ -49,14 +50,14 @@ class Registration(Record):
     @property
     def transform(self) -> Node | None:
         """The linear transform node that brings today's volume onto the plan, in the world."""
-        return self.part(frames.RESULT)
+        return self.part(transforms.RESULT)
 
     @property
-    def pair(self) -> Pair:
+    def pair(self) -> NodePair:
         for role in self.document["scene"]["places"]:
             if self.input(role) is None:
                 raise InputError(f"{fingerprints.SUBJECTS[role]} has been removed.")
-        return Pair(
+        return NodePair(
             self.input("fixed"), self.input("moving"), self.input("target"), self.segment, self.input("left_out")
         )
 
@@ -75,7 +76,7 @@ class Registration(Record):
     def axis_ras(self, axis: int) -> Array:
         """One of the directions that were measured; in 2D, the third is the picture's normal."""
         axes = self.result.axes_lps
-        return frames.flip_points(axes[axis] if axis < len(axes) else np.cross(*axes))
+        return transforms.flip_points(axes[axis] if axis < len(axes) else np.cross(*axes))
 
     def correction(self) -> Correction:
         if self.couch is None:
@@ -125,7 +126,7 @@ class Registration(Record):
         fixed, moving = self.input("fixed"), self.input("moving")
         if fixed is not None and moving is not None:
             self.place(choices["after"])
-            views.blend(fixed, moving, choices["two_colours"])
+            viewers.blend(fixed, moving, choices["two_colours"])
         self._show_figures(choices)
 
     def keep_in_step(self, choices: Choices) -> None:
@@ -140,21 +141,21 @@ class Registration(Record):
         current, agreement = self.out_of_date() is None, choices["agreement"] and choices["after"]
         for part in self.parts():
             if part.IsA("vtkMRMLModelNode"):
-                outline = part.GetAttribute(frames.ROLE) in (figures.AGREES, figures.DISAGREES)
+                outline = part.GetAttribute(transforms.ROLE) in (figures.AGREES, figures.DISAGREES)
                 part.SetDisplayVisibility(current and (agreement or not outline))
 
     def centre_views(self) -> None:
         if (fixed := self.input("fixed")) is not None:
             result = self.result_in_one_frame
             target_mm = 0 if result.parts_lps is None else np.ptp(result.parts_lps, axis=0).max()
-            views.centre_on(fixed, result.centre_lps, target_mm + 60)
+            viewers.centre_on(fixed, result.centre_lps, target_mm + 60)
             # The 3D view is for the displacement and the bootstrap cloud, which are far smaller than the target.
             reach_mm = float(np.linalg.norm(result.shift_lps_mm)) + min(result.error_bound_mm or 0.0, 10.0)
-            views.aim_cameras(result.centre_lps + result.shift_lps_mm / 2, max(2 * reach_mm, 8.0))
+            viewers.aim_cameras(result.centre_lps + result.shift_lps_mm / 2, max(2 * reach_mm, 8.0))
 
     def hide(self) -> None:
         super().hide()
-        views.unblend(self.input("fixed"), self.input("moving"))
+        viewers.unblend(self.input("fixed"), self.input("moving"))
 
     def withdraw(self) -> None:
         super().withdraw()
@@ -164,7 +165,7 @@ class Registration(Record):
     def _put_back(self) -> None:
         moving = self.input("moving")
         if moving is not None and moving.GetParentTransformNode() in self.parts():
-            own = frames.own_parent(moving)
+            own = transforms.own_parent(moving)
             moving.SetAndObserveTransformNodeID(None if own is None else own.GetID())
 
     def place(self, after: bool) -> None:
@@ -176,30 +177,30 @@ class Registration(Record):
         if not self._placed:
             self._put_back()
             return
-        own, place = frames.own_parent(moving), frames.to_world_ras(moving, left_out)
+        own, place = transforms.own_parent(moving), transforms.to_world_ras(moving, left_out)
         if not after and self.couch and self.couch.initial is not None:
-            place = frames.to_parent(self.couch.initial) @ place
+            place = transforms.to_parent(self.couch.initial) @ place
         wanted = slicer.util.arrayFromTransformMatrix(transform) @ place if after else place
         # The user's own transform stays in charge of the volume for as long as it gives the picture that is wanted.
         theirs = not after or (self.result.assessed and left_out is not None)
-        if theirs and fingerprints.same_place(wanted, frames.to_world_ras(moving)):
+        if theirs and fingerprints.same_place(wanted, transforms.to_world_ras(moving)):
             parent = own
         elif after and own is None:
             parent = transform
         else:
-            parent = self.part(frames.STAND_IN) or self.add("vtkMRMLLinearTransformNode", frames.STAND_IN)
-            parent.SetNodeReferenceID(frames.OWN_PARENT, None if own is None else own.GetID())
+            parent = self.part(transforms.STAND_IN) or self.add("vtkMRMLLinearTransformNode", transforms.STAND_IN)
+            parent.SetNodeReferenceID(transforms.OWN_PARENT, None if own is None else own.GetID())
             slicer.util.updateTransformMatrixFromArray(parent, place)
             parent.SetAndObserveTransformNodeID(transform.GetID() if after else None)
         moving.SetAndObserveTransformNodeID(None if parent is None else parent.GetID())
 
     def set_transform(self, fixed_to_moving: Array) -> None:
         if self.transform is not None:
-            slicer.util.updateTransformMatrixFromArray(self.transform, frames.to_parent(fixed_to_moving))
+            slicer.util.updateTransformMatrixFromArray(self.transform, transforms.to_parent(fixed_to_moving))
 
     def nudge(self, shift_lps_mm: Any, rotation_lps_deg: Any) -> None:
         """Move today's volume in the world: turn it about the target's centre, then shift it."""
-        now = frames.to_parent(slicer.util.arrayFromTransformMatrix(self.require_transform()))
+        now = transforms.to_parent(slicer.util.arrayFromTransformMatrix(self.require_transform()))
         self.set_transform(now @ np.linalg.inv(rigid.compose(shift_lps_mm, rotation_lps_deg, self.result.centre_lps)))
         self.out_of_date()
 
@@ -216,7 +217,7 @@ class Registration(Record):
     def _applies(self) -> bool:
         """Whether today's volume is where it was registered from. Once hardened, it must not be moved a second time."""
         try:
-            now = fingerprints.place(inputs.read_volume(self.input("moving"), self.input("left_out")))
+            now = fingerprints.place(volumes.read_volume(self.input("moving"), self.input("left_out")))
             return fingerprints.same_place(now, self.document["scene"]["places"]["moving"])
         except (InputError, KeyError):
             return False
@@ -227,13 +228,13 @@ class Registration(Record):
             return "It does not say what its inputs were."
         if transform is None:
             return "Its transform has been removed."
-        to_world = frames.to_world_ras(transform) @ frames.linear_matrix(transform, transform.GetName())
-        if not fingerprints.same_place(frames.to_parent(to_world), result.fixed_to_moving):
+        to_world = transforms.to_world_ras(transform) @ transforms.linear_matrix(transform, transform.GetName())
+        if not fingerprints.same_place(transforms.to_parent(to_world), result.fixed_to_moving):
             return "The transform has been changed."
         if change := fingerprints.change(self.document["scene"], self.pair.read(afresh), afresh):
             return change
         if (judged := self.input("judged")) is not None:
-            now = frames.effect_on(self.input("moving"), judged)
+            now = transforms.effect_on(self.input("moving"), judged)
             if not fingerprints.same_place(now, result.fixed_to_moving):
                 return f"{judged.GetName()} has been changed."
         return None

@@ -8,10 +8,11 @@ from USRegQALib.imaging import rigid
 from USRegQALib.io.atomic import write_text
 from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.tracking import table
-from USRegQALib.scene import colours, frames, inputs, streams, tables, views
 from USRegQALib.scene.choices import Choices
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.record import Record
+from USRegQALib.scene.nodes import colours, streams, transforms, volumes
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.results.stored import SceneResult
+from USRegQALib.scene.views import tables, viewers
 from USRegQALib.tracking.entries import Outcome
 from USRegQALib.tracking.trace import Trace
 
@@ -19,7 +20,7 @@ OUTLINE, MOTION, MOTIONS, RELIABILITY = "target outline", "target motion", "moti
 BROWSER, PLOTTED = "browser", "plot data"
 
 
-class Track(Record):
+class SceneTrack(SceneResult):
     """Its document is that of track.json, with the target's segment under "scene"."""
 
     KIND = "track"
@@ -54,12 +55,12 @@ class Track(Record):
     def show_images(self) -> None:
         source = self.input("source")
         # Raw fan samples are no picture, so the views keep what they show.
-        if source is not None and not source.GetAttribute(inputs.FAN):
-            views.show_alone(streams.volume_of(source))
+        if source is not None and not source.GetAttribute(volumes.FAN):
+            viewers.show_alone(streams.volume_of(source))
 
     def centre_views(self) -> None:
         if (source := self.input("source")) is not None:
-            views.centre_on(streams.volume_of(source), self.trace.centre_lps, 110)
+            viewers.centre_on(streams.volume_of(source), self.trace.centre_lps, 110)
 
     def withdraw(self) -> None:
         if (browser := self._browser()) is not None:
@@ -100,7 +101,7 @@ def motion_ras(trace: Trace) -> Array | None:
         return None
     if trace.resets:
         fixed_to_moving = fixed_to_moving @ rigid.compose(np.subtract(trace.resets[-1].centre_lps, trace.centre_lps))
-    return frames.flip_transform(fixed_to_moving)
+    return transforms.flip_transform(fixed_to_moving)
 
 
 def plot_columns(trace: Trace, last: int | None = None) -> dict[str, Array]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from USRegQALib.errors import InputError
 from USRegQALib.radiotherapy.couch import Couch
-from USRegQALib.scene import frames, inputs
 from USRegQALib.scene.choices import Choices
+from USRegQALib.scene.nodes import transforms, volumes
 
 _ISOCENTRES = ("isocentre", "moving_isocentre")
 
@@ -37,19 +37,19 @@ def choose_couch(choices: Choices, couch: Couch | None) -> None:
         choices.update(degrees_of_freedom=couch.degrees_of_freedom)
         for role, point in zip(_ISOCENTRES, (couch.isocentre_lps, couch.moving_isocentre_lps), strict=True):
             choices.select(**{role: None})
-            choices.update(**{f"{role}_ras": " ".join(map(str, frames.flip_points(point) + 0)) if point else ""})
+            choices.update(**{f"{role}_ras": " ".join(map(str, transforms.flip_points(point) + 0)) if point else ""})
 
 
 def _point_lps(point: Any) -> list[float] | None:
     if point is None:
         return None
-    if inputs.is_a(point, "vtkMRMLNode"):
-        points = inputs.read_points_lps(point)
+    if volumes.is_a(point, "vtkMRMLNode"):
+        points = volumes.read_points_lps(point)
         if len(points) != 1:
             raise InputError(f"An isocentre is one point, but {point.GetName()} has {len(points)}.")
         # Rounded, so that saving and loading the point does not count as moving it.
         return points[0].round(4).tolist()
     try:
-        return frames.flip_points(np.array(point, float).reshape(3)).tolist()
+        return transforms.flip_points(np.array(point, float).reshape(3)).tolist()
     except (TypeError, ValueError):
         raise InputError("An isocentre is three numbers, R A S in mm, with a point for decimals.") from None

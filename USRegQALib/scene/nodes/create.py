@@ -12,8 +12,8 @@ from USRegQALib.imaging import rigid
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Box, Target
-from USRegQALib.scene import colours, frames, inputs, streams
-from USRegQALib.scene.frames import Node
+from USRegQALib.scene.nodes import colours, streams, transforms, volumes
+from USRegQALib.scene.nodes.transforms import Node
 
 
 def add_volume(image: Image, name: str) -> Node:
@@ -31,7 +31,7 @@ def fill_volume(volume: Node, image: Image) -> None:
     if np.linalg.det(index_to_lps) < 0:
         voxels = voxels[::-1]
         index_to_lps = index_to_lps @ rigid.compose((0, 0, len(voxels) - 1)) @ np.diag([1, 1, -1, 1])
-    volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(frames.flip_frame(index_to_lps)))
+    volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(transforms.flip_frame(index_to_lps)))
     # Slicer takes no booleans and no 64-bit integers.
     plain = voxels.dtype.kind == "f" or (voxels.dtype.kind != "b" and voxels.itemsize < 8)
     slicer.util.updateVolumeFromArray(volume, voxels if plain else voxels.astype(np.float32))
@@ -56,8 +56,8 @@ def add_frame(sequence: Node, image: Image, index: str) -> None:
 
 def vouch_for(node: Node, image: Image) -> None:
     """Keep with a volume or a sequence what the engine knew of its images, and a node could not tell."""
-    inputs.confirm_spacing(node)
-    node.SetAttribute(inputs.PATIENT_AXES, json.dumps(image.patient_axes))
+    volumes.confirm_spacing(node)
+    node.SetAttribute(volumes.PATIENT_AXES, json.dumps(image.patient_axes))
 
 
 def add_target(target: Target, name: str) -> Node:
@@ -68,13 +68,13 @@ def add_target(target: Target, name: str) -> Node:
         roi.GetDisplayNode().SetPropertiesLabelVisibility(False)
         roi.GetDisplayNode().SetSelectedColor(colours.YELLOW)
         roi.SetSize(target.size_mm)
-        roi.SetAndObserveObjectToNodeMatrix(slicer.util.vtkMatrixFromArray(frames.flip_frame(target.box_to_lps)))
+        roi.SetAndObserveObjectToNodeMatrix(slicer.util.vtkMatrixFromArray(transforms.flip_frame(target.box_to_lps)))
         return roi
     assert isinstance(target.geometry, Grid)
     labels = slicer.vtkOrientedImageData()
     labels.SetDimensions(*target.size)
     labels.GetPointData().SetScalars(numpy_to_vtk((target.voxels > 0).astype(np.uint8).ravel(), deep=True))
-    labels.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(frames.flip_frame(target.geometry.index_to_lps)))
+    labels.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(transforms.flip_frame(target.geometry.index_to_lps)))
     segmentation = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", _unique(name))
     segmentation.CreateDefaultDisplayNodes()
     segmentation.GetDisplayNode().SetVisibility2DFill(False)
@@ -84,8 +84,8 @@ def add_target(target: Target, name: str) -> Node:
 
 def add_roi(volume: Node) -> Node:
     """A box about a prostate's size, along the volume's axes: where the slice views meet, or else in its middle."""
-    inputs.read_volume(volume)  # Refuses what is no volume, or an empty one.
-    index_to_ras = frames.to_world_ras(volume) @ inputs.index_to_ras(volume)
+    volumes.read_volume(volume)  # Refuses what is no volume, or an empty one.
+    index_to_ras = transforms.to_world_ras(volume) @ volumes.index_to_ras(volume)
     size = np.array(volume.GetImageData().GetDimensions())
     planes = [
         slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())
@@ -103,7 +103,7 @@ def add_roi(volume: Node) -> Node:
     box_to_ras[:3, 2] *= np.sign(np.linalg.det(box_to_ras))
     spacing_mm = np.linalg.norm(index_to_ras[:3, :3], axis=0)
     size_mm = np.maximum(np.minimum(40.0, 0.6 * size * spacing_mm), spacing_mm)
-    return add_target(Box(frames.flip_frame(box_to_ras), size_mm), "Target")
+    return add_target(Box(transforms.flip_frame(box_to_ras), size_mm), "Target")
 
 
 def _unique(name: str) -> str:

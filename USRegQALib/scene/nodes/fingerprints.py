@@ -7,7 +7,7 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.target import Box
-from USRegQALib.scene.worker.sources import NodeImage, Sources
+from USRegQALib.scene.worker.sources import NodeImage, NodeImages
 
 SUBJECTS = {"fixed": "The planning volume", "moving": "Today's volume", "target": "The target"}
 
@@ -15,7 +15,7 @@ _known: dict[int, str] = {}
 """Hashes by the stamp of the voxels."""
 
 
-def take(sources: Sources, hashes: Mapping[str, str]) -> dict[str, Any]:
+def take(sources: NodeImages, hashes: Mapping[str, str]) -> dict[str, Any]:
     """The places and hashes, by role. `hashes` are the worker's, so they are those of the voxels that it judged."""
     by_role = sources.by_role()
     _known.clear()
@@ -23,7 +23,7 @@ def take(sources: Sources, hashes: Mapping[str, str]) -> dict[str, Any]:
     return {"places": {role: place(source) for role, source in by_role.items()}, "hashes": dict(hashes)}
 
 
-def change(taken: Mapping[str, Any], sources: Sources, afresh: bool) -> str | None:
+def change(taken: Mapping[str, Any], sources: NodeImages, afresh: bool) -> str | None:
     """What has changed since `take`. A script can write to voxels without telling VTK; only `afresh` sees that."""
     for role, source in sources.by_role().items():
         if not same_place(place(source), taken["places"][role]):

@@ -8,9 +8,9 @@ import slicer
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk
 
-from USRegQALib.scene.colours import Colour
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.record import Record
+from USRegQALib.scene.nodes.colours import Colour
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.results.stored import SceneResult
 
 # Slicer's table files break on these.
 _UNSAFE = str.maketrans({'"': "'", "\t": " ", "\n": " ", "\r": " "})
@@ -34,7 +34,7 @@ def fill(table_node: Node, columns: Mapping[str, Sequence[Any] | np.ndarray[Any,
         table_node.SetLocked(True)
 
 
-def add_chart(record: Record, title: str, x_title: str, y_title: str) -> Node:
+def add_chart(record: SceneResult, title: str, x_title: str, y_title: str) -> Node:
     chart = record.add("vtkMRMLPlotChartNode", "plot")
     with slicer.util.NodeModify(chart):
         chart.SetTitle(title)
@@ -43,7 +43,7 @@ def add_chart(record: Record, title: str, x_title: str, y_title: str) -> Node:
     return chart
 
 
-def add_line(record: Record, chart: Node, table: Node, x: str, y: str, colour: Colour) -> Node:
+def add_line(record: SceneResult, chart: Node, table: Node, x: str, y: str, colour: Colour) -> Node:
     series = record.add("vtkMRMLPlotSeriesNode", "plot line", name=y)
     with slicer.util.NodeModify(series):
         series.SetPlotType(series.PlotTypeScatter)

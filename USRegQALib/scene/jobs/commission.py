@@ -9,35 +9,36 @@ from USRegQALib.errors import InputError
 from USRegQALib.io.landmarks import Landmarks
 from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.commissioning.findings import Commissioning
-from USRegQALib.scene import fingerprints, inputs, registering
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.job import Steps
-from USRegQALib.scene.pair import Pair
-from USRegQALib.scene.worker.sources import Sources
+from USRegQALib.scene.jobs import register
+from USRegQALib.scene.nodes import fingerprints, volumes
+from USRegQALib.scene.nodes.pair import NodePair
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.worker.job import Steps
+from USRegQALib.scene.worker.sources import NodeImages
 from USRegQALib.scene.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Trial:
+class CommissioningInputs:
     """What is commissioned."""
 
-    pair: Pair
+    pair: NodePair
     landmarks: tuple[Node, ...]
     """Two point lists, or none."""
     initial: Any
     options: Mapping[str, Any]
     """The settings, and the protocol."""
 
-    def read(self, afresh: bool = True) -> tuple[Sources, list[Array], Array | None]:
-        pair, initial = registering.with_transform(self.pair.checked(), self.initial)
-        return pair.read(afresh), [inputs.read_points_lps(each, pair.left_out) for each in self.landmarks], initial
+    def read(self, afresh: bool = True) -> tuple[NodeImages, list[Array], Array | None]:
+        pair, initial = register.with_transform(self.pair.checked(), self.initial)
+        return pair.read(afresh), [volumes.read_points_lps(each, pair.left_out) for each in self.landmarks], initial
 
 
 @dataclass(frozen=True, eq=False)
-class Commissioned:
+class SceneCommissioning:
     """The findings, with the trial's nodes as they were then."""
 
-    trial: Trial
+    trial: CommissioningInputs
     found: Commissioning
     fingerprint: Mapping[str, Any]
     points_lps: list[Array]
@@ -55,8 +56,8 @@ class Commissioned:
         return fingerprints.change(self.fingerprint, sources, afresh=False)
 
 
-def commission(workspace: Workspace, trial: Trial, out: PathLike) -> Steps[Commissioned]:
+def commission(workspace: Workspace, trial: CommissioningInputs, out: PathLike) -> Steps[SceneCommissioning]:
     sources, points_lps, initial = trial.read()
     landmarks, options = Landmarks(*points_lps) if points_lps else None, {**trial.options, "initial": initial}
     found, hashes = yield from workspace.worker.call("commission", sources, landmarks, out, options)
-    return Commissioned(trial, found, fingerprints.take(sources, hashes), points_lps, initial)
+    return SceneCommissioning(trial, found, fingerprints.take(sources, hashes), points_lps, initial)

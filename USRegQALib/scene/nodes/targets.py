@@ -11,9 +11,9 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.target import Box
-from USRegQALib.scene import frames
-from USRegQALib.scene.frames import Node
-from USRegQALib.scene.inputs import first_index, index_to_ras, is_a, name_of, voxels_of
+from USRegQALib.scene.nodes import transforms
+from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.nodes.volumes import first_index, index_to_ras, is_a, name_of, voxels_of
 from USRegQALib.scene.worker.sources import NodeImage
 
 
@@ -25,8 +25,8 @@ def read_target(target: Node | None, segment: str | int | None = None, afresh: b
         _mask.cache_clear()
     segment = checked_segment(target, segment)
     if is_a(target, "vtkMRMLMarkupsROINode"):
-        box_to_ras = frames.to_world_ras(target) @ slicer.util.arrayFromVTKMatrix(target.GetObjectToNodeMatrix())
-        return Box(frames.flip_frame(box_to_ras), target.GetSize())
+        box_to_ras = transforms.to_world_ras(target) @ slicer.util.arrayFromVTKMatrix(target.GetObjectToNodeMatrix())
+        return Box(transforms.flip_frame(box_to_ras), target.GetSize())
     if is_a(target, "vtkMRMLSegmentationNode"):
         segmentation = target.GetSegmentation()
         source = segmentation.GetSegment(segment).GetRepresentation(segmentation.GetSourceRepresentationName())
@@ -37,7 +37,7 @@ def read_target(target: Node | None, segment: str | int | None = None, afresh: b
     voxels, local = _mask(target, segment, (target.GetMTime(), source and source.GetMTime()))
     if not voxels.size:
         raise InputError(f"The target {target.GetName()} is empty: none of its voxels is marked.")
-    index_to_lps = frames.flip_frame(frames.to_world_ras(target) @ local)
+    index_to_lps = transforms.flip_frame(transforms.to_world_ras(target) @ local)
     return NodeImage(target.GetID(), target.GetName(), voxels, index_to_lps, stamp=0)
 
 

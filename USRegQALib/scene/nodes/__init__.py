@@ -1,0 +1,1 @@
+"""MRML nodes as the engine's images, targets and transforms, and back."""
