@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
+from USRegQALib.imaging.fingerprint import Fingerprint
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Box, Target
 from USRegQALib.quality import models
@@ -208,6 +209,7 @@ def _result(pair: Pair, settings: Settings, fixed_to_moving: Array, optimum: Opt
         float(optimum.ncc),
         int(optimum.iterations),
         optimum.stop_reason,
+        fingerprints={"fixed": Fingerprint.of(pair.reference.scan.image), "moving": Fingerprint.of(pair.moving.image)},
     )
 
 

@@ -1,21 +1,18 @@
 """What a registration or an assessment found, and its stored form."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, fields, replace
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
 from USRegQALib.arrays import Array
-from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
+from USRegQALib.imaging.fingerprint import Fingerprint
+from USRegQALib.json_form import FORMAT_VERSION, opening, plain
 from USRegQALib.settings import Settings
-
-FORMAT_VERSION = 1
-SOFTWARE_VERDICT = "software_verdict"
-"""The key to which a stored result's verdict moves while a person's rejection stands in its place."""
 
 
 class Verdict(StrEnum):
@@ -79,6 +76,8 @@ class Result:
     """(parts,): the correlation within each part at the result, from -1 to 1."""
     couch_objection: str | None = None
     """Why the inputs allow no couch correction whatever the match is like, such as "no target was given"."""
+    fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict, repr=False)
+    """Of the "fixed" and the "moving" image, to know them again in any format."""
 
     @property
     def dimensions(self) -> int:
@@ -106,44 +105,40 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values that `from_dict` turns back into an equal result."""
-        values = {_KEYS.get(name, name): value for name, value in asdict(self).items()}
-        plain = {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in values.items()}
-        return {"format_version": FORMAT_VERSION, **plain}
+        values = {_KEYS.get(name, name): value for name, value in plain(self).items()}
+        prints = {role: str(each) for role, each in self.fingerprints.items()}
+        return {"format_version": FORMAT_VERSION, **values, "fingerprints": prints}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Result":
-        """What the software found, from `to_dict`'s form, whatever a person made of it. See also `as_it_stands`."""
-        with opening(stored, "result", FORMAT_VERSION):
-            stored = {"couch_objection": None, **stored}
+        """Read `to_dict`'s form, of any version. Keys that a file adds around it are passed over."""
+        with opening(stored, "result"):
+            stored = {**_SINCE_VERSION_2, **stored} if stored["format_version"] == 1 else stored
             values = {each.name: stored[_KEYS.get(each.name, each.name)] for each in fields(cls)}
-            values["reasons"] = tuple(values["reasons"])
+            values["reasons"] = tuple(map(str.strip, values["reasons"]))
             values = {name: np.array(v, float) if isinstance(v, list) else v for name, v in values.items()}
-            values["settings"] = Settings(**values["settings"])
-            verdict = stored.get(SOFTWARE_VERDICT, values["verdict"])
-            values["verdict"] = verdict and Verdict(verdict)
-            values["opinions"] = {name: Opinion(**opinion) for name, opinion in values["opinions"].items()}
+            for name, shape in (("fixed_to_moving", (4, 4)), ("centre_lps", 3), ("axes_lps", (-1, 3))):
+                values[name] = np.asarray_chkfinite(values[name], float).reshape(shape)
+            # A figure that is missing from a judged result was infinite.
+            for name in ("dispersion_mm", "error_bound_mm", "rotation_bound_deg"):
+                values[name] = _number(values[name], math.inf) if values["calibration"] else None
+            values.update(
+                settings=Settings(**values["settings"]),
+                metric=_number(values["metric"]),
+                verdict=values["verdict"] and Verdict(values["verdict"]),
+                opinions={
+                    name: Opinion(**each | {"score": _number(each["score"])})
+                    for name, each in values["opinions"].items()
+                },
+                features={name: _number(each) for name, each in values["features"].items()},
+                fingerprints={role: Fingerprint.parse(each) for role, each in values["fingerprints"].items()},
+            )
         return cls(**values)
-
-    @classmethod
-    def as_it_stands(cls, stored: Mapping[str, Any]) -> "Result":
-        """The stored result to act on: rejected, if a person has rejected it."""
-        found = cls.from_dict(stored)
-        if SOFTWARE_VERDICT not in stored:
-            return found
-        return replace(found, verdict=Verdict.REJECT, reasons=("Rejected at sign-off.", *found.reasons))
 
 
 _KEYS = {"fixed_to_moving": "fixed_to_moving_lps", "better_fixed_to_moving": "better_fixed_to_moving_lps"}
+_SINCE_VERSION_2: dict[str, Any] = {"couch_objection": None, "fingerprints": {}}
 
 
-@contextmanager
-def opening(stored: Mapping[str, Any], noun: str, version: int) -> Iterator[None]:
-    """Around the parsing of any of our stored forms: refuse one that is newer than `version`, or not whole."""
-    try:
-        if stored["format_version"] > version:
-            raise InputError(f"This {noun} was stored by a newer USRegQA: update the extension to open it.")
-        yield
-    except InputError:
-        raise
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"This is not a whole USRegQA {noun} ({type(error).__name__}: {error}).") from error
+def _number(stored: Any, otherwise: float = math.nan) -> float:
+    return otherwise if stored is None else float(stored)

@@ -3,7 +3,7 @@
 import argparse
 
 from USRegQALib.cli import console, options
-from USRegQALib.cli.pair import add_pair, input_files, read_pair
+from USRegQALib.cli.pair import add_pair, read_pair, save
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,18 +17,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings, couch, inputs = options.settings(arguments), options.couch(arguments), input_files(arguments)
-    pair = read_pair(arguments)
+    settings, couch = options.settings(arguments), options.couch(arguments)
 
-    from USRegQALib.cli import outcome
-    from USRegQALib.io.transforms import read_transform
+    from USRegQALib.records.registration import RegistrationRecord
 
-    fixed_to_moving = read_transform(arguments.transform)
-    outcome.check_folder(arguments.out, inputs)
+    pair, matrix = read_pair(arguments, RegistrationRecord)
 
-    from USRegQALib.engine import assess
+    from USRegQALib.workflows.pair import assess_pair
 
-    console.announce_compilation()
-    result = assess(pair.fixed, pair.moving, fixed_to_moving, pair.target, progress=console.progress, **settings)
-    outcome.save(arguments.out, pair, result, couch, inputs, arguments.subject)
-    outcome.show(arguments.out, result, couch)
+    assert matrix is not None
+    record = assess_pair(pair, matrix, couch=couch, progress=console.progress, **settings)
+    save(arguments, record, pair, RegistrationRecord.summary)

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "a CSV table with the columns case, patient, fixed, moving and target; paths are relative to it"
     parser.add_argument("manifest", type=options.path, metavar="MANIFEST", help=text)
     options.add_out(parser)
-    parser.add_argument("--workers", type=int, metavar="N", help="how many cases at a time (default: one a core)")
+    parser.add_argument("--workers", type=int, metavar="N", help="how many cores to use (default: all)")
     parser.add_argument("--spacing", type=float, metavar="MM", help="voxel size for rows with no spacing_mm")
     options.add_settings(parser, without=("quality",))
     group = parser.add_argument_group("couch correction", f"{FRAME_NOTICE} Isocentres are columns of the manifest.")
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     )
     errors = [f"{row.case or 'A row'}: {row.reasons[0]}" for row in study.rows if row.verdict == ERROR]
     if len(errors) == len(study.rows):
-        raise InputError(f"No case gave a result; {arguments.out / TABLE} says why for each. {errors[0]}")
+        raise InputError(f"No case gave a result. {' '.join(errors[:_ERRORS_SHOWN])}")
     for error in errors[:_ERRORS_SHOWN]:
         console.say(error)
     reused = sum(row.reused for row in study.rows)

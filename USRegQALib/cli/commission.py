@@ -3,11 +3,11 @@
 import argparse
 
 from USRegQALib.cli import console, options
-from USRegQALib.cli.pair import add_pair, input_files, read_pair
+from USRegQALib.cli.pair import add_pair, input_files, read_pair, save
 from USRegQALib.errors import InputError
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 
-RECORD, REPORT = FILES = ("commissioning.json", "report.html")
+_LANDMARKS = ("landmarks", "moving_landmarks")
 _PROTOCOL = {
     "copy_mm": (float, "MM", "on a moved copy of the planning image (default: half a voxel)"),
     "consistency_mm": (float, "MM", "how far the pair's result may change between tests (default: %(default)s)"),
@@ -38,29 +38,18 @@ def run(arguments: argparse.Namespace) -> None:
     settings, protocol = options.settings(arguments), Protocol(**{name: getattr(arguments, name) for name in _PROTOCOL})
     if len(arguments.landmarks) > 2:
         raise InputError("--landmarks takes one table or two point lists.")
-    inputs = input_files(arguments) | dict(zip(("landmarks", "moving_landmarks"), arguments.landmarks, strict=False))
+    vars(arguments).update(zip(_LANDMARKS, arguments.landmarks, strict=False))
 
-    from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
+    from USRegQALib.io.hashes import hashed
     from USRegQALib.io.landmarks import read_landmarks
-    from USRegQALib.io.provenance import file_hash, versions
-    from USRegQALib.io.result_file import write_record
-    from USRegQALib.io.transforms import read_transform
+    from USRegQALib.records.commissioning import CommissioningRecord
 
-    landmarks = read_landmarks(*arguments.landmarks) if arguments.landmarks else None
-    initial = read_transform(arguments.initial) if arguments.initial else None
-    pair = read_pair(arguments)
-    hashes = {role: file_hash(path) for role, path in inputs.items()}
-    check_replaceable([arguments.out / name for name in FILES], inputs.values())
+    given = input_files(arguments, _LANDMARKS)
+    with hashed(given) as hashes:
+        landmarks = read_landmarks(*given.values()) if given else None
+    pair, initial = read_pair(arguments, CommissioningRecord, hashes)
 
-    from USRegQALib.radiotherapy.commissioning.run import commission
-    from USRegQALib.reports.commissioning import commissioning_report
+    from USRegQALib.workflows.pair import commission_pair
 
-    console.announce_compilation()
-    images = pair.fixed, pair.moving, pair.target
-    found = commission(*images, landmarks, protocol=protocol, initial=initial, progress=console.progress, **settings)
-    record = found.to_dict() | {"input_hashes": hashes, "versions": versions()} | pair.stored
-    with whole_files(arguments.out, inputs.values()) as staging:
-        write_record(staging / RECORD, record)
-        write_text(staging / REPORT, commissioning_report(record, arguments.subject))
-    print(found.summary())
-    print(f"Wrote {', '.join(FILES)} in {arguments.out}")
+    record = commission_pair(pair, landmarks, protocol=protocol, initial=initial, progress=console.progress, **settings)
+    save(arguments, record, None, lambda record: record.found.summary())

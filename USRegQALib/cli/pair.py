@@ -1,19 +1,18 @@
-"""The arguments that name two images and a target, and reading them."""
+"""The arguments that name two images and a target, reading them, and saving what comes of them."""
 
 import argparse
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from USRegQALib.cli import options
-from USRegQALib.errors import InputError
+from USRegQALib.cli import console, options
 
 if TYPE_CHECKING:
-    from USRegQALib.imaging.image import Image
-    from USRegQALib.imaging.target import Target
+    from USRegQALib.arrays import Array
+    from USRegQALib.records.files import Kind
+    from USRegQALib.records.record import Record
+    from USRegQALib.workflows.inputs import ImagePair, PairFiles
 
-READING_OPTIONS = {"spacing": "spacing_mm", "moving_spacing": "moving_spacing_mm", "segment": "segment"}
-"""The arguments that change what the files mean, each with its name in a record."""
 _FILE_ARGUMENTS = (
     "fixed",
     "moving",
@@ -25,16 +24,9 @@ _FILE_ARGUMENTS = (
     "patch_network",
     "sequence",
     "calibration",
+    "landmarks",
+    "moving_landmarks",
 )
-
-
-@dataclass(frozen=True)
-class Pair:
-    fixed: "Image"
-    moving: "Image"
-    target: "Target | None"
-    stored: dict[str, Any] = field(default_factory=dict)
-    """The keys that a record gains from the reading: its options, and any notes."""
 
 
 def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
@@ -57,26 +49,42 @@ def add_target(group: argparse._ArgumentGroup, image: str) -> None:
     group.add_argument("--segment", metavar="NAME", help="which segment, or which label's number, is the target")
 
 
-def read_pair(arguments: argparse.Namespace) -> Pair:
-    from USRegQALib.io.images import read_images, spacing_notes
-    from USRegQALib.io.result_file import input_options
+def pair_files(arguments: argparse.Namespace) -> "PairFiles":
+    from USRegQALib.workflows.inputs import PairFiles
 
-    moving_spacing = arguments.moving_spacing or arguments.spacing
-    sources = (arguments.fixed, arguments.spacing), (arguments.moving, moving_spacing)
-    fixed, moving = read_images(*sources, fan=arguments.fan)
-    notes = spacing_notes((fixed, arguments.spacing), (moving, moving_spacing))
-    given = input_options(**{key: getattr(arguments, name) for name, key in READING_OPTIONS.items()})
-    return Pair(fixed, moving, target_of(arguments, fixed), given | notes)
+    names = ("fixed", "moving", "target", "fan", "spacing", "moving_spacing", "segment")
+    return PairFiles(*(getattr(arguments, name) for name in names))
 
 
-def target_of(arguments: argparse.Namespace, fixed: "Image") -> "Target | None":
-    from USRegQALib.io.targets import read_target
+def read_pair(
+    arguments: argparse.Namespace, kind: "type[Record]", more_hashes: Mapping[str, str] | None = None
+) -> "tuple[ImagePair, Array | None]":
+    """The images and any transform, once it is clear that a record of that kind can be written."""
+    from USRegQALib.io.hashes import hashed
+    from USRegQALib.io.transforms import read_transform
+    from USRegQALib.workflows.outputs import check_folder
 
-    if arguments.segment is not None and arguments.target is None:
-        raise InputError("--segment picks from the file given with --target: add that.")
-    return arguments.target and read_target(arguments.target, fixed, arguments.segment)
+    given = input_files(arguments, ("initial", "transform"))
+    with hashed(given) as hashes:
+        matrix = read_transform(*given.values()) if given else None
+    pair = pair_files(arguments).read({**hashes, **(more_hashes or {})})
+    check_folder(kind, arguments.out, input_files(arguments).values())
+    console.announce_compilation()
+    return pair, matrix
 
 
-def input_files(arguments: argparse.Namespace) -> dict[str, Path]:
-    """Every file that the command line names as an input, by its role."""
-    return {role: path for role in _FILE_ARGUMENTS if (path := getattr(arguments, role, None))}
+def input_files(arguments: argparse.Namespace, roles: Sequence[str] = _FILE_ARGUMENTS) -> dict[str, Path]:
+    """The files that the command line names as inputs, by role."""
+    return {role: path for role in roles if (path := getattr(arguments, role, None))}
+
+
+def save(
+    arguments: argparse.Namespace, record: "Kind", pair: "ImagePair | None", words: "Callable[[Kind], str]"
+) -> None:
+    """Write the record's files, and print it as it then stands."""
+    from USRegQALib.workflows.outputs import FILES, save_record
+
+    inputs = input_files(arguments).values()
+    record = save_record(arguments.out, record, pair, subject=arguments.subject, inputs=inputs)
+    print(words(record), *(record.sign_offs_in_words() if record.sign_offs else ()), sep="\n")
+    print(f"Wrote {', '.join(FILES[type(record)])} in {arguments.out}")

@@ -3,7 +3,7 @@
 import argparse
 
 from USRegQALib.cli import console, options
-from USRegQALib.cli.pair import add_pair, input_files, read_pair
+from USRegQALib.cli.pair import add_pair, read_pair, save
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,18 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings, couch, inputs = options.settings(arguments), options.couch(arguments), input_files(arguments)
-    pair = read_pair(arguments)
+    settings, couch = options.settings(arguments), options.couch(arguments)
 
-    from USRegQALib.cli import outcome
-    from USRegQALib.io.transforms import read_transform
+    from USRegQALib.records.registration import RegistrationRecord
 
-    initial = read_transform(arguments.initial) if arguments.initial else couch.initial if couch else None
-    outcome.check_folder(arguments.out, inputs)
+    pair, matrix = read_pair(arguments, RegistrationRecord)
 
-    from USRegQALib.engine import register
+    from USRegQALib.workflows.pair import register_pair
 
-    console.announce_compilation()
-    result = register(pair.fixed, pair.moving, pair.target, initial=initial, progress=console.progress, **settings)
-    outcome.save(arguments.out, pair, result, couch, inputs, arguments.subject)
-    outcome.show(arguments.out, result, couch)
+    record = register_pair(pair, couch=couch, initial=matrix, progress=console.progress, **settings)
+    save(arguments, record, pair, RegistrationRecord.summary)

@@ -2,20 +2,19 @@
 
 import argparse
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from USRegQALib.cli import console, options
-from USRegQALib.cli.pair import add_target, input_files, target_of
+from USRegQALib.cli.pair import add_target, input_files, save
 from USRegQALib.errors import InputError
 from USRegQALib.settings import Settings
 from USRegQALib.tracking.settings import TrackingSettings
 
 if TYPE_CHECKING:
-    from USRegQALib.imaging.image import Image
-    from USRegQALib.imaging.target import Target
-    from USRegQALib.io.sequence.frames import Recording
+    from USRegQALib.records.track import TrackRecord
 
-RECORD, TABLE, REPORT = FILES = ("track.json", "track.csv", "report.html")
+_DEMO = "A simulated prostate: drift, an 8 mm excursion, passing gas, lost contact and a 15 mm jump."
 _OPTIONS = [each.name for each in fields(TrackingSettings)]
 _MONITORING = {
     "threshold_mm": ("MM", "the target has moved once it is this far along any axis"),
@@ -57,72 +56,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     settings = {name: getattr(arguments, name) for name in _OPTIONS if name in arguments}
     TrackingSettings(**settings)
-    inputs = input_files(arguments)
 
-    from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
-    from USRegQALib.io.images import spacing_notes
-    from USRegQALib.io.provenance import file_hash, versions
-    from USRegQALib.io.result_file import input_options, write_record
     from USRegQALib.radiotherapy.tracking.summary import summary_rows
-    from USRegQALib.radiotherapy.tracking.table import to_csv
-    from USRegQALib.reports.session import session_report
+    from USRegQALib.records.track import TrackRecord
+    from USRegQALib.workflows.outputs import check_folder
 
-    check_replaceable([arguments.out / name for name in FILES], inputs.values())
-    recording, reference, target = _demo(arguments) if arguments.demo else _read(arguments)
-
-    from USRegQALib.radiotherapy.tracking.replay import replay
-
-    trace = replay(recording, reference, target, reset_at=arguments.reset_at, progress=console.progress, **settings)
-    rows = summary_rows(trace)
-    record = trace.to_dict() | {
-        "summary": dict(rows),
-        "seed": trace.settings.seed,
-        "versions": versions(),
-        "input_hashes": {role: file_hash(path) for role, path in inputs.items()},
-        **input_options(
-            spacing_mm=arguments.spacing,
-            segment=arguments.segment,
-            image_frame=arguments.image_frame,
-            frame_rate_hz=arguments.frame_rate,
-        ),
-        **({} if arguments.demo else spacing_notes((reference, arguments.spacing))),
-    }
-    with whole_files(arguments.out, inputs.values()) as staging:
-        write_record(staging / RECORD, record)
-        write_text(staging / TABLE, to_csv(trace))
-        write_text(staging / REPORT, session_report(record, arguments.subject))
-    if arguments.demo:
-        print("A simulated prostate: drift, an 8 mm excursion, passing gas, lost contact and a 15 mm jump.")
-    print(*(f"{label}: {value}" for label, value in rows), sep="\n")
-    print(f"Wrote {', '.join(FILES)} in {arguments.out}")
+    check_folder(TrackRecord, arguments.out, input_files(arguments).values())
+    tracked = _simulated if arguments.demo else _recorded
+    record = tracked(arguments, settings | {"reset_at": arguments.reset_at, "progress": console.progress})
+    lines = [_DEMO] if arguments.demo else []
+    lines += (f"{label}: {value}" for label, value in summary_rows(record.trace))
+    save(arguments, record, None, lambda _: "\n".join(lines))
 
 
-def _read(arguments: argparse.Namespace) -> "tuple[Recording, Image, Target | None]":
+def _recorded(arguments: argparse.Namespace, settings: dict[str, Any]) -> "TrackRecord":
+    from USRegQALib.io.hashes import hashed
     from USRegQALib.io.sequence import open_sequence
+    from USRegQALib.records.provenance import Origin
+    from USRegQALib.workflows.inputs import optional_target
 
-    recording = open_sequence(
-        arguments.sequence,
-        arguments.spacing,
-        fan=arguments.fan,
-        calibration=arguments.calibration,
-        image_frame=arguments.image_frame,
-        frame_rate_hz=arguments.frame_rate,
-    )
-    if len(recording) == 1:
-        raise InputError(f"{arguments.sequence} holds one frame, so there is no motion to track.")
-    if not recording.timed:
-        console.say("Note: The frames have no time stamps, so times count frames. For seconds, give --frame-rate.")
+    given = {
+        "spacing_mm": arguments.spacing,
+        "image_frame": arguments.image_frame,
+        "frame_rate_hz": arguments.frame_rate,
+    }
+    # The frames are read as they are tracked.
+    with hashed(input_files(arguments)) as hashes:
+        recording = open_sequence(arguments.sequence, fan=arguments.fan, calibration=arguments.calibration, **given)
 
-    from USRegQALib.radiotherapy.tracking.replay import first_usable
+        from USRegQALib.workflows.track import track_recording
 
-    console.announce_compilation()
-    reference = first_usable(recording)
-    return recording, reference, target_of(arguments, reference)
+        console.announce_compilation()
+        origin = Origin(hashes, given | {"segment": arguments.segment}, () if arguments.spacing else ("reference",))
+        target = partial(optional_target, arguments.target, segment=arguments.segment)
+        return track_recording(recording, target, origin=origin, **settings)
 
 
-def _demo(arguments: argparse.Namespace) -> "tuple[Recording, Image, Target | None]":
+def _simulated(arguments: argparse.Namespace, settings: dict[str, Any]) -> "TrackRecord":
     from USRegQALib.io.sequence.frames import Recording
     from USRegQALib.phantom.session import demo_session
+    from USRegQALib.workflows.track import track_recording
 
     about_files = ("target", "segment", "spacing", "fan", "calibration", "image_frame", "frame_rate")
     for name in filter(vars(arguments).get, about_files):
@@ -130,4 +103,4 @@ def _demo(arguments: argparse.Namespace) -> "tuple[Recording, Image, Target | No
     console.announce_compilation()
     session = demo_session()
     recording = Recording(len(session), session.times_s, lambda: map(session.frame, range(len(session))))
-    return recording, session.reference, session.target
+    return track_recording(recording, session.target, reference=session.reference, **settings)

@@ -11,7 +11,7 @@ _FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[ "]*[=+\-@])""")
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Numbers are written to four decimals, None and NaN as empty cells, and an apostrophe disarms any formula."""
+    """Numbers get four decimals. None, NaN and infinity are empty cells. An apostrophe disarms any formula."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_cell, header))
@@ -23,5 +23,5 @@ def _cell(value: object) -> object:
     if isinstance(value, str):
         return _FORMULA_START.sub(r"\1'", value.replace("\r", "\n"))
     if isinstance(value, float):
-        return None if math.isnan(value) else round(float(value), 4) + 0.0
+        return round(float(value), 4) + 0.0 if math.isfinite(value) else None
     return value

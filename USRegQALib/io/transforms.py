@@ -10,9 +10,9 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.io.atomic import whole_file
-from USRegQALib.io.reading import PathLike, name_for_itk, quiet_libraries, reading
-from USRegQALib.io.result_file import read_result
+from USRegQALib.io.reading import PathLike, name_for_itk, quiet_libraries, read_json, reading
 from USRegQALib.io.transform_parameters import matrix_of, read_matlab_transform, read_text_transform
+from USRegQALib.result import Result
 
 
 def read_transform(path: PathLike) -> Array:
@@ -23,7 +23,11 @@ def read_transform(path: PathLike) -> Array:
     path = Path(path)
     ending = path.suffix.lower()
     if ending == ".json":
-        matrix = read_result(path).fixed_to_moving
+        stored = read_json(path)
+        try:
+            matrix = Result.from_dict(stored).fixed_to_moving
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
     elif ending in _READERS:
         with reading(path, "ITK or elastix transform"):
             matrix = _READERS[ending](path)

@@ -1,7 +1,7 @@
 """Couch corrections. No other code works in the room's axes."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.radiotherapy.room import CONVENTION, DEGREES_OF_FREEDOM, LPS_TO_ROOM, POSITIONS
-from USRegQALib.result import SOFTWARE_VERDICT, Result, Verdict
+from USRegQALib.result import Result, Verdict
 
 # For each field of a correction: its name, its unit, and the words for a negative and a positive value.
 AXES = {
@@ -22,7 +22,6 @@ AXES = {
     "pitch_deg": ("Pitch", "degrees", "gantry end down", "gantry end up"),
     "roll_deg": ("Roll", "degrees", "right edge up", "right edge down"),
 }
-WITHHELD = "No couch correction: the registration was rejected at sign-off."
 
 
 class NoCorrection(InputError):
@@ -45,10 +44,15 @@ class Correction:
     residual_rotation_deg: float | None
     """The rotation that is left after the move; None where the images do not determine it."""
     verdict: Verdict
+    """The software's."""
     notes: tuple[str, ...]
+    signed_by: str | None = None
+    """The person whose correction this is. None for the software's own."""
 
     @property
     def title(self) -> str:
+        if self.signed_by:
+            return f"Signed couch correction, by {self.signed_by} and not the software ({CONVENTION}, {self.position})"
         caution = ", REVIEW BEFORE USE" if self.verdict == Verdict.REVIEW else ""
         return f"Couch correction ({CONVENTION}, {self.position}{caution})"
 
@@ -110,13 +114,16 @@ class Couch:
             return result
         return replace(result, fixed_to_moving=np.linalg.inv(self.initial) @ result.fixed_to_moving)
 
-    def correction(self, result: Result) -> Correction:
-        """The move that undoes the result's displacement. Raises `NoCorrection` where none may be offered."""
-        verdict = _usable_verdict(result)
+    def correction(self, result: Result, signed_by: str | None = None) -> Correction:
+        """The move that undoes the result's displacement. Raises `NoCorrection` where none may be offered.
+
+        With `signed_by`, that person answers for the match in place of the software's verdict.
+        """
+        verdict = _usable_verdict(result, signed_by)
         result = self.in_one_frame(result)
         to_room = np.array(LPS_TO_ROOM[self.position], float)
         undo = Rotation.from_matrix(to_room @ result.fixed_to_moving[:3, :3].T @ to_room.T)
-        obstacle = self._obstacle_to_rotation(result)
+        obstacle = self._obstacle_to_rotation(result, own_match=bool(signed_by) and result.assessed)
         used = 3 if obstacle else self.degrees_of_freedom
         angles_deg = np.zeros(3)
         angles_deg[: used - 3] = undo.as_euler("ZXY", degrees=True)[: used - 3]
@@ -128,9 +135,10 @@ class Couch:
         yaw, pitch, roll = angles_deg.tolist()
         residual_deg = float(np.degrees((turn * undo.inv()).magnitude())) if result.has_rotation else None
         notes = _notes(used, obstacle, residual_deg)
-        return Correction(
-            lateral, longitudinal, vertical, pitch, roll, yaw, self.position, used, residual_deg, verdict, notes
-        )
+        if signed_by:
+            notes = (f"{signed_by} answers for this move. The software's verdict is {verdict.upper()}.", *notes)
+        moves = lateral, longitudinal, vertical, pitch, roll, yaw
+        return Correction(*moves, self.position, used, residual_deg, verdict, notes, signed_by)
 
     def summary(self, result: Result) -> str:
         """The correction in words, or why there is none."""
@@ -139,38 +147,14 @@ class Couch:
         except NoCorrection as refusal:
             return str(refusal)
 
-    def stored(self, result: Result) -> dict[str, Any]:
-        """The keys that a stored result gains: `couch_setup`, and either `couch` or `couch_withheld`."""
-        try:
-            outcome: dict[str, Any] = {"couch": {**asdict(self.correction(result)), "convention": CONVENTION}}
-        except NoCorrection as refusal:
-            outcome = {"couch_withheld": str(refusal)}
-        return {"couch_setup": asdict(self), **outcome}
-
-    @classmethod
-    def from_stored(cls, record: Mapping[str, Any]) -> "Couch | None":
-        """The set-up that `stored` put into a record, if any."""
-        try:
-            return cls(**record["couch_setup"]) if "couch_setup" in record else None
-        except TypeError as error:
-            raise InputError("The result's couch_setup is damaged.") from error
-
-    def _obstacle_to_rotation(self, result: Result) -> str | None:
+    def _obstacle_to_rotation(self, result: Result, own_match: bool) -> str | None:
         if self.degrees_of_freedom == 3:
             return None
         if result.settings.motion == "translation":
             return "the registration measured no rotation"
-        if not result.rotation_determined:
+        if not (result.rotation_determined or own_match):
             return f"the images do not determine the rotation to {result.settings.tolerance_deg:g} degrees"
         return "rotations need an isocentre" if self.isocentre_lps is None else None
-
-
-def with_couch(record: Mapping[str, Any], couch: Couch | None) -> dict[str, Any]:
-    """A copy of a stored result with this set-up, or none, in place of its own. A person's rejection stands."""
-    kept = {key: value for key, value in record.items() if key not in ("couch_setup", "couch", "couch_withheld")}
-    if couch and SOFTWARE_VERDICT in record:
-        return kept | {"couch_setup": asdict(couch), "couch_withheld": WITHHELD}
-    return kept | (couch.stored(Result.from_dict(record)) if couch else {})
 
 
 def _point(coordinates: Any) -> tuple[float, ...]:
@@ -183,7 +167,7 @@ def _point(coordinates: Any) -> tuple[float, ...]:
     return tuple(point.tolist())
 
 
-def _usable_verdict(result: Result) -> Verdict:
+def _usable_verdict(result: Result, signed_by: str | None) -> Verdict:
     if result.dimensions != 3:
         raise NoCorrection("No couch correction: it needs 3D images, and these are 2D.")
     if not result.patient_axes:
@@ -192,7 +176,7 @@ def _usable_verdict(result: Result) -> Verdict:
         raise NoCorrection("No couch correction: it needs a verdict, and the quality check was off.")
     if result.couch_objection:
         raise NoCorrection(f"No couch correction: {result.couch_objection}.")
-    if result.verdict == Verdict.REJECT:
+    if result.verdict == Verdict.REJECT and not signed_by:
         raise NoCorrection("No couch correction: the registration was rejected.")
     return result.verdict
 

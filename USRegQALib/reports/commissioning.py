@@ -1,23 +1,22 @@
 """The report of a commissioning."""
 
-from collections.abc import Mapping
 from statistics import fmean
-from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from USRegQALib import words
 from USRegQALib.radiotherapy.commissioning.findings import Commissioning, Trial
+from USRegQALib.records.commissioning import CommissioningRecord
 from USRegQALib.reports.markup import note, number, section, side_by_side, table, tag
 from USRegQALib.reports.page import banner, page, provenance, sign_off
 from USRegQALib.reports.plots import Rules, Series, plot
 from USRegQALib.settings import STEP_MM
 
 
-def commissioning_report(record: Mapping[str, Any], subject: str | None = None) -> str:
+def commissioning_report(record: CommissioningRecord, subject: str | None = None) -> str:
     """The HTML for a stored commissioning."""
-    found = Commissioning.from_dict(record)
+    found = record.found
     baseline = found.baseline
     lines = [
         f"The pair: {', '.join(words.shift_in_words(baseline))}; rotation {words.rotation_in_words(baseline)}.",
@@ -41,7 +40,7 @@ def commissioning_report(record: Mapping[str, Any], subject: str | None = None) 
         _known_motions(found),
         _capture(found),
         _landmarks(found),
-        provenance(record),
+        provenance(baseline.settings, record.provenance),
         sign_off(record),
         subject=subject,
     )

@@ -1,9 +1,7 @@
 """The one-page report of a registration or an assessment."""
 
 import base64
-from collections.abc import Mapping
 from io import BytesIO
-from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -14,8 +12,8 @@ from USRegQALib.imaging import rigid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.overlay import LEGEND, View, overlay_views
-from USRegQALib.radiotherapy.couch import WITHHELD, Couch, NoCorrection
-from USRegQALib.radiotherapy.signoff import is_rejected
+from USRegQALib.radiotherapy.couch import NoCorrection
+from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.reports.markup import note, number, section, side_by_side, table, tag
 from USRegQALib.reports.page import banner, page, provenance, sign_off
 from USRegQALib.reports.plots import Rules, Series, plot
@@ -26,46 +24,34 @@ _SIDES = ("left", "right", "top", "bottom")
 _PLOT_PX = (215, 135)
 
 
-def registration_report(
-    record: Mapping[str, Any], fixed: Image, moving: Image, target: Target | None = None, subject: str | None = None
-) -> str:
-    """The HTML for a stored result and the images it came from. It names nobody but `subject` and whoever signed."""
-    return report_with_views(record, record_views(record, fixed, moving, target), subject)
+def record_views(record: RegistrationRecord, fixed: Image, moving: Image, target: Target | None) -> list[View]:
+    return overlay_views(fixed, moving, target, record.found, record.couch.initial if record.couch else None)
 
 
-def record_views(record: Mapping[str, Any], fixed: Image, moving: Image, target: Target | None) -> list[View]:
-    couch = Couch.from_stored(record)
-    return overlay_views(fixed, moving, target, Result.from_dict(record), couch.initial if couch else None)
-
-
-def report_with_views(record: Mapping[str, Any], views: list[View], subject: str | None) -> str:
-    """`registration_report`, for a caller that has the `record_views` already."""
-    result, couch = Result.from_dict(record), Couch.from_stored(record)
+def registration_report(record: RegistrationRecord, views: list[View], subject: str | None = None) -> str:
+    """The HTML for a record and its `record_views`."""
+    result = record.judged
+    headline = f"Verdict: {result.verdict.upper() if result.verdict else 'none, the quality check was off'}"
     return page(
         "Assessment of a given transform" if result.assessed else "Registration report",
-        _verdict(result, record),
-        side_by_side(_findings(couch.in_one_frame(result) if couch else result), _correction(couch, result, record)),
+        banner(_TONES[result.verdict] if result.verdict else "", headline, result.reasons, record),
+        side_by_side(_findings(record.displacement), _correction(record)),
         section("Before and after", side_by_side(_overlays(views), tag("div", *_plots(result)))),
-        provenance(record),
+        provenance(result.settings, record.provenance),
         sign_off(record),
         subject=subject,
     )
 
 
-def _verdict(result: Result, record: Mapping[str, Any]) -> Element:
-    headline = f"Verdict: {result.verdict.upper() if result.verdict else 'none, the quality check was off'}"
-    return banner(_TONES[result.verdict] if result.verdict else "", headline, result.reasons, record)
-
-
 def _findings(result: Result) -> Element:
     rows = [("Target today", ", ".join(words.shift_in_words(result))), ("Rotation", words.rotation_in_words(result))]
-    if result.verdict is not None:
+    if result.calibration is not None:
         rows += [
             (
                 "Error bound",
                 f"{number(result.error_bound_mm, 'mm')} (95 %); tolerance {result.settings.tolerance_mm:g} mm",
             ),
-            ("Calibrated on", result.calibration or ""),
+            ("Calibrated on", result.calibration),
             ("Dispersion", f"{number(result.dispersion_mm, 'mm', '.2f')} (repeatability, not accuracy)"),
         ]
     if opinions := words.opinions_in_words(result):
@@ -73,15 +59,13 @@ def _findings(result: Result) -> Element:
     return section("Displacement from plan", table(rows), class_="labelled")
 
 
-def _correction(couch: Couch | None, result: Result, record: Mapping[str, Any]) -> Element:
-    if couch is None:
-        return section("Couch correction", tag("p", "None: the patient's position was not given."))
-    if is_rejected(record):
-        return section("Couch correction", tag("p", WITHHELD))
+def _correction(record: RegistrationRecord) -> Element:
     try:
-        correction = couch.correction(result)
+        correction = record.signed_correction() or record.correction()
     except NoCorrection as refusal:
         return section("Couch correction", tag("p", str(refusal)))
+    couch = record.couch
+    assert couch is not None
     rows = ((axis, tag("b", value), direction) for axis, value, direction in correction.in_words())
     isocentres = (
         f"{name} at LPS ({', '.join(f'{mm:z.1f}' for mm in point)}) mm."

@@ -1,14 +1,13 @@
 """The one-page report of a tracked session."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from USRegQALib.radiotherapy.tracking.summary import Summary, summarise, summary_rows
+from USRegQALib.records.track import TrackRecord
 from USRegQALib.reports.markup import note, section, side_by_side, table
 from USRegQALib.reports.page import banner, page, provenance, sign_off
 from USRegQALib.reports.plots import Bands, Rules, Series, plot
@@ -17,9 +16,9 @@ from USRegQALib.tracking.trace import Trace
 _PLOT_PX = (710, 112)
 
 
-def session_report(record: Mapping[str, Any], subject: str | None = None) -> str:
+def session_report(record: TrackRecord, subject: str | None = None) -> str:
     """The HTML for a stored track. It names nobody but `subject` and whoever signed."""
-    trace = Trace.from_dict(record)
+    trace = record.trace
     summary, rows = summarise(trace), summary_rows(trace)
     half = (len(rows) + 1) // 2
     return page(
@@ -31,7 +30,7 @@ def session_report(record: Mapping[str, Any], subject: str | None = None) -> str
             *_plots(trace, summary),
             note("Only accepted frames are positions. This is where the target was, not a couch correction."),
         ),
-        provenance(record),
+        provenance(trace.settings, record.provenance),
         sign_off(record),
         subject=subject,
     )

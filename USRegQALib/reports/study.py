@@ -1,7 +1,7 @@
 """The report of a batch."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -11,6 +11,7 @@ import numpy as np
 from USRegQALib.io.manifest import REFERENCE_COLUMNS
 from USRegQALib.radiotherapy.study import statistics
 from USRegQALib.radiotherapy.study.rows import ERROR, TABLE, CaseRow, Study
+from USRegQALib.records.study import StudyRecord
 from USRegQALib.reports.markup import Content, note, number, section, side_by_side, table, tag
 from USRegQALib.reports.page import banner, page, provenance
 from USRegQALib.reports.plots import Rules, Series, plot
@@ -19,19 +20,20 @@ from USRegQALib.result import Verdict
 _CASES_SHOWN = 25
 
 
-def study_report(study: Study, record: Mapping[str, Any]) -> str:
-    """The HTML for a study and its stored form. It shows the cases' names, and not the patients'."""
+def study_report(record: StudyRecord) -> str:
+    """The HTML for a study. It shows the cases' names, and not the patients'."""
+    study = record.study(Path())
     return page(
         "Study report",
         _outcome(study, record),
         _cases(study),
         _population(study),
         _reference(study),
-        provenance(record),
+        provenance(record.settings, record.provenance),
     )
 
 
-def _outcome(study: Study, record: Mapping[str, Any]) -> Element:
+def _outcome(study: Study, record: StudyRecord) -> Element:
     disputed, tolerance = len(statistics.disputed(study)), study.settings.tolerance_mm
     lines = [f"Accepted, but over {tolerance:g} mm from the reference: {disputed}."] if disputed else []
     calibrations = sorted({row.calibration for row in study.rows if row.calibration})

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from xml.etree.ElementTree import Element
 
+from USRegQALib.records.provenance import Provenance
 from USRegQALib.reports.markup import note, number, section, side_by_side, table, tag
 from USRegQALib.reports.page import page, provenance
 from USRegQALib.reports.plots import Series, plot
@@ -14,8 +15,8 @@ _JUDGES = {"bootstrap": "Bootstrap", "lda": "LDA", "forest": "Forest"}
 _FEATURES_SHOWN = 10
 
 
-def training_report(found: TrainingReport, origin: Mapping[str, Any]) -> str:
-    """The HTML. `origin` holds `settings`, `input_hashes` and `versions`. Patients are counted, not named."""
+def training_report(found: TrainingReport, settings: Mapping[str, Any], origin: Provenance) -> str:
+    """The HTML. Patients are counted, not named."""
     held = found.coverage
     rows = [
         ("Results will say", f"calibrated on {found.calibration}"),
@@ -29,7 +30,7 @@ def training_report(found: TrainingReport, origin: Mapping[str, Any]) -> str:
         section("Calibration", table(rows), class_="labelled"),
         *(_classifiers(kind, report) for kind, report in found.classifiers.items()),
         note("A positive is a poor registration. Every figure takes the site's trusted transforms as the truth."),
-        provenance(origin),
+        provenance(settings, origin),
     )
 
 

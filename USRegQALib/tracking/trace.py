@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,11 @@ import numpy as np
 from USRegQALib import words
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
-from USRegQALib.result import Verdict, opening
+from USRegQALib.json_form import FORMAT_VERSION, opening, plain
+from USRegQALib.result import Verdict
 from USRegQALib.tracking.entries import Outcome, Reset, TracePoint
 from USRegQALib.tracking.settings import TrackingSettings
 from USRegQALib.tracking.state import State, Status
-
-FORMAT_VERSION = 1
 
 
 @dataclass(eq=False)
@@ -114,20 +113,20 @@ class Trace:
         """Plain JSON values that `from_dict` turns back into an equal trace."""
         return {
             "format_version": FORMAT_VERSION,
-            "settings": asdict(self.settings),
+            "settings": plain(self.settings),
             "centre_lps": self.centre_lps.tolist(),
             "axes_lps": self.axes_lps.tolist(),
             "patient_axes": self.patient_axes,
             "calibration": self.calibration,
             "timed": self.timed,
-            "resets": [asdict(reset) for reset in self.resets],
+            "resets": plain(self.resets),
             "frames": [_stored_point(point) for point in self.points],
         }
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Trace":
         """Read `to_dict`'s form. Keys that a file adds around it are passed over."""
-        with opening(stored, "track", FORMAT_VERSION):
+        with opening(stored, "track"):
             trace = cls(
                 TrackingSettings(**stored["settings"]),
                 np.array(stored["centre_lps"], float).reshape(3),
@@ -146,9 +145,9 @@ class Trace:
 
 
 def _stored_point(point: TracePoint) -> dict[str, Any]:
-    values = {each.name: getattr(point, each.name) for each in fields(point)}
-    matrix = values.pop("fixed_to_moving")
-    return {**values, "fixed_to_moving_lps": None if matrix is None else matrix.tolist()}
+    values: dict[str, Any] = plain(point)
+    values["fixed_to_moving_lps"] = values.pop("fixed_to_moving")
+    return values
 
 
 def _read_point(stored: Mapping[str, Any]) -> TracePoint:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from USRegQALib.io.atomic import whole_file, write_text
-from USRegQALib.io.provenance import file_hash
+from USRegQALib.io.hashes import file_hash
 from USRegQALib.quality import models
 from USRegQALib.registration.descriptor import INPUTS
 from USRegQALib.registration.patches import SIDE

@@ -2,26 +2,36 @@
 
 import os
 import uuid
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, closing
-from dataclasses import asdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from USRegQALib.errors import InputError
 from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
+from USRegQALib.io.hashes import hashed
 from USRegQALib.io.images import ASSUMED_SPACING
+from USRegQALib.io.lock import locked
 from USRegQALib.io.manifest import BadRow, Entry, read_manifest
-from USRegQALib.io.provenance import file_hash, model_hashes, versions
 from USRegQALib.io.reading import PathLike
-from USRegQALib.io.result_file import write_record
 from USRegQALib.radiotherapy.couch import Couch
-from USRegQALib.radiotherapy.study.rows import ERROR, FILES, REPORT, STUDY, TABLE, CaseRow, Study
+from USRegQALib.radiotherapy.study.repeats import objections
+from USRegQALib.radiotherapy.study.rows import ERROR, FILES, REPORT, RESULT, STUDY, TABLE, CaseRow, Study
+from USRegQALib.records.folder import replacing, signed_records
+from USRegQALib.records.provenance import Origin, Provenance
+from USRegQALib.records.record import Record
+from USRegQALib.records.study import StudyRecord, case_row, failed_row
 from USRegQALib.reports.study import study_report
 from USRegQALib.settings import Settings, checked_number
-from USRegQALib.workflows.case import Job, forget_plans, run_case
+from USRegQALib.workflows.case import BatchJob, FinishedCase, forget_plans, run_case, withdraw
+from USRegQALib.workflows.inputs import hashed_models
+
+Outcomes = Mapping[Entry, FinishedCase | CaseRow]
+"""A row stands for a case that failed."""
 
 
 def run_batch(
@@ -38,71 +48,107 @@ def run_batch(
 ) -> Study:
     """Write a result.json for each case, then results.csv, study.json and report.html. A rerun resumes.
 
-    An `executor`'s workers must see the caller's files. Without one, `workers` threads run the cases: one a core.
+    An `executor`'s workers must see the caller's files. Without one, the cases run on `workers` cores, or on all.
     `position` and `spacing_mm` serve rows that give none. The other options are those of `Settings`.
     """
-    settings = Settings.of(options)
+    settings, folder = Settings.of(options), Path(out).absolute()
     threads = os.cpu_count() if workers is None else int(checked_number("workers", workers, Integral, 1, 1024))
     if not settings.quality:
         raise InputError("A batch needs the quality check: its statistics count accepted results only.")
     couch = (
         {"degrees_of_freedom": degrees_of_freedom} if position is None else asdict(Couch(position, degrees_of_freedom))
     )
-    models = model_hashes(settings)
-    listed = read_manifest(manifest)
-    job = Job(uuid.uuid4().hex, Path(out).absolute(), settings, models, couch)
-    entries = [entry.with_default_spacing(spacing_mm) for entry in listed if isinstance(entry, Entry)]
-    _clear_summaries(job.folder, {manifest, *(path for entry in entries for path in entry.image_files.values())})
-
-    done: dict[str, CaseRow] = {}
-    if progress:
-        progress(f"Case 0 of {len(entries)}", 0.0)
-    with closing(_finished(job, entries, executor, threads)) as finished:
-        for row in finished:
-            done[row.case] = row
-            if progress:
-                progress(f"Case {len(done)} of {len(entries)}", len(done) / len(entries))
-
-    rows = (
-        CaseRow(each.case, each.patient, ERROR, (each.error,)) if isinstance(each, BadRow) else done[each.case]
-        for each in listed
-    )
-    study = Study(job.folder, settings, tuple(rows))
-    record = study.to_dict() | {
-        "input_hashes": {"manifest": file_hash(manifest), **models},
-        "versions": versions(),
-    }
-    if doubted := sum(ASSUMED_SPACING in row.reasons for row in study.rows):
-        record["notes"] = [f"In {doubted} of the cases: {ASSUMED_SPACING}"]
-    with whole_files(job.folder, [manifest]) as staging:
-        write_text(staging / TABLE, study.to_csv())
-        write_record(staging / STUDY, record)
-        write_text(staging / REPORT, study_report(study, record))
-    return study
-
-
-def _clear_summaries(folder: Path, inputs: Iterable[PathLike]) -> None:
-    """A run that is killed must not leave an earlier run's table beside its own results."""
+    with hashed({"manifest": manifest}) as hashes, hashed_models(options) as models:
+        listed = [
+            row if isinstance(row, BadRow) else row.with_default_spacing(spacing_mm) for row in read_manifest(manifest)
+        ]
+    entries = [entry for entry in listed if isinstance(entry, Entry)]
+    inputs = {manifest, *(path for entry in entries for path in entry.image_files.values())}
     check_replaceable([folder / name for name in FILES], inputs)
-    # Also finds out, before any work, whether the folder can be written to.
-    with whole_files(folder):
-        for name in FILES:
-            (folder / name).unlink(missing_ok=True)
+    with locked(folder, wait_s=0):
+        with whole_files(folder):  # Finds out, before any work, whether the folder can be written to.
+            pass
+        each_case = None if workers is None else 1
+        job = BatchJob(uuid.uuid4().hex, folder, settings, dict(models), couch, each_case, _rejected(folder))
+        outcomes = _run(job, entries, executor, threads, progress or (lambda stage, share: None))
+        job = replace(job, rejected=_rejected(folder))
+        return _conclude(job, listed, outcomes, Provenance.of(Origin(hashes), models))
 
 
-def _finished(
-    job: Job, entries: Sequence[Entry], executor: Executor | None, threads: int | None
-) -> Generator[CaseRow, None, None]:
+def _rejected(folder: Path) -> list[Record]:
+    """From every case's folder, so that a case does not shed a rejection with its name."""
+    records = []
+    for case in filter(Path.is_dir, folder.iterdir()):
+        with suppress(InputError, OSError):  # Its own row will give the error.
+            records += signed_records(case / RESULT)
+    return [record for record in records if any(each.rejects for each in record.sign_offs)]
+
+
+def _run(
+    job: BatchJob,
+    entries: Sequence[Entry],
+    executor: Executor | None,
+    threads: int | None,
+    progress: Callable[[str, float], None],
+) -> Outcomes:
+    done: dict[Entry, FinishedCase | CaseRow] = {}
+    progress(f"Case 0 of {len(entries)}", 0.0)
     with ExitStack() as stack:
         stack.callback(forget_plans)
         executor = executor or stack.enter_context(ThreadPoolExecutor(threads))
-        pending: dict[Future[CaseRow], Entry] = {}
+        pending: dict[Any, Entry] = {}
+        stack.callback(lambda: [future.cancel() for future in pending])
+        for entry in sorted(entries, key=lambda each: (each.fixed, str(each.target))):
+            pending[executor.submit(run_case, job, entry)] = entry
+        for future in as_completed(pending):
+            entry, error = pending.pop(future), future.exception()
+            done[entry] = future.result() if error is None else failed_row(entry, error)
+            progress(f"Case {len(done)} of {len(entries)}", len(done) / len(entries))
+    return done
+
+
+def _conclude(job: BatchJob, listed: Sequence[Entry | BadRow], outcomes: Outcomes, provenance: Provenance) -> Study:
+    """Nothing of an earlier run changes before the new table and report are ready."""
+    rows, changes = _rows(job, listed, outcomes)
+    if doubted := sum(ASSUMED_SPACING in row.reasons for row in rows):
+        provenance = replace(provenance, notes=(f"In {doubted} of the cases: {ASSUMED_SPACING}",))
+    record = StudyRecord(settings=job.settings, rows=rows, provenance=provenance)
+    study = record.study(job.folder)
+    if all(row.verdict == ERROR for row in rows) and any(job.folder.glob(f"*/{RESULT}")):
+        return study
+    aside = {job.folder / name: job.folder / f"superseded-{name}" for name in FILES}
+    with replacing(job.folder / STUDY, record) as staging:
+        write_text(staging / TABLE, study.to_csv())
+        write_text(staging / REPORT, study_report(record))
+        # Not even a kill may leave the earlier table beside the new results.
+        for path in filter(Path.is_file, aside if changes else ()):
+            path.replace(aside[path])
+        for change in changes:
+            change()
+    for path in aside.values():
+        path.unlink(missing_ok=True)
+    return study
+
+
+def _rows(
+    job: BatchJob, listed: Sequence[Entry | BadRow], outcomes: Outcomes
+) -> tuple[tuple[CaseRow, ...], list[Callable[[], None]]]:
+    """The table's rows, and what must be done to the cases' folders for them to say the same."""
+    finished = [each for each in outcomes.values() if isinstance(each, FinishedCase)]
+    rows = {entry: each for entry, each in outcomes.items() if isinstance(each, CaseRow)}
+    changes: list[Callable[[], None]] = []
+    for case, objection in zip(finished, objections([case.scans for case in finished]), strict=True):
         try:
-            for entry in sorted(entries, key=lambda each: (each.fixed, str(each.target))):
-                pending[executor.submit(run_case, job, entry)] = entry
-            for future in as_completed(pending):
-                entry, error = pending.pop(future), future.exception()
-                yield future.result() if error is None else CaseRow.failed(entry, error)
-        finally:
-            for future in pending:
-                future.cancel()
+            record, changed = case.final(job, objection)
+        except InputError as error:
+            rows[case.entry] = failed_row(case.entry, error)
+        else:
+            rows[case.entry] = case_row(case.entry, record, case.reused)
+            changes += [partial(case.settle, job, objection)] if changed else []
+    failed = (entry for entry, row in rows.items() if row.verdict == ERROR)
+    changes += [partial(withdraw, job, entry) for entry in failed if job.result_path(entry).is_file()]
+    table = (
+        CaseRow(each.case, each.patient, ERROR, (each.error,)) if isinstance(each, BadRow) else rows[each]
+        for each in listed
+    )
+    return tuple(table), changes

@@ -1,8 +1,8 @@
-"""One case of a batch, from files to result.json. It runs in whichever thread or process the executor picks."""
+"""One case of a batch, from files to a record. `run_case` runs in whichever thread or process the executor picks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -12,30 +12,28 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.atomic import check_replaceable
-from USRegQALib.io.images import read_image, spacing_notes
+from USRegQALib.io.hashes import file_hash, hashed
+from USRegQALib.io.images import read_image
+from USRegQALib.io.lock import locked
 from USRegQALib.io.manifest import Entry
-from USRegQALib.io.provenance import file_hash, versions
-from USRegQALib.io.reading import read_json
-from USRegQALib.io.result_file import (
-    OVERLAY,
-    REPORT,
-    RESULT,
-    input_options,
-    noting_same_file,
-    result_record,
-    write_record,
-)
-from USRegQALib.io.targets import read_target
-from USRegQALib.radiotherapy.couch import Couch, with_couch
-from USRegQALib.radiotherapy.study.rows import CaseRow, folder_name
-from USRegQALib.result import Result
+from USRegQALib.json_form import plain
+from USRegQALib.radiotherapy.couch import Couch
+from USRegQALib.radiotherapy.study.repeats import CaseScans
+from USRegQALib.radiotherapy.study.rows import RESULT, folder_name
+from USRegQALib.records.files import read_as
+from USRegQALib.records.folder import OVERLAY, REPORT, SUPERSEDED, keep_if_signed, replacing, with_history
+from USRegQALib.records.provenance import Provenance
+from USRegQALib.records.record import Record
+from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.settings import Settings
+from USRegQALib.workflows.inputs import ImagePair, PairFiles, optional_target
 
-SUPERSEDED = "superseded.json"
+_PENDING = ".pending.json"
+"""A rerun's result, until the whole run has ended and it can take its place together with the new table."""
 
 
 @dataclass(frozen=True)
-class Job:
+class BatchJob:
     """What the cases of one run share."""
 
     run_id: str
@@ -45,38 +43,91 @@ class Job:
     model_hashes: Mapping[str, str]
     couch_options: Mapping[str, Any]
     """`Couch`'s fields, for rows that do not give their own."""
+    threads: int | None
+    """The most that one case may take."""
+    rejected: Sequence[Record]
+    """Every record in the study's folder that someone has ever rejected."""
+
+    def result_path(self, entry: Entry) -> Path:
+        return self.folder / folder_name(entry.case) / RESULT
+
+    def couch(self, entry: Entry) -> Couch | None:
+        own = {name: getattr(entry, name) for name in ("position", "isocentre_lps", "moving_isocentre_lps")}
+        options = {**self.couch_options, **{name: value for name, value in own.items() if value}}
+        if options.get("position"):
+            return Couch(**options)
+        if entry.isocentre_lps or entry.moving_isocentre_lps:
+            raise InputError("The row has an isocentre but no position, which is never assumed.")
+        return None
+
+    def with_sign_offs(self, record: RegistrationRecord, entry: Entry) -> RegistrationRecord:
+        return with_history(record, self.result_path(entry)).heeding(filter(record.same_images, self.rejected))
 
 
-def run_case(job: Job, entry: Entry) -> CaseRow:
-    """Register the case, unless its stored result came from the same inputs, settings and software."""
-    path = job.folder / folder_name(entry.case) / RESULT
-    try:
-        check_replaceable([path], entry.image_files.values())
-        couch = _couch(job, entry)
-        with _plans_lock:
-            plan = _plan(job.run_id, entry.fixed, entry.target, entry.fan, entry.segment, entry.spacing_mm)
-        hashes = {**plan.hashes(), "moving": file_hash(entry.moving), **job.model_hashes}
-        origin: dict[str, Any] = {"input_hashes": hashes, "settings": asdict(job.settings), "versions": versions()}
-        origin |= input_options(
-            spacing_mm=None if entry.spacing_mm is None else [entry.spacing_mm], segment=entry.segment
-        )
-        if record := _stored(path, origin, couch):
-            return CaseRow.of(entry, record, reused=True)
+@dataclass(frozen=True)
+class FinishedCase:
+    entry: Entry
+    source: Path
+    """Where its record lies for now."""
+    reused: bool
+    scans: CaseScans
+
+    def final(self, job: BatchJob, objection: str | None) -> tuple[RegistrationRecord, bool]:
+        """The record that the run leaves, and whether that is yet to be written."""
+        stored = read_as(RegistrationRecord, self.source)
+        record = stored.with_couch(job.couch(self.entry)).with_study_objection(objection)
+        record = job.with_sign_offs(record, self.entry)
+        return record, record is not stored or self.source.name != RESULT
+
+    def settle(self, job: BatchJob, objection: str | None) -> None:
+        path = job.result_path(self.entry)
+        with locked(path.parent):
+            record, _ = self.final(job, objection)
+            if self.source != path:
+                keep_if_signed(self.source)
+                self.source.unlink()
+                _set_aside(path)
+            with replacing(path, record):
+                pass
+            for name in (OVERLAY, REPORT, _PENDING):
+                path.with_name(name).unlink(missing_ok=True)
+
+
+def run_case(job: BatchJob, entry: Entry) -> FinishedCase:
+    """Register the case, unless a stored result came from the same inputs, settings and software."""
+    path, couch = job.result_path(entry), job.couch(entry)
+    check_replaceable([path], entry.image_files.values())
+    spacing_mm = None if entry.spacing_mm is None else (entry.spacing_mm,)
+    files = PairFiles(entry.fixed, entry.moving, entry.target, entry.fan, spacing_mm, segment=entry.segment)
+    with _plans_lock:
+        plan = _plan(job.run_id, replace(files, moving=""))
+    for source in filter(Path.is_file, map(path.with_name, (RESULT, _PENDING, SUPERSEDED))):
+        now = Provenance.of(files.origin({**plan.hashes(), "moving": file_hash(entry.moving)}), job.model_hashes)
+        with suppress(InputError):
+            if _holds(record := read_as(RegistrationRecord, source), now, job.settings, couch):
+                return FinishedCase(entry, source, True, _scans(entry, record))
+
+    from USRegQALib.compiled import limited_to
+    from USRegQALib.workflows.pair import register_pair
+
+    fixed, target, plan_hashes = plan.read()
+    with hashed({"moving": entry.moving}) as hashes:
+        moving = read_image(entry.moving, spacing_mm, entry.fan)
+    pair = ImagePair(fixed, moving, target, files.origin({**plan_hashes, **hashes}))
+    with limited_to(job.threads):
+        record = register_pair(pair, couch=couch, **asdict(job.settings))
+    with locked(path.parent):
+        source = path.with_name(_PENDING) if path.exists() else path
+        with replacing(source, job.with_sign_offs(record, entry) if source == path else record):
+            pass
+    return FinishedCase(entry, source, False, _scans(entry, record))
+
+
+def withdraw(job: BatchJob, entry: Entry) -> None:
+    """For a case that now gives no result, so that its earlier one does not pass for current."""
+    path = job.result_path(entry)
+    with locked(path.parent):
         _set_aside(path)
-
-        from USRegQALib.engine import register
-
-        fixed, target = plan.images()
-        moving = read_image(entry.moving, entry.spacing_mm, entry.fan)
-        result = register(fixed, moving, target, initial=_initial(couch), **asdict(job.settings))
-        record = result_record(result, hashes) | origin | (couch.stored(result) if couch else {})
-        record = noting_same_file(record | spacing_notes((fixed, entry.spacing_mm), (moving, entry.spacing_mm)))
-        write_record(path, record)
-        return CaseRow.of(entry, record, reused=False)
-    except Exception as error:  # Whatever stops one case must not stop the others.
-        with suppress(OSError):
-            _set_aside(path)
-        return CaseRow.failed(entry, error)
 
 
 def forget_plans() -> None:
@@ -85,30 +136,27 @@ def forget_plans() -> None:
 
 @dataclass
 class _Plan:
-    """A planning image and its target, hashed once and read at most once, by the first fraction that needs them."""
+    """A planning image and its target, read at most once, by the first fraction that needs them."""
 
-    fixed: Path
-    target: Path | None
-    fan: Path | None
-    segment: str | None
-    spacing_mm: float | None
-    _hashes: dict[str, str] | None = None
-    _images: tuple[Image, Target | None] | None = None
+    files: PairFiles
+    _hashes: Mapping[str, str] | None = None
+    _read: tuple[Image, Target | None, Mapping[str, str]] | None = None
     _lock: Lock = field(default_factory=Lock)
 
-    def hashes(self) -> dict[str, str]:
+    def hashes(self) -> Mapping[str, str]:
         with self._lock:
-            if self._hashes is None:
-                files = {"fixed": self.fixed, "target": self.target, "fan": self.fan}
-                self._hashes = {role: file_hash(path) for role, path in files.items() if path}
+            self._hashes = self._hashes or {role: file_hash(path) for role, path in self.files.by_role.items()}
             return self._hashes
 
-    def images(self) -> tuple[Image, Target | None]:
+    def read(self) -> tuple[Image, Target | None, Mapping[str, str]]:
+        files = self.files
         with self._lock:
-            if self._images is None:
-                fixed = read_image(self.fixed, self.spacing_mm, self.fan)
-                self._images = fixed, read_target(self.target, fixed, self.segment) if self.target else None
-            return self._images
+            if self._read is None:
+                with hashed(files.by_role) as hashes:
+                    fixed = read_image(files.fixed, files.spacing_mm, files.fan)
+                    target = optional_target(files.target, fixed, files.segment)
+                self._read = fixed, target, dict(hashes)
+            return self._read
 
 
 _plans_lock = Lock()
@@ -116,51 +164,32 @@ _plans_lock = Lock()
 
 # Cases arrive grouped by plan, so two cover the change from one to the next.
 @lru_cache(maxsize=2)
-def _plan(_run_id: str, *source: Any) -> _Plan:
-    return _Plan(*source)
+def _plan(_run_id: str, files: PairFiles) -> _Plan:
+    return _Plan(files)
 
 
-def _couch(job: Job, entry: Entry) -> Couch | None:
-    own = {name: getattr(entry, name) for name in ("position", "isocentre_lps", "moving_isocentre_lps")}
-    options = {**job.couch_options, **{name: value for name, value in own.items() if value}}
-    if options.get("position"):
-        return Couch(**options)
-    if entry.isocentre_lps or entry.moving_isocentre_lps:
-        raise InputError("The row has an isocentre but no position, which is never assumed.")
-    return None
+def _holds(record: RegistrationRecord, now: Provenance, settings: Settings, couch: Couch | None) -> bool:
+    """A new couch set-up alone needs no new registration."""
+    same_start = plain(record.couch and record.couch.initial) == plain(couch and couch.initial)
+    same_work = replace(record.provenance, notes=()) == now and record.found.settings == settings
+    return same_start and same_work and bool(record.fingerprints)
 
 
-def _initial(couch: Couch | None) -> list[list[float]] | None:
-    return None if couch is None or couch.initial is None else couch.initial.tolist()
-
-
-def _stored(path: Path, origin: Mapping[str, Any], couch: Couch | None) -> dict[str, Any] | None:
-    """The earlier result, if it is whole and still holds. A new couch set-up alone needs no new registration."""
-    # A result that was set aside while a file was out of reach holds again once the file is back.
-    source = path if path.exists() else path.with_name(SUPERSEDED)
-    try:
-        record: dict[str, Any] = read_json(source)
-        Result.from_dict(record)
-        earlier = Couch.from_stored(record)
-    except InputError:
-        return None
-    if _initial(earlier) != _initial(couch) or any(record.get(key) != value for key, value in origin.items()):
-        return None
-    source.replace(path)
-    if earlier != couch:
-        record = with_couch(record, couch)
-        _remove_drawings(path)
-        write_record(path, record)
-    return record
+def _scans(entry: Entry, record: RegistrationRecord) -> CaseScans:
+    hashes, found = record.provenance.input_hashes, record.found
+    return CaseScans(
+        record.fingerprints["fixed"],
+        record.fingerprints["moving"],
+        pair=(entry.patient, hashes["fixed"], hashes["moving"]),
+        target=(hashes.get("target"), entry.segment),
+        match=(*found.centre_lps.round(3), round(found.metric, 6)),
+    )
 
 
 def _set_aside(path: Path) -> None:
-    """An outdated result must not pass for the current one, but it may hold a sign-off, so only its drawings go."""
     if path.is_file():
+        for each in (path, path.with_name(SUPERSEDED)):
+            keep_if_signed(each)
         path.replace(path.with_name(SUPERSEDED))
-        _remove_drawings(path)
-
-
-def _remove_drawings(path: Path) -> None:
-    for name in (OVERLAY, REPORT):
-        path.with_name(name).unlink(missing_ok=True)
+        for name in (OVERLAY, REPORT):
+            path.with_name(name).unlink(missing_ok=True)

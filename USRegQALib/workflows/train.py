@@ -9,12 +9,14 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
+from USRegQALib.io.hashes import file_hash, hashed
 from USRegQALib.io.images import read_image
+from USRegQALib.io.lock import locked
 from USRegQALib.io.manifest import BadRow, Entry, read_manifest
-from USRegQALib.io.provenance import file_hash, versions
 from USRegQALib.io.reading import PathLike
 from USRegQALib.io.targets import read_target
 from USRegQALib.io.transforms import read_transform
+from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.reports.training import training_report
 from USRegQALib.training.report import TrainingReport
 
@@ -39,17 +41,17 @@ def train(
     from USRegQALib.training.site import TrustedCase, train_site_model
 
     # Training takes minutes, so whatever can be refused now is.
-    entries = [entry.with_default_spacing(spacing_mm) for entry in _entries(manifest)]
+    with hashed({"manifest": manifest}) as hashes:
+        entries = [entry.with_default_spacing(spacing_mm) for entry in _entries(manifest)]
     files = {path for each in entries for path in (*each.image_files.values(), each.transform) if path}
     if missing := sorted(path for path in files if not path.exists()):
         raise InputError(f"{manifest} names {len(missing)} file(s) that do not exist, such as {missing[0]}.")
     cases = [TrustedCase(each.patient, partial(_images, each), read_transform(str(each.transform))) for each in entries]
     check_replaceable([Path(out, file) for file in FILES], [manifest, *files])
-    with whole_files(out) as staging:
+    with locked(Path(out), wait_s=0), whole_files(out) as staging:
         found = train_site_model(cases, staging / MODEL, name, seed, progress)
-        hashes = {"manifest": file_hash(manifest), "site model": file_hash(staging / MODEL)}
-        origin = {"settings": {"name": name, "seed": seed}, "input_hashes": hashes, "versions": versions()}
-        write_text(staging / REPORT, training_report(found, origin))
+        provenance = Provenance.of(Origin(hashes), {"site model": file_hash(staging / MODEL)})
+        write_text(staging / REPORT, training_report(found, {"name": name, "seed": seed}, provenance))
     return found
 
 

@@ -1,15 +1,14 @@
 """What commissioning measured, and how that stands against the tolerances. Importing this loads no engine."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from USRegQALib.json_form import FORMAT_VERSION, opening, plain
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
-from USRegQALib.result import Result, Verdict, opening
+from USRegQALib.result import Result, Verdict
 from USRegQALib.settings import STEP_MM
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -81,9 +80,9 @@ class Commissioning:
         return {
             "format_version": FORMAT_VERSION,
             "passed": self.passed,
-            "checks": [asdict(check) for check in self.checks],
-            "settings": asdict(self.baseline.settings),
-            **asdict(self),
+            "checks": plain(self.checks),
+            "settings": plain(self.baseline.settings),
+            **plain(self),
             "baseline": self.baseline.to_dict(),
         }
 
@@ -94,7 +93,7 @@ class Commissioning:
         def trials(each: Sequence[Mapping[str, Any]]) -> tuple[Trial, ...]:
             return tuple(Trial(**trial) for trial in each)
 
-        with opening(stored, "commissioning", FORMAT_VERSION):
+        with opening(stored, "commissioning"):
             return cls(
                 Protocol(**stored["protocol"]),
                 Result.from_dict(stored["baseline"]),

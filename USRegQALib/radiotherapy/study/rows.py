@@ -1,28 +1,24 @@
-"""What a batch found, one row a case, and its stored forms. Importing this loads no engine."""
+"""What a batch found, one row a case, and its table. Importing this loads no engine."""
 
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from USRegQALib import words
-from USRegQALib.errors import InputError
 from USRegQALib.io.csv_out import csv_text
-from USRegQALib.io.manifest import REFERENCE_COLUMNS, Entry
-from USRegQALib.io.reading import PathLike, read_json
-from USRegQALib.io.result_file import RESULT
-from USRegQALib.radiotherapy.couch import AXES, Couch
-from USRegQALib.result import Result, opening
+from USRegQALib.io.manifest import REFERENCE_COLUMNS
+from USRegQALib.radiotherapy.couch import AXES
 from USRegQALib.settings import Settings
 
-FORMAT_VERSION = 1
 ERROR = "error"
 """In place of a verdict, for a case that gave no result."""
 TABLE, STUDY, REPORT = FILES = ("results.csv", "study.json", "report.html")
+RESULT = "result.json"
 PATIENT_DIRECTIONS = tuple(positive for _, positive in words.directions(np.eye(3), True))
 
 _PLAIN_NAME = re.compile(r"\w([\w .+-]{0,58}[\w+-])?")
@@ -54,34 +50,8 @@ class CaseRow:
     reused: bool = False
     """Whether an earlier run's result still held."""
     segment: str | None = None
-
-    @classmethod
-    def of(cls, entry: Entry, record: Mapping[str, Any], reused: bool) -> "CaseRow":
-        result, couch = Result.as_it_stands(record), Couch.from_stored(record)
-        result = couch.in_one_frame(result) if couch else result
-        return cls(
-            entry.case,
-            entry.patient,
-            str(result.verdict),
-            (*result.reasons, *record.get("notes", ())),
-            _files(entry),
-            entry.spacing_mm,
-            _shift_mm(result),
-            dict(zip(PATIENT_DIRECTIONS, entry.reference_lps_mm or (), strict=False)),
-            float(np.linalg.norm(result.rotation_lps_deg)) if result.has_rotation else None,
-            result.error_bound_mm,
-            result.rotation_bound_deg,
-            result.dispersion_mm,
-            result.calibration,
-            {axis: record["couch"][axis] for axis in AXES} if "couch" in record else {},
-            reused,
-            entry.segment,
-        )
-
-    @classmethod
-    def failed(cls, entry: Entry, error: BaseException) -> "CaseRow":
-        text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        return cls(entry.case, entry.patient, ERROR, (" ".join(text.splitlines()),), _files(entry))
+    signed_couch: Mapping[str, float] = field(default_factory=dict)
+    """The correction for which a person has signed."""
 
     @property
     def differences_mm(self) -> dict[str, float]:
@@ -120,8 +90,9 @@ class Study:
             columns[f"{name.replace(' ', '_')}_mm"] = [row.shift_mm.get(name) for row in rows]
         for name in ("rotation_deg", "error_bound_mm", "rotation_bound_deg", "dispersion_mm"):
             columns[name] = [getattr(row, name) for row in rows]
-        if any(row.couch for row in rows):
-            columns |= {f"couch_{axis}": [row.couch.get(axis) for row in rows] for axis in AXES}
+        for name in ("couch", "signed_couch"):
+            if any(getattr(row, name) for row in rows):
+                columns |= {f"{name}_{axis}": [getattr(row, name).get(axis) for row in rows] for axis in AXES}
         if any(row.reference_mm for row in rows):
             for column, name in zip(REFERENCE_COLUMNS, PATIENT_DIRECTIONS, strict=True):
                 columns[column] = [row.reference_mm.get(name) for row in rows]
@@ -129,18 +100,6 @@ class Study:
         columns["folder"] = [None if row.verdict == ERROR else folder_name(row.case) for row in rows]
         columns["reasons"] = [" ".join(row.reasons) for row in rows]
         return csv_text(list(columns), zip(*columns.values(), strict=True))
-
-    def to_dict(self) -> dict[str, Any]:
-        cases = [asdict(row) for row in self.rows]
-        return {"format_version": FORMAT_VERSION, "settings": asdict(self.settings), "cases": cases}
-
-
-def read_study(folder: PathLike) -> Study:
-    """The finished batch in a folder."""
-    stored = read_json(Path(folder) / STUDY)
-    with opening(stored, "study", FORMAT_VERSION):
-        rows = tuple(CaseRow(**row | {"reasons": tuple(row["reasons"])}) for row in stored["cases"])
-        return Study(Path(folder), Settings(**stored["settings"]), rows)
 
 
 def folder_name(case: str) -> str:
@@ -150,15 +109,3 @@ def folder_name(case: str) -> str:
     # No plain name holds a tilde, so the two kinds never meet.
     letters = re.sub(r"\W+", "_", case)[:40]
     return f"{letters}~{hashlib.sha256(case.encode()).hexdigest()[:12]}"
-
-
-def _files(entry: Entry) -> dict[str, str]:
-    return {role: str(path) for role, path in entry.image_files.items()}
-
-
-def _shift_mm(result: Result) -> dict[str, float]:
-    directions = words.directions(result.axes_lps, result.patient_axes)
-    along = zip(directions, (result.axes_lps @ result.shift_lps_mm).tolist(), strict=True)
-    return dict(
-        (negative, -mm) if negative in PATIENT_DIRECTIONS else (positive, mm) for (negative, positive), mm in along
-    )

@@ -1,7 +1,7 @@
 """A whole recording through a tracker."""
 
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 from typing import Any
 
@@ -11,18 +11,19 @@ from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.reading import InputWarning
 from USRegQALib.io.sequence.frames import Frame, Recording
+from USRegQALib.tracking.entries import TracePoint
 from USRegQALib.tracking.trace import Trace
 from USRegQALib.tracking.tracker import Tracker
 
-_MOST_LEADING_FAULTS = 300
+MOST_LEADING_FAULTS = 300
 _UNREAD = "This frame could not be read, or the recording marks it or its pose as invalid."
 """The cause itself goes into a warning: it names a file, and a stored track must not name the patient."""
 
 
-def first_usable(recording: Recording) -> Image:
+def first_usable(frames: Iterable[Frame]) -> Image:
     """The session's reference: its first frame that is neither broken nor blank."""
     problems = []
-    for frame in islice(recording, _MOST_LEADING_FAULTS):
+    for frame in islice(frames, MOST_LEADING_FAULTS):
         try:
             return Scan.of(_image_of(frame), "first frame").image
         except InputError as error:
@@ -40,10 +41,18 @@ def replay(
     **options: Any,
 ) -> Trace:
     """Track every frame, the reference's own too. Each frame in `reset_at`, counted from 0, becomes the reference."""
+    tracker = Tracker(reference, target, **{"live": False, **options})
+    play(tracker, recording, reset_at, progress)
+    return tracker.trace
+
+
+def play(
+    tracker: Tracker, recording: Recording, reset_at: Collection[int], progress: Callable[[str, float], None] | None
+) -> None:
+    """`replay`, for a tracker that has been set up."""
     for index in reset_at:
         if not 0 <= index < len(recording):
             raise InputError(f"Cannot reset the reference at frame {index}: the frames are 0 to {len(recording) - 1}.")
-    tracker = Tracker(reference, target, **{"live": False, **options})
     tracker.trace.timed = recording.timed
     unread, first_problem = 0, ""
     for index, frame in enumerate(recording):
@@ -52,17 +61,23 @@ def replay(
                 tracker.reset_reference(_image_of(frame), time_s=frame.time_s)
             except InputError as error:
                 raise InputError(f"Cannot reset the reference at frame {index}. {error}") from error
+        enter(tracker, frame)
         if frame.image is None:
-            tracker.miss(_UNREAD, frame.time_s)
             unread, first_problem = unread + 1, first_problem or f"frame {index}: {frame.problem}"
-        else:
-            tracker.update(frame.image, frame.time_s)
         if progress:
             progress("Tracking", (index + 1) / len(recording))
     if unread:
         message = f"{unread} of {len(recording)} frames could not be used. The first is {first_problem}"
         warnings.warn(message, InputWarning, stacklevel=2)
-    return tracker.trace
+
+
+def enter(tracker: Tracker, frame: Frame, skipped: int = 0) -> TracePoint:
+    """Track one frame, readable or not. `skipped` counts the frames that a live source dropped before it."""
+    if frame.image is None:
+        tracker.miss(_UNREAD, frame.time_s, skipped=skipped)
+    else:
+        tracker.update(frame.image, frame.time_s, skipped=skipped)
+    return tracker.trace.points[-1]
 
 
 def _image_of(frame: Frame) -> Image:

@@ -1,0 +1,129 @@
+"""The record of a registration or an assessment: result.json."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from USRegQALib import words
+from USRegQALib.imaging.fingerprint import Fingerprint
+from USRegQALib.json_form import plain
+from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection
+from USRegQALib.radiotherapy.room import CONVENTION
+from USRegQALib.radiotherapy.study.rows import RESULT
+from USRegQALib.records.record import Record
+from USRegQALib.result import Result, Verdict
+
+_OVERRULED = ("verdict", "reasons", "couch_objection")
+"""Each is stored as it stands. Where the engine found otherwise, that is under the same key after "software_"."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RegistrationRecord(Record):
+    KIND = "registration"
+    FILE = RESULT
+
+    found: Result
+    """What the engine found from the two images alone. Act on `result`."""
+    couch: Couch | None = None
+    study_objection: str | None = None
+    """What the rest of its study shows to be wrong with the images, as a phrase."""
+
+    @property
+    def judged(self) -> Result:
+        """The software's word: the engine's, and at best "review" under a study's objection."""
+        found, objection = self.found, self.study_objection
+        if objection is None:
+            return found
+        accepted = found.verdict == Verdict.ACCEPT
+        reasons = (f"{objection[0].upper()}{objection[1:]}.", *(() if accepted else found.reasons))
+        verdict = Verdict.REVIEW if accepted else found.verdict
+        return replace(found, verdict=verdict, reasons=reasons, couch_objection=found.couch_objection or objection)
+
+    @property
+    def result(self) -> Result:
+        """The result to act on: "reject" while a person's rejection stands. No other sign-off changes it."""
+        judged = self.judged
+        rejected = replace(judged, verdict=Verdict.REJECT, reasons=("Rejected at sign-off.", *judged.reasons))
+        return rejected if self.rejection else judged
+
+    @property
+    def displacement(self) -> Result:
+        """`result` without any offset between the images' frames, so that its shift is the target's own motion."""
+        return self.couch.in_one_frame(self.result) if self.couch else self.result
+
+    @property
+    def software_verdict(self) -> Verdict | None:
+        return self.judged.verdict
+
+    @property
+    def fingerprints(self) -> Mapping[str, Fingerprint]:
+        return self.found.fingerprints
+
+    def with_couch(self, couch: Couch | None) -> Self:
+        """Another set-up ends every approval."""
+        return self if couch == self.couch else replace(self, couch=couch).lapsed()
+
+    def with_study_objection(self, objection: str | None) -> Self:
+        return self if objection == self.study_objection else replace(self, study_objection=objection).lapsed()
+
+    def correction(self) -> Correction:
+        """The software's couch correction. Raises `NoCorrection` where there is none."""
+        if self.couch is None:
+            raise NoCorrection("No couch correction: the patient's position was not given.")
+        if self.rejection:
+            raise NoCorrection("No couch correction: the registration was rejected at sign-off.")
+        return self.couch.correction(self.judged)
+
+    def signed_correction(self) -> Correction | None:
+        """That of the person who signed their own match, or who overrode "review" or "reject"."""
+        signer = next((each.name for each in self.acceptances if each.answers_for_couch), None)
+        with suppress(NoCorrection):
+            return self.couch.correction(self.judged, signer) if self.couch and signer else None
+        return None
+
+    def summary(self) -> str:
+        """The lines that the command prints."""
+        return words.summary(self.displacement) + (f"\n{self.couch_in_words()}" if self.couch else "")
+
+    def couch_in_words(self) -> str:
+        """The correction to act on, a person's before the software's, or why there is none."""
+        try:
+            return (self.signed_correction() or self.correction()).summary()
+        except NoCorrection as refusal:
+            return str(refusal)
+
+    def _answers_for_couch(self, decision: str) -> bool:
+        return self.found.assessed or (decision == "overridden" and self.software_verdict != Verdict.ACCEPT)
+
+    def _findings(self) -> dict[str, Any]:
+        found = self.found
+        derived = {"shift_lps_mm": found.shift_lps_mm, "rotation_lps_deg": found.rotation_lps_deg}
+        optional = {"couch_setup": self.couch, "study_objection": self.study_objection}
+        more = derived | {"seed": found.settings.seed} | {key: value for key, value in optional.items() if value}
+        return {**found.to_dict(), **plain(more)}
+
+    def _as_signed(self, findings: dict[str, Any]) -> dict[str, Any]:
+        """A program that reads only `verdict` and `couch` never acts on what a person has rejected or merely wished."""
+        if self.rejection or self.study_objection:
+            findings |= {f"software_{key}": findings[key] for key in _OVERRULED}
+            findings |= {key: plain(getattr(self.result, key)) for key in _OVERRULED}
+        if self.couch:
+            try:
+                findings["couch"] = _stored(self.correction())
+            except NoCorrection as refusal:
+                findings["couch_withheld"] = str(refusal)
+        return findings | ({"signed_couch": _stored(signed)} if (signed := self.signed_correction()) else {})
+
+    @classmethod
+    def _fields(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        own = {key: stored[f"software_{key}"] for key in _OVERRULED if f"software_{key}" in stored}
+        return {
+            "found": Result.from_dict({**stored, **own}),
+            "couch": Couch(**stored["couch_setup"]) if "couch_setup" in stored else None,
+            "study_objection": str.strip(stored.get("study_objection", "")) or None,
+        }
+
+
+def _stored(correction: Correction) -> dict[str, Any]:
+    return {**plain(correction), "convention": CONVENTION}

@@ -1,0 +1,128 @@
+"""A record's files: the record itself, its report, and what else shows it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from USRegQALib.errors import InputError
+from USRegQALib.io.atomic import check_replaceable, utf8, whole_files
+from USRegQALib.io.lock import locked
+from USRegQALib.io.overlay import overlay_png
+from USRegQALib.io.reading import PathLike, name_for_itk
+from USRegQALib.io.transforms import write_transform
+from USRegQALib.radiotherapy.tracking.table import to_csv
+from USRegQALib.records.commissioning import CommissioningRecord
+from USRegQALib.records.files import Kind, read_record
+from USRegQALib.records.folder import OVERLAY, REPORT, TRACK_TABLE, TRANSFORM, replacing, with_history
+from USRegQALib.records.record import Record
+from USRegQALib.records.registration import RegistrationRecord
+from USRegQALib.records.track import TrackRecord
+from USRegQALib.reports.commissioning import commissioning_report
+from USRegQALib.reports.registration import record_views, registration_report
+from USRegQALib.reports.session import session_report
+from USRegQALib.workflows.inputs import ImagePair, PairFiles
+
+FILES: dict[type[Record], tuple[str, ...]] = {
+    RegistrationRecord: (RegistrationRecord.FILE, TRANSFORM, OVERLAY, REPORT),
+    TrackRecord: (TrackRecord.FILE, TRACK_TABLE, REPORT),
+    CommissioningRecord: (CommissioningRecord.FILE, REPORT),
+}
+
+
+def check_folder(kind: type[Record], folder: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse before the work what `save_record` would refuse after it."""
+    if TRANSFORM in FILES[kind]:
+        name_for_itk(folder)
+    check_replaceable([Path(folder, name) for name in FILES[kind]], inputs)
+
+
+def save_record(
+    folder: PathLike,
+    record: Kind,
+    pair: ImagePair | None = None,
+    *,
+    subject: str | None = None,
+    inputs: Iterable[PathLike] = (),
+) -> Kind:
+    """Write the record's files, and return it with the sign-offs that the folder holds for the same images.
+
+    A registration needs its `pair`. `subject` names the images in the report. No file in `inputs` is written over.
+    """
+    path = Path(folder, record.FILE)
+    with locked(path.parent):
+        record = with_history(record, path)
+        with replacing(path, record, inputs) as staging:
+            _draw(staging, record, pair, subject)
+            if isinstance(record, RegistrationRecord):
+                write_transform(staging / TRANSFORM, record.found.fixed_to_moving)
+            elif isinstance(record, TrackRecord):
+                (staging / TRACK_TABLE).write_bytes(utf8(to_csv(record.trace)))
+    return record
+
+
+def sign_file(
+    path: PathLike,
+    sign: Callable[[Record], Record] | None = None,
+    files: PairFiles | None = None,
+    *,
+    subject: str | None = None,
+) -> Record:
+    """Add a decision to a stored record, or none, and draw its report again. A registration needs its `files`."""
+    path, inputs = Path(path), files.by_role.values() if files else ()
+    seen = read_record(path)
+    pair = _own_images(seen, files) if files and isinstance(seen, RegistrationRecord) else None
+    with locked(path.parent):
+        # Someone else may have signed meanwhile, and that must stay.
+        if (record := read_record(path)).digest != seen.digest:
+            raise InputError(f"Another run has just replaced {path}: look at the new result, then sign that.")
+        record = sign(record) if sign else record
+        with replacing(path, record, inputs) if sign else whole_files(path.parent, inputs) as staging:
+            _draw(staging, record, pair, subject)
+    return record
+
+
+def report_html(record: Record, pair: ImagePair | None = None, subject: str | None = None) -> str:
+    """The report alone. It names nobody but `subject` and whoever signed. A registration needs its `pair`."""
+    return _drawings(record, pair, subject)[REPORT]().decode()
+
+
+def _draw(folder: Path, record: Record, pair: ImagePair | None, subject: str | None) -> None:
+    for name, drawing in _drawings(record, pair, subject).items():
+        (folder / name).write_bytes(drawing())
+
+
+def _drawings(record: Record, pair: ImagePair | None, subject: str | None) -> dict[str, Callable[[], bytes]]:
+    """The files that give the verdict, and so are drawn again after a sign-off."""
+    if isinstance(record, TrackRecord):
+        return {REPORT: lambda: utf8(session_report(record, subject))}
+    if isinstance(record, CommissioningRecord):
+        return {REPORT: lambda: utf8(commissioning_report(record, subject))}
+    if not isinstance(record, RegistrationRecord):
+        raise InputError("A study is signed case by case, and its report is drawn by running the batch again.")
+    if pair is None:
+        raise InputError("A registration's report shows its images: give FIXED and MOVING after the result.")
+    views = record_views(record, pair.fixed, pair.moving, pair.target)
+    return {
+        OVERLAY: lambda: overlay_png(views, record.result),
+        REPORT: lambda: utf8(registration_report(record, views, subject)),
+    }
+
+
+def _own_images(record: RegistrationRecord, files: PairFiles) -> ImagePair:
+    """Read as they were for the result. Nobody should sign beneath the overlay of other images."""
+    hashes, before = record.provenance.input_hashes, record.provenance.input_options
+    for role in hashes.keys() & {"target", "fan"} - files.by_role.keys():
+        raise InputError(f"The result was made with a {role}: add --{role}.")
+    if before is not None:
+        for name, value in files.origin({}).given.items():
+            if value != before.get(name):
+                option = name.removesuffix("_mm").replace("_", "-")
+                raise InputError(f"The result was not made with this --{option}: leave it out.")
+        files = replace(files, **{name: before.get(name) for name in files.origin({}).options})
+    pair = files.read()
+    for role, path in files.by_role.items():
+        # A script gives the hashes after it has read the files, so only the fingerprints show what it read.
+        scan = record.fingerprints.get(role)
+        if pair.origin.hashes[role] != hashes.get(role) or (scan and scan != scan.of(getattr(pair, role))):
+            raise InputError(f"{path} is not the {role} file that the result was made with.")
+    return pair

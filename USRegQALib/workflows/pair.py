@@ -1,0 +1,39 @@
+"""Register, assess or commission one pair of images. The other options are those of `register`."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from USRegQALib import engine
+from USRegQALib.io.landmarks import Landmarks
+from USRegQALib.radiotherapy.couch import Couch
+from USRegQALib.records.commissioning import CommissioningRecord
+from USRegQALib.records.registration import RegistrationRecord
+from USRegQALib.workflows.inputs import ImagePair, hashed_models
+
+
+def register_pair(
+    pair: ImagePair, *, couch: Couch | None = None, initial: ArrayLike | None = None, **options: Any
+) -> RegistrationRecord:
+    """Without an `initial` transform, a couch's two isocentres give the start."""
+    start = couch.initial if initial is None and couch else initial
+    with hashed_models(options) as models:
+        found = engine.register(pair.fixed, pair.moving, pair.target, initial=start, **options)
+    return RegistrationRecord(found=found, couch=couch, provenance=pair.provenance(models))
+
+
+def assess_pair(
+    pair: ImagePair, fixed_to_moving: ArrayLike, *, couch: Couch | None = None, **options: Any
+) -> RegistrationRecord:
+    with hashed_models(options) as models:
+        found = engine.assess(pair.fixed, pair.moving, fixed_to_moving, pair.target, **options)
+    return RegistrationRecord(found=found, couch=couch, provenance=pair.provenance(models))
+
+
+def commission_pair(pair: ImagePair, landmarks: Landmarks | None = None, **options: Any) -> CommissioningRecord:
+    """It also takes `commission`'s `protocol`."""
+    from USRegQALib.radiotherapy.commissioning.run import commission
+
+    with hashed_models(options) as models:
+        found = commission(pair.fixed, pair.moving, pair.target, landmarks, **options)
+    return CommissioningRecord(found=found, provenance=pair.provenance(models))
