@@ -3,6 +3,8 @@
 import numpy as np
 
 from USRegQALib import Result, Settings, Verdict
+from USRegQALib.records.provenance import Origin, Provenance
+from USRegQALib.records.registration import RegistrationRecord
 
 
 def made_result(fixed_to_moving, centre_lps=(0, 0, 0), **changes):
@@ -24,3 +26,11 @@ def made_result(fixed_to_moving, centre_lps=(0, 0, 0), **changes):
         "calibration": "simulated data",
     }
     return Result(**fields | changes)
+
+
+def made_provenance(**hashes):
+    return Provenance.of(Origin(hashes))
+
+
+def made_record(result, couch=None, **hashes):
+    return RegistrationRecord(found=result, couch=couch, provenance=made_provenance(**hashes))

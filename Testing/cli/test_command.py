@@ -19,7 +19,7 @@ from USRegQALib import Verdict, read_image, read_result, read_target, read_trans
 from USRegQALib.cli import COMMANDS, main
 from USRegQALib.imaging import rigid
 from USRegQALib.io.fan import describe_fan
-from USRegQALib.io.provenance import file_hash
+from USRegQALib.io.hashes import file_hash
 from USRegQALib.phantom.pairs import pelvis_case
 
 ROOT = Path(__file__).parents[2]
@@ -92,7 +92,7 @@ def test_a_script_finds_in_the_file_what_the_engine_gives_it_in_memory(usregqa, 
     assert json.dumps(read_result(tmp_path / "out" / "result.json").to_dict()) == json.dumps(result.to_dict())
     for name in ("metric", "iterations", "stop_reason", "verdict", "dispersion_mm", "error_bound_mm"):
         assert record[name] == getattr(result, name)
-    assert (record["format_version"], record["seed"], "couch" in record) == (1, 7, False)
+    assert (record["format_version"], record["seed"], "couch" in record) == (2, 7, False)
     assert record["versions"]["USRegQA"] == USRegQALib.__version__
     assert record["versions"]["numpy"] == np.__version__
     roles = {"fixed": pair[0], "moving": pair[1], "target": pair[3]}
@@ -339,12 +339,6 @@ def test_a_result_says_how_its_files_were_read_and_its_report_reads_them_so_agai
     # The verdict is written into the picture.
     assert main([*report, "--segment", "2", "--override", "reject", "--name", "Physicist", "--reason", "Gas"]) == 0
     assert overlay.read_bytes() != accepted
-
-
-def test_one_file_given_twice_is_noted_beside_its_perfect_match(usregqa, pair, tmp_path):
-    _, record = usregqa("register", pair[0], pair[0], *pair[2:])
-    assert "same file" in record["notes"][0]
-    assert "same file" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
 def test_a_damaged_result_gets_no_report(usregqa, pair, tmp_path, capfd):

@@ -19,9 +19,8 @@ from hypothesis import strategies as st
 from made_files import dicom_file, itk_file, region, speckle
 from made_results import made_result
 
-from USRegQALib import Image, InputError, read_image, read_result, read_target, read_transform
+from USRegQALib import Image, InputError, read_image, read_result, read_target, read_transform, write_result
 from USRegQALib.io.reading import MAX_TEXT_BYTES
-from USRegQALib.io.result_file import result_record, write_record
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 VOLUME = speckle(4, 10, 12) // 64
@@ -59,7 +58,7 @@ FILES = {
     "a.tfm": (write_itk_transform, read_transform),
     "a.mat": (write_itk_transform, read_transform),
     "elastix.txt": (lambda path: path.write_text(ELASTIX), read_transform),
-    "result.json": (lambda path: write_record(path, result_record(made_result(np.eye(4)), {})), read_transform),
+    "result.json": (lambda path: write_result(path, made_result(np.eye(4))), read_transform),
 }
 
 

@@ -5,13 +5,14 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
-from made_results import made_result
+from made_results import made_record, made_result
 
 from USRegQALib import Couch, InputError, Settings, Verdict, register
 from USRegQALib.imaging import rigid
 from USRegQALib.phantom.demo import demo_case
 from USRegQALib.radiotherapy.couch import NoCorrection
 from USRegQALib.radiotherapy.room import POSITIONS
+from USRegQALib.records.files import record_from_dict
 
 SHIFT = rigid.compose((3, 4, 5))
 # Where the room's X, Y and Z point in the patient, from picturing each position.
@@ -144,7 +145,7 @@ def test_no_correction_without_ground(changes, why):
     result = made_result(SHIFT, **changes)
     with pytest.raises(NoCorrection, match=why):
         Couch("HFS").correction(result)
-    stored = Couch("HFS").stored(result)
+    stored = made_record(result, couch=Couch("HFS")).to_dict()
     assert "couch" not in stored
     assert why in stored["couch_withheld"]
 
@@ -160,8 +161,8 @@ def test_an_unknown_set_up_is_refused(arguments):
 
 def test_the_set_up_comes_back_from_json():
     couch = Couch("FFP", 4, np.array([1, 2, 3]), [4, 5, 6])
-    stored = json.loads(json.dumps(couch.stored(made_result(couch.initial @ SHIFT))))
-    assert Couch.from_stored(stored) == couch
+    stored = json.loads(json.dumps(made_record(made_result(couch.initial @ SHIFT), couch=couch).to_dict()))
+    assert record_from_dict(stored).couch == couch
     assert stored["couch"]["longitudinal_mm"] == pytest.approx(5)
 
 

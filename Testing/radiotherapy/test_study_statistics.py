@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from made_results import made_result
+from made_results import made_record, made_result
 
 from USRegQALib import Settings
 from USRegQALib.imaging import rigid
 from USRegQALib.io.manifest import Entry
 from USRegQALib.radiotherapy.study import statistics
 from USRegQALib.radiotherapy.study.rows import CaseRow, Study
+from USRegQALib.records.study import case_row
 
 
 def row(case, left_mm, verdict="accept", reference_mm=None, bound_mm=1.0):
@@ -70,5 +71,5 @@ def test_a_slice_is_counted_and_compared_only_in_what_it_measures(patient_axes, 
     sagittal = np.array([[0.0, 1, 0], [0, 0, -1]])
     result = made_result(rigid.compose((0, 4, 5)), axes_lps=sagittal, patient_axes=patient_axes)
     entry = Entry("a", "", Path("f"), Path("m"), None, None, None, (9, 1, 1), None, None, None)
-    found = CaseRow.of(entry, result.to_dict(), reused=False)
+    found = case_row(entry, made_record(result), reused=False)
     assert (found.shift_mm, found.reference_error_mm) == (expected, error_mm)

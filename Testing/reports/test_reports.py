@@ -1,6 +1,5 @@
 """The reports as a real browser shows and prints them."""
 
-import json
 import os
 import re
 import shutil
@@ -9,22 +8,34 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from made_results import made_provenance, made_record
 from playwright.sync_api import sync_playwright
 from radiotherapy.test_study_statistics import paper_study
 
-from USRegQALib import Couch, Protocol, Settings, Verdict, commission, read_image, register
+from USRegQALib import (
+    Couch,
+    ImagePair,
+    Protocol,
+    Settings,
+    Verdict,
+    commission,
+    read_image,
+    read_record,
+    register,
+    report_html,
+)
 from USRegQALib.cli import main
 from USRegQALib.imaging import rigid
 from USRegQALib.io.images import write_image
 from USRegQALib.io.landmarks import Landmarks
-from USRegQALib.io.provenance import versions
-from USRegQALib.io.result_file import result_record
 from USRegQALib.phantom.demo import demo_case
-from USRegQALib.radiotherapy.signoff import approve, current_sign_off, override
+from USRegQALib.records.commissioning import CommissioningRecord
+from USRegQALib.records.files import record_text
+from USRegQALib.records.study import StudyRecord
+from USRegQALib.records.track import TrackRecord
 from USRegQALib.reports.commissioning import commissioning_report
 from USRegQALib.reports.page import page
 from USRegQALib.reports.plots import Series, plot
-from USRegQALib.reports.registration import registration_report
 from USRegQALib.reports.session import session_report
 from USRegQALib.reports.study import study_report
 from USRegQALib.tracking.entries import Outcome, Reset, TracePoint
@@ -93,13 +104,13 @@ def moved():
     case = demo_case()
     today, couch = case.fixed.moved(rigid.compose((103, 4, 5))), Couch("HFS", 6, (0, 0, 0), (100, 0, 0))
     result = register(case.fixed, today, case.target, initial=couch.initial)
-    return replace(result, fixed_to_moving=rigid.compose((103, 4, 5))), couch, (case.fixed, today, case.target)
+    return replace(result, fixed_to_moving=rigid.compose((103, 4, 5))), couch, ImagePair(case.fixed, today, case.target)
 
 
 def test_a_registration_prints_on_one_page_with_the_right_signs(show, moved):
     result, couch, images = moved
     result = replace(result, settings=Settings(site_model="C:\\Users\\Someone\\site.onnx"))
-    tab = show(registration_report(approve(result_record(result, HASHES) | couch.stored(result), "Physicist"), *images))
+    tab = show(report_html(made_record(result, couch, **HASHES).approve("Physicist"), images))
     text = one_page(tab)
     for expected in (
         "Verdict: ACCEPT",
@@ -131,27 +142,43 @@ def test_many_reasons_still_fit_and_users_text_stays_text(show, moved):
     result, couch, images = moved
     reasons = ("The error may be as large as 4.1 mm, which is over the tolerance, and the images leave much open.",) * 7
     result = replace(result, verdict=Verdict.REVIEW, reasons=reasons, calibration=MARKUP)
-    record = result_record(result, HASHES) | couch.stored(result)
-    tab = show(registration_report(approve(record, MARKUP, MARKUP), *images, subject=MARKUP))
+    record = made_record(result, couch, **HASHES)
+    tab = show(report_html(record.approve(MARKUP, MARKUP), images, subject=MARKUP))
     assert tab.inner_text("body").count(MARKUP) == 4
     assert "HFS, REVIEW BEFORE USE" in one_page(tab)
 
 
 def test_a_rejection_by_the_software_or_by_a_person_shows_no_couch_numbers(show, moved):
     result, couch, images = moved
-    rejected = replace(result, verdict=Verdict.REJECT)
-    for each, verdict in ((result, "reject"), (rejected, "accept")):
-        record = override(result_record(each, HASHES) | couch.stored(each), verdict, "Physicist", "See the markers")
-        tab = show(registration_report(record, *images))
-        assert f"overridden to {verdict.upper()}" in tab.inner_text(".banner")
+    by_a_person = made_record(result, couch).override("reject", "Physicist", "See the markers")
+    for record in (made_record(replace(result, verdict=Verdict.REJECT), couch), by_a_person):
+        tab = show(report_html(record, images))
+        assert "REJECT" in tab.inner_text(".banner")
         assert "No couch correction: the registration was rejected" in tab.inner_text("body")
         assert "Lateral" not in tab.inner_text("body")
+
+
+def test_an_override_shows_the_correction_as_the_persons_and_every_signer_on_one_page(show, moved):
+    result, couch, images = moved
+    record = made_record(replace(result, verdict=Verdict.REJECT), couch, **HASHES).override(
+        "reject", "Therapist", "Gas"
+    )
+    text = one_page(show(report_html(record.override("accept", "Physicist", "Markers").approve("Doctor"), images)))
+    for expected in (
+        "Verdict: REJECT; overridden to ACCEPT",
+        "Signed couch correction, by Physicist",
+        "+4.0 mm up",
+        "Since lifted: Verdict overridden to REJECT by Therapist",
+        "Verdict overridden to ACCEPT by Physicist",
+        "Approved by Doctor",
+    ):
+        assert expected in text
 
 
 def test_a_slice_without_a_verdict_claims_nothing(show):
     case = demo_case(2)
     result = register(case.fixed, case.moving, quality=False)
-    text = one_page(show(registration_report(result_record(result, {}), case.fixed, case.moving)))
+    text = one_page(show(report_html(made_record(result), ImagePair(case.fixed, case.moving))))
     for expected in ("Verdict: none", "superior-inferior not", "position was not given", "Not signed off"):
         assert expected in text
 
@@ -160,9 +187,9 @@ def test_what_a_scanner_wrote_around_the_scan_stays_out_of_the_report(data):
     image = read_image(data / "formats" / "OBXXXX1A.dcm")
     other_patient = image.voxels.copy()
     other_patient[:, :50] = other_patient[:, :50, ::-1]
-    record = result_record(register(image, image, quality=False), {})
+    record = made_record(register(image, image, quality=False))
     pictures = [
-        re.findall(r'src="(.+?)"', registration_report(record, each, each))
+        re.findall(r'src="(.+?)"', report_html(record, ImagePair(each, each)))
         for each in (image, replace(image, voxels=other_patient))
     ]
     assert not np.array_equal(image.voxels, other_patient)
@@ -174,7 +201,7 @@ def track(*entries):
     trace = Trace(TrackingSettings(), np.zeros(3), np.eye(3), True, "simulated data")
     for entry in entries:
         trace.append(entry)
-    return trace.to_dict() | {"input_hashes": HASHES, "versions": versions()}
+    return TrackRecord(trace=trace, provenance=made_provenance(**HASHES))
 
 
 def at(time_s, posterior_mm):
@@ -226,7 +253,7 @@ def test_a_long_line_stays_small_keeps_its_one_peak_and_meets_its_axes(show):
 def test_a_study_shows_the_worst_first_and_the_statistics_worked_on_paper(show):
     study = paper_study()
     study = replace(study, rows=(*study.rows[:-1], replace(study.rows[-1], case=MARKUP, reasons=(MARKUP,))))
-    tab = show(study_report(study, study.to_dict()))
+    tab = show(study_report(StudyRecord(settings=study.settings, rows=study.rows, provenance=made_provenance())))
     assert tab.locator(".name").all_inner_texts()[:3] == ["A3", MARKUP, "A4"]
     text = " ".join(printed(tab))
     for expected in ("+ left 3 7 2.00 3.00 2.24 9.1", "Left out as unreliable: 2", "2.00 0.04 to 3.96"):
@@ -238,7 +265,7 @@ def test_a_commissioning_prints_its_failure_and_a_line_for_each_direction(show):
     case = demo_case(2)
     landmarks = Landmarks([[0, 0, 0]], [[50, 0, 0]])
     found = commission(case.fixed, case.moving, case.target, landmarks, protocol=Protocol(directions=2))
-    tab = show(commissioning_report(found.to_dict() | {"input_hashes": HASHES, "versions": versions()}))
+    tab = show(commissioning_report(CommissioningRecord(found=found, provenance=made_provenance(**HASHES))))
     assert re.search(r"Target registration error mean \d\d\.\d\d mm.* FAIL", one_page(tab))
     assert tab.locator(CURVE).count() == 4
 
@@ -254,13 +281,13 @@ def test_the_command_signs_a_result_only_over_its_own_images(tmp_path, capsys):
     for images, why in (
         ([], "give FIXED and MOVING"),
         ([fixed, moving], "add --target"),
-        ([fixed, fixed], "is not the"),
+        ([fixed, fixed, "--target", target], "is not the"),
     ):
         assert main(["report", str(stored), *images, *sign]) == 2
         assert why in capsys.readouterr().err
         assert stored.read_bytes() == unsigned
     assert main(["report", str(stored), fixed, moving, "--target", target, *sign]) == 0
-    assert current_sign_off(json.loads(stored.read_text())).reason == "Gas"
+    assert read_record(stored).rejection.reason == "Gas"
     html = (tmp_path / "report.html").read_text("utf-8")
     assert "overridden to REJECT by Physicist" in html
     assert "Someone" not in html
@@ -268,9 +295,9 @@ def test_the_command_signs_a_result_only_over_its_own_images(tmp_path, capsys):
 
 def test_the_command_signs_a_track_and_refuses_any_other_file(tmp_path):
     path = tmp_path / "track.json"
-    path.write_text(json.dumps(track(at(0, 1.0))))
+    path.write_text(record_text(track(at(0, 1.0))))
     assert main(["report", str(path), "--approve", "--name", "Physicist", "--subject", "Fraction 3"]) == 0
-    assert current_sign_off(json.loads(path.read_text())).decision == "approved"
+    assert read_record(path).acceptances[0].decision == "approved"
     assert "Fraction 3" in (tmp_path / "report.html").read_text("utf-8")
     for content in ("[]", '{"frames": 1}', '{"checks": []}'):
         path.write_text(content)

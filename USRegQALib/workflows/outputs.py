@@ -118,7 +118,7 @@ def _own_images(record: RegistrationRecord, files: PairFiles) -> ImagePair:
             if value != before.get(name):
                 option = name.removesuffix("_mm").replace("_", "-")
                 raise InputError(f"The result was not made with this --{option}: leave it out.")
-        files = replace(files, **{name: before.get(name) for name in files.origin({}).options})
+        files = replace(files, **{name: before[name] for name in before.keys() & files.origin({}).options})
     pair = files.read()
     for role, path in files.by_role.items():
         # A script gives the hashes after it has read the files, so only the fingerprints show what it read.
