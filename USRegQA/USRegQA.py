@@ -86,10 +86,15 @@ class USRegQATest(ScriptedLoadableModuleTest):
         slicer.mrmlScene.Clear()
 
     def test_a_known_shift_is_found_and_accepted(self) -> None:
+        import numpy as np
+
         logic = USRegQALogic()
         self.delayDisplay("Simulating a patient")
         fixed, _today, target = logic.load_demo()
         moving = slicer.modules.volumes.logic().CloneVolume(slicer.mrmlScene, fixed, "Shifted plan")
+        voxels = slicer.util.arrayFromVolume(moving)
+        voxels[voxels > 3] ^= np.random.default_rng(0).integers(4, size=(voxels > 3).sum(), dtype=voxels.dtype)
+        slicer.util.arrayFromVolumeModified(moving)  # Without the noise it would be the same scan twice.
         right, anterior, superior = fixed.GetOrigin()
         moving.SetOrigin(right - 3, anterior - 4, superior + 5)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-BLOCKED = ("numba", "llvmlite", "onnxruntime", "sklearn", "skl2onnx", "matplotlib")
+BLOCKED = ("numba", "llvmlite", "onnxruntime", "sklearn", "skl2onnx", "matplotlib", "nrrd", "zlib_ng")
 
 
 def click_through(app, folder):
@@ -23,7 +23,7 @@ def click_through(app, folder):
     app.click("registerButton")
     assert app.text("registerMessage") == ""
     banner, findings, record = app.text("banner"), app.text("findings"), app.widget.logic.active
-    document, to_world = record.document, nodes.to_world(moving)
+    document, to_world = record.node.GetText(), nodes.to_world(moving)
     assert "Accept" in banner and f"{record.result.error_bound_mm:.1f} mm" in banner
     assert f"Calibrated on {record.result.calibration}" in banner
     assert all(f"{abs(mm):.1f} mm" in findings for mm in record.result.shift_lps_mm)
@@ -52,7 +52,7 @@ def click_through(app, folder):
     assert app.scene.ReadFromMRB(path)
     assert (app.text("banner"), app.text("findings")) == (banner, findings)
     record, moving = app.widget.logic.active, app.find("movingSelector").currentNode()
-    assert record.document == document and _kinds_in_folder(app.scene, record) == kinds
+    assert record.node.GetText() == document and _kinds_in_folder(app.scene, record) == kinds
     assert app.find("resultSelector").currentNode() is record.node and moving is slicer.util.getNode("Simulated today")
     assert np.allclose(nodes.to_world(moving), to_world, atol=1e-6)
     for name in slices:

@@ -1,5 +1,6 @@
 """Nodes for tests, made without the product's help."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,6 +20,14 @@ def fill(node, image):
     )
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(FLIP @ image.geometry.index_to_lps))
     return node
+
+
+def rescanned(image, motion=None, seed=0):
+    """The image after a motion, with a little new noise: the engine does not accept the same scan twice."""
+    noise = np.random.default_rng(seed).integers(0, 4, image.voxels.shape, dtype=np.uint8)
+    return replace(image, voxels=image.voxels ^ noise * (image.voxels > 3)).moved(
+        np.eye(4) if motion is None else motion
+    )
 
 
 def add_case(case):

@@ -14,7 +14,7 @@ pytest_plugins = ["host.fixtures"]
 @pytest.fixture
 def shifted(pair):
     """Today's target lies 3 mm left, 4 mm posterior and 5 mm superior of plan."""
-    nodes.fill(pair.moving, pair.case.fixed.moved(rigid.compose((3, 4, 5))))
+    nodes.fill(pair.moving, nodes.rescanned(pair.case.fixed, rigid.compose((3, 4, 5))))
     return pair
 
 
@@ -39,14 +39,14 @@ def test_each_position_gives_the_correction_worked_out_on_paper(app, shifted):
 
 def test_rotations_need_an_isocentre_as_a_point_or_as_coordinates(app, logic, pair):
     isocentre = pair.case.centre_lps + np.array([0, 6, -9])
-    nodes.fill(pair.moving, pair.case.fixed.moved(rigid.compose((3, 4, 5), (0, 3, 0), isocentre)))
+    nodes.fill(pair.moving, nodes.rescanned(pair.case.fixed, rigid.compose((3, 4, 5), (0, 3, 0), isocentre)))
     app.find("position").currentIndex, app.find("freedom").currentIndex = 1, 2
     app.click("registerButton")
     assert "rotations need an isocentre" in app.text("correction") and len(numbers(app)) == 3
     expected = pytest.approx([-2.73, -5.15, 4, 3, 0, 0], abs=0.15)
 
     app.find("isocentreText").text = "1,5 2,5 3,5"
-    assert "three numbers" in app.text("correction") and logic.active.couch is None
+    assert "three numbers" in app.text("correction") and logic.active.record.couch is None
     app.find("isocentreText").text = ", ".join(map(str, isocentre * (-1, -1, 1)))
     assert numbers(app) == expected
 
@@ -60,14 +60,14 @@ def test_rotations_need_an_isocentre_as_a_point_or_as_coordinates(app, logic, pa
 
 def test_two_isocentres_tie_two_frames_together(app, logic, pair):
     offset = np.array([100.0, -80, 60])
-    nodes.fill(pair.moving, pair.case.fixed.moved(rigid.compose(offset + np.array([3, 4, 5]))))
+    nodes.fill(pair.moving, nodes.rescanned(pair.case.fixed, rigid.compose(offset + np.array([3, 4, 5]))))
     couch = logic.couch("HFS", isocentre=(1, 2, 3), moving_isocentre=nodes.add_points((1, 2, 3) + offset * (-1, -1, 1)))
 
     logic.register(*pair.nodes, couch=couch)
 
     move = logic.correction()
     assert (move.lateral_mm, move.longitudinal_mm, move.vertical_mm) == pytest.approx((-3, -5, 4), abs=0.05)
-    assert numbers(app) == [-3, -5, 4] and "3.0 mm left" in app.text("findings") and logic.active.couch == couch
+    assert numbers(app) == [-3, -5, 4] and "3.0 mm left" in app.text("findings") and logic.active.record.couch == couch
     app.click("before")
     assert np.allclose(nodes.to_world(pair.moving)[:3, 3], -offset * (-1, -1, 1)) and "Accept" in app.text("banner")
 
@@ -221,7 +221,7 @@ def test_a_set_up_does_not_pass_to_another_volume(app, logic, shifted, role, iso
     state_set_up(app)
     app.find("initialSelector").setCurrentNode(nodes.add_transform(np.eye(4)))
     app.click("registerButton")
-    first, couch, other = logic.active, logic.active.couch, nodes.add_case(shifted.case)
+    first, couch, other = logic.active, logic.active.record.couch, nodes.add_case(shifted.case)
 
     if way == "deleted":
         app.scene.RemoveNode(getattr(shifted, role))
@@ -232,8 +232,8 @@ def test_a_set_up_does_not_pass_to_another_volume(app, logic, shifted, role, iso
 
     assert set_up(app) == (0, isocentre, False) and app.find("initialSelector").currentNode() is None
     app.click("registerButton")
-    assert logic.active.couch is None and numbers(app) == [] and app.find("freedom").currentIndex == 2
-    assert first.couch == couch and couch.position == "HFP"
+    assert logic.active.record.couch is None and numbers(app) == [] and app.find("freedom").currentIndex == 2
+    assert first.record.couch == couch and couch.position == "HFP"
 
 
 def test_a_set_up_does_not_pass_to_the_demo_or_to_volumes_from_the_console(app, logic, shifted):
@@ -276,11 +276,11 @@ def test_the_next_patients_set_up_leaves_the_result_on_show_and_its_sign_off_alo
     app.find("position").currentIndex = 1
     app.click("registerButton")
     sign(app)
-    document = logic.active.document
+    document = logic.active.node.GetText()
 
     app.find("movingSelector").setCurrentNode(nodes.add_volume(shifted.case.moving))
     state_set_up(app)
     assert "Out of date" in app.text("banner") and numbers(app) == []
     app.find("movingSelector").setCurrentNode(shifted.moving)
 
-    assert "Approved" in app.text("banner") and numbers(app) == [-3, -5, 4] and logic.active.document == document
+    assert "Approved" in app.text("banner") and numbers(app) == [-3, -5, 4] and logic.active.node.GetText() == document

@@ -26,8 +26,8 @@ def manifest(tmp_path):
     for name, image in [
         ("plan", case.fixed),
         ("target", case.target),
-        ("near", case.fixed.moved(rigid.compose((2, 0, 0)))),
-        ("far", case.fixed.moved(rigid.compose((0, 5, 0)))),
+        ("near", nodes.rescanned(case.fixed, rigid.compose((2, 0, 0)))),
+        ("far", nodes.rescanned(case.fixed, rigid.compose((0, 5, 0)))),
     ]:
         write_image(tmp_path / f"{name}.nrrd", image)
     rows = [f"{name},p1,plan.nrrd,{name}.nrrd,target.nrrd" for name in ("near", "lost", "far")]

@@ -149,7 +149,7 @@ def test_a_session_comes_back_with_the_frames_target_and_settings_that_made_it(a
     app.click("startButton")
 
     again = logic.active
-    assert (again.input("source"), again.input("target"), again.segment) == (sequences[0], target, 1)
+    assert (again.input("source"), again.input("target"), again.snapshot.segment) == (sequences[0], target, 1)
     # The panel has no box for the margin, so it must not inherit one unseen.
     assert again.trace.settings == replace(first.trace.settings, margin_mm=4)
 

@@ -68,14 +68,14 @@ def test_nodes_and_files_give_the_same_answer_on_a_moved_brain_volume(logic, dat
 
 
 def test_a_target_3_left_4_posterior_5_superior_has_the_signs_worked_out_on_paper(app, logic, pair):
-    moving = nodes.add_volume(pair.case.fixed.moved(rigid.compose((3, 4, 5))))
+    moving = nodes.add_volume(nodes.rescanned(pair.case.fixed, rigid.compose((3, 4, 5))))
 
     result = logic.register(pair.fixed, moving, pair.target, confirm_spacing=True, motion="translation")
 
     transform = logic.active.transform
     assert result.fixed_to_moving[:3, 3] == pytest.approx((3, 4, 5), abs=0.05)
     assert slicer.util.arrayFromTransformMatrix(transform)[:3, 3] == pytest.approx((3, 4, -5), abs=0.05)
-    assert logic.active.document["shift_lps_mm"] == pytest.approx((3, 4, 5), abs=0.05)
+    assert json.loads(logic.active.node.GetText())["shift_lps_mm"] == pytest.approx((3, 4, 5), abs=0.05)
     assert "3.0 mm left\n4.0 mm posterior\n5.0 mm superior" in app.text("findings").replace("\u2028", "\n")
     assert transform.GetNodeReference(transform.GetFixedNodeReferenceRole()) is pair.fixed
     assert transform.GetNodeReference(transform.GetMovingNodeReferenceRole()) is moving

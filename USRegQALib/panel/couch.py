@@ -30,20 +30,14 @@ class CouchSection(Section):
             self.ui.correction.text = text.paragraphs([str(error)], bold=True)
 
     def _correction(self) -> str:
-        """The result keeps the set-up, so that its report and its sign-off cover the numbers shown here."""
-        record, couch = self.workspace.chosen_registration, None
-        try:
-            couch = couch_setup.chosen_couch(self.choices)
-        finally:
-            if record is not None:
-                record.set_couch(couch)
-        if record is None:
+        stored, couch = self.workspace.chosen_registration, couch_setup.chosen_couch(self.choices)
+        if stored is None:
             return ""
         if couch is None:
             return text.paragraphs([_("State the patient's position to get a correction.")])
-        if self.workspace.out_of_date(record):
+        if self.workspace.out_of_date(stored):
             raise InputError(_("No couch correction: the verdict is out of date."))
-        correction = record.correction()
+        correction = stored.record.signed_correction() or stored.record.correction()
         rows = correction.in_words()
         title = text.paragraphs([correction.title], bold=True)
         return title + text.table(rows, bold=[row[1] for row in rows]) + text.paragraphs(correction.notes)

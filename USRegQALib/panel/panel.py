@@ -41,9 +41,9 @@ class Panel(VTKObservationMixin):
     def __init__(self, logic: Logic, layout: Any) -> None:
         super().__init__()
         self.workspace = logic.workspace
-        self._refresh_timer, self._job_timer, self._warm_timer = qt.QTimer(), qt.QTimer(), qt.QTimer()
-        self._refresh_timer.setSingleShot(True)
-        self._refresh_timer.connect("timeout()", self.refresh)
+        self._change_timer, self._job_timer, self._warm_timer = qt.QTimer(), qt.QTimer(), qt.QTimer()
+        self._change_timer.setSingleShot(True)
+        self._change_timer.connect("timeout()", self._on_change)
         # The job's timer fires whenever the window is idle. That does not spin, since each step waits a little.
         self._job_timer.connect("timeout()", self._step)
         self._warm_timer.interval = 50
@@ -53,7 +53,7 @@ class Panel(VTKObservationMixin):
 
         scene = self.workspace.scene
         self._form = Form(self.workspace.choices, scene)
-        shared = logic, self._form, self.refresh
+        shared = logic, self._form, self._on_change
         self.register, self.result = RegisterSection(*shared), ResultSection(*shared)
         self.couch, self.tracking = CouchSection(*shared), TrackingSection(*shared)
         self.review, self.studies = ReviewSection(*shared), StudiesSection(*shared)
@@ -63,12 +63,12 @@ class Panel(VTKObservationMixin):
         layout.addStretch(1)
 
         for event in (scene.StartBatchProcessEvent, scene.NodeAboutToBeRemovedEvent):
-            self.addObserver(scene, event, self._stop_listening)
+            self.addObserver(scene, event, self._block_signals)
         for event in (scene.EndBatchProcessEvent, scene.NodeRemovedEvent):
-            self.addObserver(scene, event, self._listen_again, priority=_AFTER_THE_SELECTORS)
+            self.addObserver(scene, event, self._unblock_signals, priority=_AFTER_THE_SELECTORS)
         self.addObserver(scene, scene.StartSaveEvent, self._before_saving)
         self.workspace.on_job_started = self._on_job_started
-        self.refresh()
+        self._on_change()
 
     @property
     def driving(self) -> bool:
@@ -77,7 +77,7 @@ class Panel(VTKObservationMixin):
 
     def enter(self) -> None:
         self._warm_up()
-        self.refresh()
+        self._on_change()
 
     def exit(self) -> None:
         """A running job carries on, so that tracking does not stop when the user looks at another module."""
@@ -88,36 +88,40 @@ class Panel(VTKObservationMixin):
         self.removeObservers()
         self.workspace.on_job_started = lambda job: None
         self.workspace.close()
-        for timer in (self._job_timer, self._refresh_timer, self._warm_timer):
+        for timer in (self._job_timer, self._change_timer, self._warm_timer):
             timer.stop()
 
     def refresh(self) -> None:
+        """Draw the widgets from the scene, which stays as it is."""
+        self._form.refresh()
+        for section in self._sections:
+            section.refresh()
+
+    def _on_change(self) -> None:
         if self.workspace.scene.IsBatchProcessing():
             return
-        self._form.refresh()
-        # The couch comes first: a change to its set-up ends a sign-off, which the banner shows.
-        for section in sorted(self._sections, key=lambda each: each is not self.couch):
-            section.refresh()
+        self.workspace.follow_changes()
+        self.refresh()
         self._watch(self.workspace.nodes_in_use(self.studies.nodes_in_use()))
-        self._refresh_timer.stop()
+        self._change_timer.stop()
 
     def _watch(self, nodes: list[Any]) -> None:
         if nodes != self._watched:
             self._watched = nodes
-            self.removeObservers(self._refresh_soon)
+            self.removeObservers(self._note_change)
             for node in nodes:
                 for event in set(_NODE_EVENTS):
-                    self.addObserver(node, event, self._refresh_soon)
+                    self.addObserver(node, event, self._note_change)
 
-    def _refresh_soon(self, *_: Any) -> None:
-        self._refresh_timer.start()
+    def _note_change(self, *_: Any) -> None:
+        self._change_timer.start()
 
-    def _stop_listening(self, *_: Any) -> None:
+    def _block_signals(self, *_: Any) -> None:
         self._form.signals_blocked = True
 
-    def _listen_again(self, *_: Any) -> None:
+    def _unblock_signals(self, *_: Any) -> None:
         self._form.signals_blocked = bool(self.workspace.scene.IsBatchProcessing())
-        self._refresh_soon()
+        self._note_change()
 
     def _before_saving(self, *_: Any) -> None:
         self.result.stop_flicker()
@@ -137,7 +141,7 @@ class Panel(VTKObservationMixin):
 
     def _on_job_started(self, job: Job[Any]) -> None:
         self._job_timer.start()
-        self._refresh_soon()
+        self._note_change()
 
     def _step(self) -> None:
         job = self.workspace.job
@@ -148,7 +152,7 @@ class Panel(VTKObservationMixin):
             job.step()
         else:
             self._job_timer.stop()
-            self.refresh()
+            self._on_change()
             if isinstance(job.error, Cancelled):
                 self._warm_up()
         for section in self._sections:

@@ -54,10 +54,10 @@ class RegisterSection(Section):
 
     def _choose(self, role: str, selector: Any) -> None:
         self.choices.select(**{role: selector.currentNode()})
-        # Back on the volumes of the result on show, its set-up returns, so that a slip does not end its sign-off.
-        self.attempt(self.workspace.recall_couch)
+        self.changed()
 
     def _start(self, job: Any, role: str) -> Job[Any]:
+        self.workspace.follow_changes()
         pair, transform = self.choices.pair(), self.choices.node(role)
         steps = job(
             self.workspace, pair, transform, couch_setup.chosen_couch(self.choices), asdict(self.choices.settings())

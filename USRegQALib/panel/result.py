@@ -1,5 +1,7 @@
 """The result at a glance, and the switches for the views."""
 
+from contextlib import suppress
+
 import qt
 import slicer
 from slicer.i18n import tr as _
@@ -9,11 +11,11 @@ from USRegQALib.errors import InputError
 from USRegQALib.panel import text
 from USRegQALib.panel.section import Section
 from USRegQALib.panel.text import Tone
-from USRegQALib.radiotherapy import signoff
+from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.result import Result, Verdict
-from USRegQALib.scene.nodes import transforms
+from USRegQALib.scene.nodes.folder import RECORD
+from USRegQALib.scene.nodes.mrml import ROLE
 from USRegQALib.scene.results.registration import SceneRegistration
-from USRegQALib.scene.results.stored import RECORD
 from USRegQALib.scene.views import viewers
 
 _FLICKER_MS = 500
@@ -24,7 +26,7 @@ class ResultSection(Section):
 
     def connect(self) -> None:
         ui, form = self.ui, self.form
-        ui.resultSelector.addAttribute("vtkMRMLTextNode", transforms.ROLE, RECORD)
+        ui.resultSelector.addAttribute("vtkMRMLTextNode", ROLE, RECORD)
         form.node(ui.resultSelector, "result", lambda: self.attempt(self._activate))
         for button, name in ((ui.after, "after"), (ui.twoColours, "two_colours"), (ui.agreement, "agreement")):
             form.check(button, name, then=lambda: self.attempt(self.workspace.show))
@@ -44,31 +46,29 @@ class ResultSection(Section):
         self.ui.flicker.checked = False
 
     def refresh(self) -> None:
-        ui, record = self.ui, self.workspace.active
+        ui, stored = self.ui, self.workspace.active
         ui.resultSelector.enabled = not self.workspace.busy
-        ui.deleteButton.enabled = record is not None and not self.workspace.busy
+        ui.deleteButton.enabled = stored is not None and not self.workspace.busy
         ui.before.checked = not self.choices["after"]
-        ui.banner.visible = ui.resultDetails.visible = isinstance(record, SceneRegistration)
-        if not isinstance(record, SceneRegistration):
+        ui.banner.visible = ui.resultDetails.visible = isinstance(stored, SceneRegistration)
+        if not isinstance(stored, SceneRegistration):
             ui.banner.text = ui.findings.text = ""
             self.stop_flicker()
             return
-        ui.plotButton.enabled = record.part("plot") is not None
-        record.keep_in_step(self.choices)
-        if change := self.workspace.out_of_date(record):
+        ui.plotButton.enabled = stored.part("plot") is not None
+        if change := self.workspace.out_of_date(stored):
             # Neither the verdict nor its numbers stay on show: they describe something that is no longer there.
-            lines = [
-                f"{change} {_('Register or assess again.')}",
-                record.sign_off_in_words if record.out_of_date() else "",
-            ]
+            lines = [f"{change} {_('Register or assess again.')}"]
+            with suppress(InputError):
+                lines += _sign_offs(stored.record) if stored.out_of_date() or stored.record.rejection else ()
             text.show_banner(ui.banner, Tone.NONE, _("Out of date"), lines)
             ui.findings.text = ""
         else:
-            self._show_verdict(record)
-            ui.findings.text = _findings(record.result_in_one_frame)
+            self._show_verdict(stored.record)
+            ui.findings.text = _findings(stored.record.displacement)
 
-    def _show_verdict(self, record: SceneRegistration) -> None:
-        result, signed = record.result, signoff.current_sign_off(record.document)
+    def _show_verdict(self, record: RegistrationRecord) -> None:
+        result = record.judged
         tone, headline = {
             Verdict.ACCEPT: (Tone.GOOD, _("Accept")),
             Verdict.REVIEW: (Tone.DOUBT, _("Review")),
@@ -83,22 +83,21 @@ class ResultSection(Section):
                     bound=result.error_bound_mm, tolerance=result.settings.tolerance_mm, data=result.calibration
                 )
             ]
-        rejected = signoff.is_rejected(record.document)
-        if rejected or (signed and signed.decision == "overridden"):
-            tone = Tone.BAD if rejected else Tone.DOUBT
-            headline = _("{verdict}, overridden").format(verdict=headline)
-        text.show_banner(
-            self.ui.banner, tone, headline, [*lines, *record.document.get("notes", ()), record.sign_off_in_words]
-        )
+        if record.rejection:
+            lines.insert(0, _("The software's verdict: {verdict}.").format(verdict=headline))
+            tone, headline = Tone.BAD, _("Rejected at sign-off")
+        elif record.overridden:
+            tone, headline = Tone.DOUBT, _("{verdict}, overridden").format(verdict=headline)
+        text.show_banner(self.ui.banner, tone, headline, [*lines, *record.provenance.notes, *_sign_offs(record)])
 
     def _activate(self) -> None:
-        self.workspace.activate(self.workspace.record(self.ui.resultSelector.currentNode()))
+        self.workspace.activate(self.workspace.result_of(self.ui.resultSelector.currentNode()))
 
     def _delete(self) -> None:
-        record = self.workspace.active
-        question = _("Delete {name}? That cannot be undone.")
-        if record is not None and slicer.util.confirmOkCancelDisplay(question.format(name=record.name)):
-            self.logic.remove(record)
+        stored = self.workspace.active
+        question = _("Delete {name}? That cannot be undone. Whatever was signed stays on record in the scene.")
+        if stored is not None and slicer.util.confirmOkCancelDisplay(question.format(name=stored.name)):
+            self.logic.remove(stored)
 
     def _set_flicker(self, on: bool) -> None:
         if on:
@@ -116,6 +115,10 @@ class ResultSection(Section):
             self.stop_flicker()
         else:
             viewers.blend(pair.fixed, pair.moving, two_colours=False, today_share=float(self._today))
+
+
+def _sign_offs(record: RegistrationRecord) -> tuple[str, ...]:
+    return record.sign_offs_in_words() if record.sign_offs else ()
 
 
 def _findings(result: Result) -> str:

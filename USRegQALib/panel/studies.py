@@ -11,10 +11,11 @@ from USRegQALib.errors import InputError
 from USRegQALib.panel import text
 from USRegQALib.panel.section import Section, open_in_browser
 from USRegQALib.radiotherapy.study import statistics
-from USRegQALib.radiotherapy.study.rows import ERROR, REPORT, STUDY, CaseRow, Study, read_study
+from USRegQALib.radiotherapy.study.rows import ERROR, REPORT, STUDY, CaseRow, Study
+from USRegQALib.records.files import read_study
 from USRegQALib.scene.jobs import batch
 from USRegQALib.scene.jobs.commission import CommissioningInputs, SceneCommissioning, commission
-from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.nodes.mrml import Node
 from USRegQALib.scene.results.registration import SceneRegistration
 from USRegQALib.scene.worker.job import Job
 from USRegQALib.training.report import TrainingReport
@@ -69,27 +70,27 @@ class StudiesSection(Section):
                 self.attempt(lambda: self._list(read_study(self._out())))
 
     def nodes_in_use(self) -> list[Node | None]:
-        if self._commissioned is None or (trial := self._commissioned.trial) != self._trial():
+        if self._commissioned is None or (inputs := self._commissioned.inputs) != self._inputs():
             return []
-        return [*trial.pair.nodes, *trial.landmarks, trial.initial]
+        return [*inputs.pair.nodes, *inputs.landmarks, inputs.initial]
 
     def _out(self) -> Path:
         if self._folder is None or not Path(self._folder).is_absolute():
             raise InputError(_("Choose an output folder, by its full path."))
         return Path(self._folder)
 
-    def _trial(self) -> CommissioningInputs:
+    def _inputs(self) -> CommissioningInputs:
         choices = self.choices
         landmarks = tuple(filter(None, map(choices.node, ("fixed_points", "moving_points"))))
         options = asdict(choices.settings()) | {"protocol": choices.protocol()}
         return CommissioningInputs(choices.pair(), landmarks, choices.node("initial"), options)
 
     def _commission(self) -> Job[Any]:
-        trial, self._commissioned = self._trial(), None
-        if len(trial.landmarks) == 1:
+        inputs, self._commissioned = self._inputs(), None
+        if len(inputs.landmarks) == 1:
             raise InputError(_("Choose both lists of landmarks, or neither."))
         self._written_to = self._out() / _COMMISSIONING
-        return self.workspace.start(commission(self.workspace, trial, self._written_to), trial.pair.nodes)
+        return self.workspace.start(commission(self.workspace, inputs, self._written_to), inputs.pair.nodes)
 
     def _keep_commissioning(self, commissioned: SceneCommissioning) -> None:
         self._commissioned = commissioned
@@ -98,13 +99,15 @@ class StudiesSection(Section):
 
     def _findings(self) -> str:
         """A pass is shown only beside the images, settings and tolerances that earned it."""
-        if self._commissioned is None or self._commissioned.trial != self._trial():
+        if self._commissioned is None or self._commissioned.inputs != self._inputs():
             return ""
         if change := self._commissioned.out_of_date():
             return text.paragraphs([_("Out of date. {change} Commission again.").format(change=change)], bold=True)
-        found, failed = self._commissioned.found, _("FAIL")
+        record, failed = self._commissioned.record, _("FAIL")
+        found = record.found
         rows = [(_("pass") if check.passed else failed, f"{check.name}: {check.measured}") for check in found.checks]
-        return text.paragraphs([found.headline], bold=True) + text.table(rows, bold=[failed])
+        notes = text.paragraphs(record.provenance.notes)
+        return text.paragraphs([found.headline], bold=True) + text.table(rows, bold=[failed]) + notes
 
     def _batch(self) -> Job[Any]:
         """A position is taken only from the manifest: the one chosen above is that of the patient on show."""

@@ -1,10 +1,11 @@
-"""A target selector, with its list of segments and its Create ROI button."""
+"""A target selector, with its list of segments or labels and its Create ROI button."""
 
 from collections.abc import Callable
+from typing import Any
 
 from USRegQALib.panel.section import Section
 from USRegQALib.scene.nodes import targets
-from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.nodes.mrml import Node, is_a
 
 
 class TargetPicker:
@@ -15,14 +16,14 @@ class TargetPicker:
         self._selector, self._combo, self._label, self.roi_button = (
             getattr(section.ui, widgets + part) for part in ("Selector", "Segment", "SegmentLabel", "RoiButton")
         )
-        self._segments: dict[str, str] = {}
+        self._segments: dict[Any, str] = {}
         section.form.node(self._selector, self._role, lambda: self._choose(self._selector.currentNode()))
         section.form.tie(self._combo, "currentIndexChanged(int)", self._store_segment, self._list_segments)
         section.on_click(self.roi_button, lambda: self._choose(section.logic.create_roi(self._volume())))
 
     def _choose(self, target: Node | None) -> None:
         # Among several segments none is assumed: the first of a structure set is usually the body.
-        segments = list(targets.segment_names(target))
+        segments = list(targets.segment_names(target)) if is_a(target, "vtkMRMLSegmentationNode") else []
         self._section.choices.select(**{self._role: target})
         self._section.choices.update(**{self._name: segments[0] if len(segments) == 1 else None})
 
@@ -39,4 +40,6 @@ class TargetPicker:
                 self._combo.addItem(name)
         chosen = self._section.choices[self._name]
         self._combo.currentIndex = list(segments).index(chosen) if chosen in segments else -1
-        self._combo.visible = self._label.visible = len(segments) > 1 or (bool(segments) and chosen not in segments)
+        self._combo.visible = self._label.visible = len(segments) > 1 or (
+            bool(segments) and chosen not in (None, *segments)
+        )

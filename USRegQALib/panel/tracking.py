@@ -13,7 +13,7 @@ from USRegQALib.panel.text import Tone
 from USRegQALib.radiotherapy.tracking.summary import summary_rows
 from USRegQALib.scene.jobs import demo, fans, track
 from USRegQALib.scene.nodes import streams
-from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.nodes.mrml import Node
 from USRegQALib.scene.results.track import SceneTrack
 from USRegQALib.scene.session import TrackingSession
 from USRegQALib.scene.views import viewers
@@ -58,17 +58,17 @@ class TrackingSection(Section):
         self._shown_s = 0.0
 
     def refresh(self) -> None:
-        ui, idle, record = self.ui, not self.workspace.busy, self.workspace.active
+        ui, idle, stored = self.ui, not self.workspace.busy, self.workspace.active
         chosen = self.choices.node("source") is not None
         ui.trackingInputs.enabled = idle
         ui.startButton.enabled = idle and chosen
         ui.trackingFanButton.enabled = chosen and self.choices["tracking_fan"] is not None
         self._target.roi_button.enabled = chosen
-        ui.summary.visible = ui.trackingOutputs.visible = isinstance(record, SceneTrack)
+        ui.summary.visible = ui.trackingOutputs.visible = isinstance(stored, SceneTrack)
         ui.trackingOutputs.enabled = idle
-        if isinstance(record, SceneTrack):
-            ui.tracePlotButton.enabled = record.part("plot") is not None
-            self._summarise(record)
+        if isinstance(stored, SceneTrack):
+            ui.tracePlotButton.enabled = stored.part("plot") is not None
+            self._summarise(stored)
         self._show_state()
 
     def show_progress(self) -> None:
@@ -103,10 +103,10 @@ class TrackingSection(Section):
             self.ui.state, _TONES[state.status], headline, [state.detail, counts, session.notice], points=22
         )
 
-    def _summarise(self, record: SceneTrack) -> None:
+    def _summarise(self, stored: SceneTrack) -> None:
         try:
-            if record.trace is not self._summarised:
-                self._summarised, self.ui.summary.text = record.trace, text.table(summary_rows(record.trace))
+            if stored.trace is not self._summarised:
+                self._summarised, self.ui.summary.text = stored.trace, text.table(summary_rows(stored.trace))
                 self.ui.trackingFold.collapsed = False
         except InputError as error:
             self._summarised, self.ui.summary.text = None, text.paragraphs([str(error)], bold=True)

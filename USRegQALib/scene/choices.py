@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, fields
 from typing import Any
 
+from USRegQALib.errors import InputError
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
+from USRegQALib.scene.nodes import volumes
+from USRegQALib.scene.nodes.mrml import Node, set_reference
 from USRegQALib.scene.nodes.pair import NodePair
-from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.nodes.snapshot import voxel_hash
 from USRegQALib.settings import Settings
 from USRegQALib.tracking.settings import TrackingSettings
 
@@ -29,6 +33,7 @@ _DEFAULTS: dict[str, Any] = {
     "degrees_of_freedom": 3,
     "isocentre_ras": "",
     "moving_isocentre_ras": "",
+    **dict.fromkeys(("isocentre", "moving_isocentre", "initial", "fixed_scan", "moving_scan")),
     "fan": None,
     "tracking_fan": None,
     "manifest": None,
@@ -61,10 +66,24 @@ class Choices:
     def select(self, **nodes: Node | None) -> None:
         for role, node in nodes.items():
             if self.node(role) not in (None, node):
-                for name in _STATED_FOR.get(role, ()):
-                    self.parameter_node().UnsetParameter(name)
-                    self.parameter_node().SetNodeReferenceID(name, None)
-            self.parameter_node().SetNodeReferenceID(role, None if node is None else node.GetID())
+                self._clear_stated(role)
+            set_reference(self.parameter_node(), role, node)
+
+    def follow_scans(self) -> None:
+        """A scanner may send each day's scan into the same node, so what is stated goes with the voxels too."""
+        for role in VOLUMES:
+            key, stated = f"{role}_scan", any(self.node(name) or self[name] for name in _STATED_FOR[role])
+            with suppress(InputError):  # While the node is empty, nothing is known.
+                scan = voxel_hash(volumes.read_volume(self.node(role))) if stated else None
+                if scan and self[key] not in (None, scan):
+                    self._clear_stated(role)
+                elif scan != self[key]:
+                    self.update(**{key: scan})
+
+    def _clear_stated(self, role: str) -> None:
+        for name in (*_STATED_FOR.get(role, ()), f"{role}_scan"):
+            self.parameter_node().UnsetParameter(name)
+            set_reference(self.parameter_node(), name, None)
 
     def has_volumes(self) -> bool:
         return all(self.node(role) is not None for role in VOLUMES)

@@ -1,5 +1,6 @@
 """The couch's set-up from what a Slicer user has: point nodes and RAS coordinates."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.scene.choices import Choices
 from USRegQALib.scene.nodes import transforms, volumes
+from USRegQALib.scene.nodes.mrml import is_a
 
 _ISOCENTRES = ("isocentre", "moving_isocentre")
 
@@ -25,13 +27,17 @@ def chosen_couch(choices: Choices) -> Couch | None:
     return make_couch(choices["position"], choices["degrees_of_freedom"], *points)
 
 
+def usable_couch(choices: Choices) -> Couch | None:
+    """None also while what is stated makes no set-up."""
+    with suppress(InputError):
+        return chosen_couch(choices)
+    return None
+
+
 def choose_couch(choices: Choices, couch: Couch | None) -> None:
     """Point nodes stay selected if they already give this set-up."""
-    try:
-        if chosen_couch(choices) == couch:
-            return
-    except InputError:
-        pass
+    if usable_couch(choices) == couch:
+        return
     choices.update(position=couch and couch.position)
     if couch is not None:
         choices.update(degrees_of_freedom=couch.degrees_of_freedom)
@@ -43,7 +49,7 @@ def choose_couch(choices: Choices, couch: Couch | None) -> None:
 def _point_lps(point: Any) -> list[float] | None:
     if point is None:
         return None
-    if volumes.is_a(point, "vtkMRMLNode"):
+    if is_a(point, "vtkMRMLNode"):
         points = volumes.read_points_lps(point)
         if len(points) != 1:
             raise InputError(f"An isocentre is one point, but {point.GetName()} has {len(points)}.")

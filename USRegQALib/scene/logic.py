@@ -1,5 +1,7 @@
 """What Slicer's console offers. Each call takes the panel's route through the worker, and waits."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
@@ -7,19 +9,20 @@ from numpy.typing import ArrayLike
 
 from USRegQALib.errors import InputError
 from USRegQALib.io.reading import PathLike
-from USRegQALib.radiotherapy import signoff
 from USRegQALib.radiotherapy.commissioning.findings import Commissioning
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 from USRegQALib.radiotherapy.couch import Correction, Couch
 from USRegQALib.radiotherapy.study.rows import Study
+from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.result import Result
 from USRegQALib.scene import couch_setup
 from USRegQALib.scene.jobs import batch, commission, demo, fans, register, track
 from USRegQALib.scene.nodes import create, transforms, volumes
+from USRegQALib.scene.nodes.mrml import Node, is_a, name_of
 from USRegQALib.scene.nodes.pair import NodePair
-from USRegQALib.scene.nodes.transforms import Node
 from USRegQALib.scene.results.registration import SceneRegistration
-from USRegQALib.scene.results.stored import SceneResult
+from USRegQALib.scene.results.rejections import spread_rejections
+from USRegQALib.scene.results.stored import KEPT_COPY, SceneResult
 from USRegQALib.scene.results.track import SceneTrack
 from USRegQALib.scene.session import TrackingSession
 from USRegQALib.scene.workspace import Workspace
@@ -32,24 +35,29 @@ class Logic:
         self.workspace = workspace
 
     @property
-    def active(self) -> SceneResult | None:
+    def active(self) -> SceneResult[Any] | None:
         """The result on show."""
         return self.workspace.active
 
     @property
-    def results(self) -> list[SceneResult]:
+    def results(self) -> list[SceneResult[Any]]:
         """Every result in the scene."""
-        return self.workspace.records()
+        return self.workspace.results()
 
-    def activate(self, record: SceneResult | None) -> None:
+    @property
+    def kept_copies(self) -> list[SceneResult[Any]]:
+        """Each record as it was signed, whatever has become of its result since. They have a `name` and a `record`."""
+        return self.workspace.results(KEPT_COPY)
+
+    def activate(self, stored: SceneResult[Any] | None) -> None:
         """Put another result on show, or none."""
-        self.workspace.activate(record)
+        self.workspace.activate(stored)
 
-    def remove(self, record: SceneResult) -> None:
-        """Delete a result and the nodes that show it. Its inputs stay."""
-        if self.active is not None and record.node is self.active.node:
+    def remove(self, stored: SceneResult[Any]) -> None:
+        """Delete a result and the nodes that show it. Its inputs stay, and so does a copy of whatever was signed."""
+        if self.active is not None and stored.node is self.active.node:
             self.activate(None)
-        record.remove()
+        stored.remove()
 
     def load_demo(self, dimensions: int = 3) -> tuple[Node, Node, Node]:
         """Add a simulated planning volume, today's volume and the target, and return them."""
@@ -79,7 +87,7 @@ class Logic:
         """
         pair = _pair(fixed, moving, target, segment, confirm_spacing)
         steps = register.register(self.workspace, pair, initial, couch, options)
-        return self.workspace.run(steps, [*pair.nodes, initial]).copy_of_result()
+        return deepcopy(self.workspace.run(steps, [*pair.nodes, initial]).result)
 
     def assess(
         self,
@@ -96,18 +104,20 @@ class Logic:
         """Judge a transform node, applied to today's volume or not, or a fixed-to-moving matrix in LPS."""
         pair = _pair(fixed, moving, target, segment, confirm_spacing)
         steps = register.assess(self.workspace, pair, transform, couch, options)
-        return self.workspace.run(steps, [*pair.nodes, transform]).copy_of_result()
+        return deepcopy(self.workspace.run(steps, [*pair.nodes, transform]).result)
 
     def nudge(self, shift_ras_mm: ArrayLike = (0, 0, 0), rotation_ras_deg: ArrayLike = (0, 0, 0)) -> None:
-        """Move today's volume by hand, turning about the target. The verdict is then out of date."""
+        """Move today's volume by hand, rotating about the target. The verdict is then out of date."""
         self.registration().nudge(transforms.flip_points(shift_ras_mm), transforms.flip_points(rotation_ras_deg))
+        self.workspace.follow_changes()
         self.workspace.show_after()
 
     def assess_again(self) -> Result:
         """Judge the transform on show as it is now. That makes a new result."""
-        record = self.registration()
-        steps = register.assess_again(self.workspace, record, record.pair, asdict(record.result.settings))
-        return self.workspace.run(steps, [record.node, *record.pair.nodes]).copy_of_result()
+        nudged = self.registration()
+        couch = nudged.record.couch if nudged.has_its_scans else None
+        steps = register.assess_again(self.workspace, nudged.pair, nudged, couch, asdict(nudged.result.settings))
+        return deepcopy(self.workspace.run(steps, [nudged.node, *nudged.pair.nodes]).result)
 
     def couch(
         self, position: str, degrees_of_freedom: int = 3, isocentre: Any = None, moving_isocentre: Any = None
@@ -116,28 +126,35 @@ class Logic:
         return couch_setup.make_couch(position, degrees_of_freedom, isocentre, moving_isocentre)
 
     def correction(self, couch: Couch | None = None) -> Correction:
-        """The couch move for the result on show, which keeps the set-up. Raises `InputError` where there is none."""
-        record = self.registration()
-        record.require_current()
+        """The software's couch move for the result on show. Raises `InputError` where there is none.
+
+        A `couch` first becomes that result's set-up.
+        """
+        stored = self.registration()
+        record = stored.current_record()
         if couch is not None:
-            record.set_couch(couch)
+            stored.set_couch(couch)
             self.workspace.recall_couch()
-        return record.correction()
+        elif record.couch is None:
+            raise InputError("A couch correction needs the patient's position: pass logic.couch(...).")
+        return stored.record.correction()
+
+    def signed_correction(self) -> Correction | None:
+        """The couch move of the person who signed their own match, or who overrode "review" or "reject"."""
+        return self.registration().current_record().signed_correction()
 
     def approve(self, name: str, reason: str = "") -> None:
-        """Sign the result on show off. Any later change ends the sign-off."""
-        record = self.registration()
-        record.write(signoff.approve(record.unsigned(), name, reason))
+        """Add an approval to the result on show. It lifts a rejection, and any later change ends it."""
+        self._sign(lambda record: record.approve(name, reason))
 
     def override(self, verdict: str, name: str, reason: str) -> None:
-        """Set a person's "accept" or "reject" beside the verdict of the result on show."""
-        record = self.registration()
-        record.write(signoff.override(record.unsigned(), verdict, name, reason))
+        """Set a person's "accept" or "reject" beside the verdict. A rejection stands for all results of its images."""
+        self._sign(lambda record: record.override(verdict, name, reason))
 
     def save_report(self, path: PathLike, subject: str | None = None) -> None:
         """One HTML page on the result on show. `subject` is the only way for a patient's name to get into it."""
-        if isinstance(record := self.active, SceneTrack):
-            self.workspace.run(track.save_report(self.workspace, record, path, subject))
+        if isinstance(stored := self.active, SceneTrack):
+            self.workspace.run(track.save_report(self.workspace, stored, path, subject))
         else:
             self.workspace.run(register.save_report(self.workspace, self.registration(), path, subject))
 
@@ -166,8 +183,8 @@ class Logic:
 
         The other options are those of `TrackingSettings`.
         """
-        if not volumes.is_a(sequence, "vtkMRMLSequenceNode"):
-            raise InputError(f"{volumes.name_of(sequence)} is not a sequence. For a live volume, use start_tracking.")
+        if not is_a(sequence, "vtkMRMLSequenceNode"):
+            raise InputError(f"{name_of(sequence)} is not a sequence. For a live volume, use start_tracking.")
         self.start_tracking(
             sequence, target, segment=segment, reference=reference, confirm_spacing=confirm_spacing, **options
         )
@@ -218,8 +235,8 @@ class Logic:
         `landmarks` are two point lists: in the planning volume, and in today's before registration.
         """
         pair = _pair(fixed, moving, target, segment, confirm_spacing)
-        trial = commission.CommissioningInputs(pair, landmarks or (), initial, {**options, "protocol": protocol})
-        return self.workspace.run(commission.commission(self.workspace, trial, out), pair.nodes).found
+        inputs = commission.CommissioningInputs(pair, landmarks or (), initial, {**options, "protocol": protocol})
+        return self.workspace.run(commission.commission(self.workspace, inputs, out), pair.nodes).record.found
 
     def batch(self, manifest: PathLike, out: PathLike, **options: Any) -> Study:
         """Register every row of a manifest. The options are those of `USRegQALib.run_batch`."""
@@ -238,9 +255,15 @@ class Logic:
 
     def registration(self) -> SceneRegistration:
         """The registration on show."""
-        if not isinstance(record := self.active, SceneRegistration):
+        if not isinstance(stored := self.active, SceneRegistration):
             raise InputError("No registration is on show: register first, or activate one of logic.results.")
-        return record
+        return stored
+
+    def _sign(self, sign: Callable[[RegistrationRecord], RegistrationRecord]) -> None:
+        self.workspace.follow_changes()
+        stored = self.registration()
+        stored.write(sign(stored.current_record()))
+        spread_rejections()
 
     def _finish_tracking(self) -> Trace:
         assert self.workspace.job is not None

@@ -23,7 +23,7 @@ def present(requirements: str) -> bool:
 def ensure(requirements: str) -> None:
     if not (missing := _missing(requirements)):
         return
-    names = " and ".join(each.name for each in missing)
+    names = " and ".join(", ".join(each.name for each in missing).rsplit(", ", 1))
     # Replacing a package that Slicer ships can stop it from starting, so whatever is installed stays as it is.
     ours = {"llvmlite", *(each.name for each in missing)}
     installed = {each.name: each.version for each in reversed(list(metadata.distributions())) if each.name}

@@ -3,7 +3,6 @@
 import atexit
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -15,16 +14,18 @@ from USRegQALib.errors import InputError
 from USRegQALib.scene import couch_setup, packages
 from USRegQALib.scene.choices import INPUTS, VOLUMES, Choices
 from USRegQALib.scene.nodes import transforms, volumes
-from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.nodes.folder import KIND, OWNER, RECORD, text_nodes
+from USRegQALib.scene.nodes.mrml import ROLE, Node
 from USRegQALib.scene.results.registration import SceneRegistration
-from USRegQALib.scene.results.stored import KIND, OWNER, RECORD, SceneResult, record_nodes
+from USRegQALib.scene.results.rejections import spread_rejections
+from USRegQALib.scene.results.stored import SceneResult
 from USRegQALib.scene.results.track import SceneTrack
 from USRegQALib.scene.session import TrackingSession
 from USRegQALib.scene.views import viewers
 from USRegQALib.scene.worker.client import Worker
 from USRegQALib.scene.worker.job import Job, Steps, Value
 
-_KINDS: dict[str, type[SceneResult]] = {SceneRegistration.KIND: SceneRegistration, SceneTrack.KIND: SceneTrack}
+_KINDS: dict[str, type[SceneResult[Any]]] = {each.RECORD.KIND: each for each in (SceneRegistration, SceneTrack)}
 _TURN_EVERY_S = 0.04
 
 
@@ -36,11 +37,14 @@ class Workspace:
         self.on_job_started: Callable[[Job[Any]], None] = lambda job: None
         self.session: TrackingSession | None = None
         """The one that is being tracked."""
-        self._active: SceneResult | None = None
+        self._active: SceneResult[Any] | None = None
+        self._couch_owner: SceneRegistration | None = None
+        """The result that keeps the chosen couch set-up, so that its report and its sign-offs cover it."""
         scene.AddObserver(scene.StartCloseEvent, lambda *_: self.cancel())
-        scene.AddObserver(scene.EndImportEvent, lambda *_: self._hide_all_but_active())
+        scene.AddObserver(scene.EndImportEvent, lambda *_: self._after_import())
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._before_removal)
         atexit.register(self.close)
+        spread_rejections()
 
     @property
     def busy(self) -> bool:
@@ -84,44 +88,62 @@ class Workspace:
         self.cancel()
         self.worker.stop()
 
-    def records(self) -> list[SceneResult]:
-        return [record for record in map(self.record, record_nodes()) if record is not None]
+    def results(self, role: str = RECORD) -> list[SceneResult[Any]]:
+        return [stored for stored in map(self.result_of, text_nodes(role)) if stored is not None]
 
-    def record(self, node: Node | None) -> SceneResult | None:
+    def result_of(self, node: Node | None) -> SceneResult[Any] | None:
         if node is None or node.GetAttribute(KIND) not in _KINDS:
             return None
         return self._active if self._active and self._active.node is node else _KINDS[node.GetAttribute(KIND)](node)
 
     @property
-    def active(self) -> SceneResult | None:
-        self._active = self.record(self.choices.node("result"))
+    def active(self) -> SceneResult[Any] | None:
+        self._active = self.result_of(self.choices.node("result"))
         return self._active
 
     @property
     def chosen_registration(self) -> SceneRegistration | None:
-        """The one on show, while its volumes are the chosen ones. Only then is the chosen couch set-up its own."""
-        record = self.active
-        if isinstance(record, SceneRegistration) and self.choices.has_volumes():
-            return record if all(record.input(role) is self.choices.node(role) for role in VOLUMES) else None
+        """The one on show, while its volumes are the chosen ones."""
+        stored = self.active
+        if isinstance(stored, SceneRegistration) and self.choices.has_volumes():
+            return stored if all(stored.input(role) is self.choices.node(role) for role in VOLUMES) else None
         return None
 
-    def recall_couch(self) -> None:
-        if (record := self.chosen_registration) is not None:
-            couch_setup.choose_couch(self.choices, record.couch)
-
-    def activate(self, record: SceneResult | None) -> None:
+    def activate(self, stored: SceneResult[Any] | None) -> None:
         """Put one result on show, with the inputs and settings that made it, and take the last one away."""
+        self.follow_changes()
         if self.active is not None:
             self.active.hide()
-        self._active = record
+        self._active = stored
         with slicer.util.NodeModify(self.choices.parameter_node()):
-            self.choices.select(result=record and record.node)
-            if record is not None:
-                record.choose(self.choices)
-                self.recall_couch()
-        if record is not None:
+            self.choices.select(result=stored and stored.node)
+            if stored is not None:
+                stored.choose(self.choices)
+            self.recall_couch()
+        if stored is not None:
             self.show()
-            record.centre_views()
+            stored.centre_views()
+
+    def follow_changes(self) -> None:
+        """What follows from the user's changes to the nodes and the choices. Only this and commands alter a record."""
+        if self.scene.IsBatchProcessing():
+            return
+        self.choices.follow_scans()
+        chosen, owner = self.chosen_registration, self._couch_owner
+        self._couch_owner = chosen if chosen is not None and chosen.has_its_scans else None
+        if self._couch_owner is not None and self._couch_owner is owner:
+            owner.set_couch(couch_setup.usable_couch(self.choices))
+        elif self._couch_owner is not None:
+            # Back on the scans of the result on show, its set-up returns, so that a slip does not end its sign-off.
+            couch_setup.choose_couch(self.choices, self._couch_owner.record.couch)
+            self.choices.follow_scans()
+        if isinstance(stored := self.active, SceneRegistration):
+            stored.follow_changes(self.choices)
+
+    def recall_couch(self) -> None:
+        """Choose the set-up of the result on show, if its scans are the chosen ones."""
+        self._couch_owner = None
+        self.follow_changes()
 
     def show(self) -> None:
         """Bring the views in line with the choices."""
@@ -135,31 +157,32 @@ class Workspace:
     def nodes_in_use(self, more: Iterable[Node | None]) -> list[Node]:
         """Those whose changes can change what the panel shows."""
         nodes = [self.choices.parameter_node(), *more]
-        if (record := self.active) is not None:
-            nodes += [record.node, record.part(transforms.RESULT), record.input("judged"), *map(record.input, INPUTS)]
-        nodes += map(self.choices.node, ("target", "tracking_target", "isocentre", "moving_isocentre"))
+        if (stored := self.active) is not None:
+            nodes += [stored.node, stored.part(transforms.RESULT), stored.input("judged"), *map(stored.input, INPUTS)]
+        nodes += map(self.choices.node, (*INPUTS, "tracking_target", "isocentre", "moving_isocentre"))
         present = [node for node in nodes if node is not None]
         behind = [node.GetNodeReference(volumes.SAMPLES) for node in present]
         # A volume that is on show hangs under a stand-in, and so hears nothing from its own parents.
         above = [transforms.own_parents(node) for node in present if node.IsA("vtkMRMLTransformableNode")]
         return list(dict.fromkeys(node for node in chain(present, behind, *above) if node is not None))
 
-    def out_of_date(self, record: SceneRegistration) -> str | None:
-        """Like the record's own answer, but the result is also not that of inputs or settings chosen since."""
-        if change := record.out_of_date():
+    def out_of_date(self, stored: SceneRegistration) -> str | None:
+        """Like the result's own answer, but the result is also not that of inputs or settings chosen since."""
+        if change := stored.out_of_date():
             return change
-        if self.choices.pair() != replace(record.pair, left_out=None):
+        if self.choices.pair() != stored.pair:
             return "Other inputs have been chosen."
-        return "The settings have been changed." if self.choices.settings() != record.result.settings else None
+        return "The settings have been changed." if self.choices.settings() != stored.result.settings else None
 
-    def _hide_all_but_active(self) -> None:
-        """A scene that is added to this one may bring a result of its own on show."""
+    def _after_import(self) -> None:
+        """A scene that is added to this one may bring rejections, and a result of its own on show."""
+        spread_rejections()
         active = self.active
         in_use = [active.input(role) for role in INPUTS] if active else []
-        for record in self.records():
-            if record is not active:
-                record.withdraw()
-                for volume in map(record.input, VOLUMES):
+        for stored in self.results():
+            if stored is not active:
+                stored.withdraw()
+                for volume in map(stored.input, VOLUMES):
                     if volume is not None and volume not in in_use:
                         viewers.tint(volume, None)
 
@@ -171,12 +194,14 @@ class Workspace:
         if node.IsA("vtkMRMLVolumeNode"):
             self.choices.select(**{role: None for role in VOLUMES if self.choices.node(role) is node})
         # Deleting a result's nodes must not leave today's volume tinted and without its own parent.
-        if (role := node.GetAttribute(transforms.ROLE)) in (RECORD, transforms.RESULT, transforms.STAND_IN):
-            record = self.record(node if role == RECORD else node.GetNodeReference(OWNER))
-            if record is not None and record.node is self.choices.node("result"):
-                record.hide()
-            elif record is not None:
-                record.withdraw()
+        if (role := node.GetAttribute(ROLE)) in (RECORD, transforms.RESULT, transforms.STAND_IN):
+            stored = self.result_of(node if role == RECORD else node.GetNodeReference(OWNER))
+            if stored is not None and role == RECORD:
+                stored.keep_copy()
+            if stored is not None and stored.node is self.choices.node("result"):
+                stored.hide()
+            elif stored is not None:
+                stored.withdraw()
 
 
 @cache

@@ -1,35 +1,35 @@
 """The jobs that run a batch, open one of its cases, and train a site model."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from USRegQALib.errors import InputError
 from USRegQALib.io.reading import PathLike
-from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.study.rows import Study
 from USRegQALib.scene import packages
 from USRegQALib.scene.jobs import fans, register
 from USRegQALib.scene.nodes import create, volumes
+from USRegQALib.scene.nodes.mrml import Node, remove_node
 from USRegQALib.scene.nodes.pair import NodePair
-from USRegQALib.scene.nodes.transforms import Node
 from USRegQALib.scene.results.registration import SceneRegistration
-from USRegQALib.scene.results.stored import remove_node
 from USRegQALib.scene.worker.job import Steps
+from USRegQALib.scene.worker.tasks import Tasks
 from USRegQALib.scene.workspace import Workspace
 from USRegQALib.training.report import TrainingReport
 
 _AS_OPENED = "USRegQA.AsOpened"
-"""On the record of a batch's case: the length of its text then. Signing it, for one, changes that."""
+"""On the record of a batch's case: the SHA-256 of its text then."""
 
 
 def batch(workspace: Workspace, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Steps[Study]:
-    return workspace.worker.call("batch", manifest, out, dict(options))
+    return workspace.worker.call(Tasks.batch, manifest, out, dict(options))
 
 
 def train(workspace: Workspace, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Steps[TrainingReport]:
     """Not itself a generator: the question about the packages is asked now, outside the job."""
     packages.ensure(packages.TRAINING)
-    return workspace.worker.call("train", manifest, out, dict(options))
+    return workspace.worker.call(Tasks.train, manifest, out, dict(options))
 
 
 def open_case(workspace: Workspace, study: Study, case: str) -> Steps[SceneRegistration]:
@@ -39,7 +39,7 @@ def open_case(workspace: Workspace, study: Study, case: str) -> Steps[SceneRegis
         raise InputError(f"The study has no case {case!r}.")
     if (path := study.result_path(row)) is None:
         raise InputError(f"{case} has no result: {row.reasons[0]}")
-    document, fixed, moving, target = yield from workspace.worker.call("read_case", row, path)
+    record, fixed, moving, target = yield from workspace.worker.call(Tasks.read_case, row, path)
     if isinstance(last, SceneRegistration):
         _discard_if_only_looked_at(workspace, last)
     nodes: list[Node] = []
@@ -48,23 +48,27 @@ def open_case(workspace: Workspace, study: Study, case: str) -> Steps[SceneRegis
         nodes.append((yield from fans.add_image(workspace, moving, f"{case} today")))
         nodes.append(target and create.add_target(target, f"{case} target"))
         pair = NodePair(*nodes).checked()
-        record = yield from register.store(workspace, pair, case, Couch.from_stored(document), "adopt", document)
+        stored = yield from register.store(workspace, pair, case, Tasks.adopt, record)
     except BaseException:
         _remove_inputs(nodes)
         raise
-    record.node.SetAttribute(_AS_OPENED, str(len(record.node.GetText())))
-    return record
+    stored.node.SetAttribute(_AS_OPENED, _text_hash(stored))
+    return stored
 
 
-def _discard_if_only_looked_at(workspace: Workspace, record: SceneRegistration) -> None:
+def _discard_if_only_looked_at(workspace: Workspace, stored: SceneRegistration) -> None:
     """Going down a long list must not fill the memory, but a case that the user has worked on stays."""
-    if record.node.GetAttribute(_AS_OPENED) != str(len(record.node.GetText())) or record.out_of_date():
+    if stored.node.GetAttribute(_AS_OPENED) != _text_hash(stored) or stored.out_of_date():
         return
-    pair = record.pair
-    others = [other for other in workspace.records() if other.node is not record.node]
+    pair = stored.pair
+    others = [other for other in workspace.results() if other.node is not stored.node]
     if not any(other.input("fixed") is pair.fixed or other.input("moving") is pair.moving for other in others):
-        record.remove()
+        stored.remove()
         _remove_inputs(pair.nodes)
+
+
+def _text_hash(stored: SceneRegistration) -> str:
+    return hashlib.sha256(stored.node.GetText().encode()).hexdigest()
 
 
 def _remove_inputs(nodes: Iterable[Node | None]) -> None:

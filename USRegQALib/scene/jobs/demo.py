@@ -3,14 +3,15 @@
 import slicer
 
 from USRegQALib.scene.nodes import create, streams, targets
-from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.nodes.mrml import Node
 from USRegQALib.scene.views import viewers
 from USRegQALib.scene.worker.job import Progress, Steps
+from USRegQALib.scene.worker.tasks import Tasks
 from USRegQALib.scene.workspace import Workspace
 
 
 def load_case(workspace: Workspace, dimensions: int = 3) -> Steps[tuple[Node, Node, Node]]:
-    fixed, moving, target, centre_lps = yield from workspace.worker.call("demo_case", dimensions)
+    fixed, moving, target, centre_lps = yield from workspace.worker.call(Tasks.demo_case, dimensions)
     workspace.activate(None)
     nodes = {
         "fixed": create.add_volume(fixed, "Simulated plan"),
@@ -25,11 +26,11 @@ def load_case(workspace: Workspace, dimensions: int = 3) -> Steps[tuple[Node, No
 
 
 def load_session(workspace: Workspace) -> Steps[tuple[Node, Node]]:
-    times_s, target = yield from workspace.worker.call("demo_session")
+    times_s, target = yield from workspace.worker.call(Tasks.demo_session)
     with create.new_sequence("Simulated session") as sequence:
         for number, time_s in enumerate(times_s):
             yield Progress("Simulating a session", number / len(times_s))
-            create.add_frame(sequence, (yield from workspace.worker.call("demo_frame", number)), f"{time_s:.3f}")
+            create.add_frame(sequence, (yield from workspace.worker.call(Tasks.demo_frame, number)), f"{time_s:.3f}")
     workspace.activate(None)
     target_node = create.add_target(target, "Simulated prostate")
     workspace.choices.select(source=sequence, reference=None, tracking_target=target_node)

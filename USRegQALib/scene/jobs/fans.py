@@ -1,16 +1,17 @@
 """Native fan data in the scene: the raw samples are measured, and a scan-converted picture of them is shown."""
 
 import json
+from dataclasses import replace
 
-from USRegQALib.imaging.geometry import Fan
+from USRegQALib.imaging.geometry import Fan, Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.fan import describe_fan, read_fan
 from USRegQALib.io.reading import PathLike
 from USRegQALib.scene.nodes import create, streams, volumes
-from USRegQALib.scene.nodes.transforms import Node
-from USRegQALib.scene.results.stored import remove_node
+from USRegQALib.scene.nodes.mrml import Node, is_a, remove_node
 from USRegQALib.scene.views import viewers
 from USRegQALib.scene.worker.job import Progress, Steps
+from USRegQALib.scene.worker.tasks import Tasks
 from USRegQALib.scene.workspace import Workspace
 
 
@@ -33,7 +34,7 @@ def add_image(workspace: Workspace, image: Image, name: str) -> Steps[Node]:
     """An image as a volume node; fan data as its samples and their picture, which is returned."""
     if not isinstance(image.geometry, Fan):
         return create.add_volume(image, name)
-    samples = create.add_volume(Image.from_array(image.voxels, 1.0), name)
+    samples = create.add_volume(replace(Image.from_array(image.voxels, 1.0), patient_id=image.patient_id), name)
     _declare(samples, image)
     try:
         return (yield from _picture_of(workspace, samples))
@@ -47,10 +48,11 @@ def _declare(samples: Node, on_fan: Image) -> None:
 
 
 def _picture_of(workspace: Workspace, samples: Node) -> Steps[Node]:
-    replay = streams.SequenceStream(samples) if volumes.is_a(samples, "vtkMRMLSequenceNode") else None
+    stream = streams.SequenceStream(samples) if is_a(samples, "vtkMRMLSequenceNode") else None
     name = f"{samples.GetName()} on a grid"
-    if replay is None:
-        image = yield from workspace.worker.call("scan_convert", volumes.read_placed(samples, samples, []))
+    if stream is None:
+        image = yield from workspace.worker.call(Tasks.scan_convert, volumes.read_placed(samples, samples, []))
+        assert isinstance(image.geometry, Grid)
         picture = shown = create.add_volume(image, name)
         picture.SetAttribute(volumes.SAMPLES, json.dumps(image.geometry.index_to_lps.tolist()))
         picture.SetAndObserveTransformNodeID(samples.GetTransformNodeID())
@@ -58,9 +60,9 @@ def _picture_of(workspace: Workspace, samples: Node) -> Steps[Node]:
         with create.new_sequence(name, like=samples) as picture:
             for number in range(samples.GetNumberOfDataNodes()):
                 yield Progress("Scan-converting", number / samples.GetNumberOfDataNodes())
-                image = yield from workspace.worker.call("scan_convert", replay.read(number))
+                image = yield from workspace.worker.call(Tasks.scan_convert, stream.read(number))
                 create.add_frame(picture, image, samples.GetNthIndexValue(number))
-        replay.browser.AddSynchronizedSequenceNode(picture)
+        stream.browser.AddSynchronizedSequenceNode(picture)
         shown = streams.volume_of(picture)
     picture.SetNodeReferenceID(volumes.SAMPLES, samples.GetID())
     viewers.show_whole(shown)

@@ -13,7 +13,8 @@ from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Box, Target
 from USRegQALib.scene.nodes import colours, streams, transforms, volumes
-from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.nodes.mrml import Node
+from USRegQALib.scene.worker.sources import hashed_id
 
 
 def add_volume(image: Image, name: str) -> Node:
@@ -58,6 +59,7 @@ def vouch_for(node: Node, image: Image) -> None:
     """Keep with a volume or a sequence what the engine knew of its images, and a node could not tell."""
     volumes.confirm_spacing(node)
     node.SetAttribute(volumes.PATIENT_AXES, json.dumps(image.patient_axes))
+    node.SetAttribute(volumes.PATIENT, hashed_id(image.patient_id) or None)
 
 
 def add_target(target: Target, name: str) -> Node:
@@ -98,8 +100,8 @@ def add_roi(volume: Node) -> Node:
         looked_at = rigid.apply(np.linalg.inv(index_to_ras), meeting)
         index = looked_at if ((looked_at > 0) & (looked_at < size - 1)).all() else index
     box_to_ras = rigid.compose(rigid.apply(index_to_ras, index))
-    turn, _, back = np.linalg.svd(index_to_ras[:3, :3])
-    box_to_ras[:3, :3] = turn @ back
+    left, _, right = np.linalg.svd(index_to_ras[:3, :3])
+    box_to_ras[:3, :3] = left @ right
     box_to_ras[:3, 2] *= np.sign(np.linalg.det(box_to_ras))
     spacing_mm = np.linalg.norm(index_to_ras[:3, :3], axis=0)
     size_mm = np.maximum(np.minimum(40.0, 0.6 * size * spacing_mm), spacing_mm)

@@ -2,7 +2,8 @@
 
 import time
 import zlib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,12 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from USRegQALib.errors import InputError
+from USRegQALib.io.units import seconds_per_index
 from USRegQALib.scene.nodes import transforms, volumes
-from USRegQALib.scene.nodes.transforms import Node
-from USRegQALib.scene.worker.sources import NodeImage
+from USRegQALib.scene.nodes.mrml import Node, is_a
+from USRegQALib.scene.worker.sources import NodeFrame, NodeImage
 
-_SECONDS = {"s": 1.0, "ms": 0.001}
 _SAMPLED_VALUES = 8191
-
-
-@dataclass(frozen=True)
-class NodeFrame:
-    time_s: float
-    index: str
-    """Its place in a sequence."""
-    scan: NodeImage | str
-    """Or why it cannot be used."""
-    skipped: int = 0
 
 
 class SequenceStream:
@@ -34,9 +25,11 @@ class SequenceStream:
 
     def __init__(self, sequence: Node) -> None:
         self.node, self._count, self._next = sequence, sequence.GetNumberOfDataNodes(), 0
-        if not self._count or not volumes.is_a(sequence.GetNthDataNode(0), "vtkMRMLScalarVolumeNode"):
+        if not self._count or not is_a(sequence.GetNthDataNode(0), "vtkMRMLScalarVolumeNode"):
             raise InputError(f"{sequence.GetName()} is not a sequence of images.")
-        self.timed = sequence.GetIndexType() == sequence.NumericIndex and sequence.GetIndexUnit() in _SECONDS
+        numeric = sequence.GetIndexType() == sequence.NumericIndex
+        self._seconds = seconds_per_index(sequence.GetIndexName() or "", sequence.GetIndexUnit() or "", numeric)
+        self.timed = self._seconds is not None
         self.browser = browser_of(sequence)
 
     @property
@@ -47,13 +40,17 @@ class SequenceStream:
     def fraction(self) -> float:
         return float(self._next / self._count)
 
-    def first(self) -> NodeImage:
-        return self.read(0)
+    def leading(self) -> Iterator[NodeFrame]:
+        """The frames that may become the reference, in order."""
+        return map(self._frame, range(self._count))
 
     def take(self) -> NodeFrame | None:
-        number, self._next = self._next, self._next + 1
+        self._next += 1
+        return self._frame(self._next - 1)
+
+    def _frame(self, number: int) -> NodeFrame:
         index = self.node.GetNthIndexValue(number)
-        time_s = float(index) * _SECONDS[self.node.GetIndexUnit()] if self.timed else float(number)
+        time_s = float(index) * self._seconds if self._seconds else float(number)
         try:
             return NodeFrame(time_s, index, self.read(number))
         except InputError as error:
@@ -100,18 +97,22 @@ class LiveStream:
     def now_s(self) -> float:
         return time.perf_counter() - self._start_s
 
-    def first(self) -> NodeImage:
+    def leading(self) -> Iterator[NodeFrame]:
+        """Only the frame that is there now."""
         self._look()
         self._arrivals = 0
-        return volumes.read_volume(self.node)
+        yield self._frame(0)
 
     def take(self) -> NodeFrame | None:
         self._look()
-        if not self._arrivals:
-            return None
-        skipped, self._arrivals = self._arrivals - 1, 0
+        arrivals, self._arrivals = self._arrivals, 0
+        return self._frame(arrivals - 1) if arrivals else None
+
+    def _frame(self, skipped: int) -> NodeFrame:
+        scan: NodeImage | str
         try:
-            scan: NodeImage | str = volumes.read_placed(self.node, self._declared, transforms.own_parents(self.node))
+            scan = volumes.read_placed(self.node, self._declared, transforms.own_parents(self.node))
+            scan = replace(scan, node_id=self.node.GetID())
         except InputError as error:
             scan = str(error)
         return NodeFrame(self._arrived_s, f"{self._arrived_s:.3f}", scan, skipped)
@@ -133,10 +134,13 @@ class LiveStream:
         self._stamp, self._signature, self._arrived_s = image.GetMTime(), signature, self.now_s()
 
 
-def open_stream(source: Node) -> SequenceStream | LiveStream:
+Stream = SequenceStream | LiveStream
+
+
+def open_stream(source: Node) -> Stream:
     """For a picture of fan data, the stream is that of the samples behind it."""
     source = volumes.samples_behind(source)
-    return SequenceStream(source) if volumes.is_a(source, "vtkMRMLSequenceNode") else LiveStream(source)
+    return SequenceStream(source) if is_a(source, "vtkMRMLSequenceNode") else LiveStream(source)
 
 
 def browser_of(sequence: Node) -> Node:
@@ -152,9 +156,7 @@ def browser_of(sequence: Node) -> Node:
 
 def volume_of(source: Node) -> Node:
     """The volume in which a sequence's frames appear, or the live volume itself."""
-    return (
-        SequenceStream(source).browser.GetProxyNode(source) if volumes.is_a(source, "vtkMRMLSequenceNode") else source
-    )
+    return SequenceStream(source).browser.GetProxyNode(source) if is_a(source, "vtkMRMLSequenceNode") else source
 
 
 def index_like(sequence: Node, other: Node | None) -> None:

@@ -7,12 +7,8 @@ import slicer
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.scene.nodes.mrml import ROLE, Node
 
-Node = Any
-"""An MRML node. Slicer ships no type information."""
-
-ROLE = "USRegQA.Role"
-"""The attribute that marks the nodes we make, and says what each is."""
 RESULT = "transform"
 STAND_IN = "placement"
 """Goes between a volume and a result in place of the volume's own parent, which may carry other nodes too."""
@@ -39,6 +35,10 @@ def flip_transform(world_to_world: Array) -> Array:
 def to_parent(fixed_to_moving: Array) -> Array:
     """The RAS matrix that brings today's volume onto the plan, or the other way round: it is its own inverse."""
     return np.linalg.inv(flip_transform(fixed_to_moving))
+
+
+def set_parent(node: Node, parent: Node | None) -> None:
+    node.SetAndObserveTransformNodeID(None if parent is None else parent.GetID())
 
 
 def own_parent(node: Node) -> Node | None:

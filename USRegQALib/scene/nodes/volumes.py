@@ -14,7 +14,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.io.fan import fan_layout
 from USRegQALib.scene.nodes import transforms
-from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.nodes.mrml import Node, is_a, name_of
 from USRegQALib.scene.worker.sources import NodeImage
 
 FAN = "USRegQA.Fan"
@@ -22,17 +22,10 @@ FAN = "USRegQA.Fan"
 SAMPLES = "USRegQA.Samples"
 """On their scan-converted picture: a reference to that node, and an attribute with the picture's first geometry."""
 PATIENT_AXES = "USRegQA.PatientAxes"
+PATIENT = "USRegQA.PatientHash"
 _CONFIRMED = "USRegQA.ConfirmedSpacing"
-DECLARED = (FAN, PATIENT_AXES, _CONFIRMED)
+DECLARED = (FAN, PATIENT_AXES, PATIENT, _CONFIRMED)
 """The attributes that say how a node's voxels are to be read."""
-
-
-def is_a(node: Any, kind: str) -> bool:
-    return isinstance(node, slicer.vtkMRMLNode) and bool(node.IsA(kind))
-
-
-def name_of(node: Any) -> str:
-    return node.GetName() if is_a(node, "vtkMRMLNode") else repr(node)[:40]
 
 
 def check_volume(node: Any) -> None:
@@ -70,6 +63,7 @@ def read_placed(volume: Node, owner: Node, parents: list[Node]) -> NodeImage:
         transformed=bool(parents),
         patient_axes=json.loads(owner.GetAttribute(PATIENT_AXES) or "null"),
         spacing_confirmed=owner.GetAttribute(_CONFIRMED) == _spacing_text(volume),
+        patient_hash=owner.GetAttribute(PATIENT) or "",
         files=_files(volume),
         fan=fan_layout(json.loads(fan)) if fan else None,
     )

@@ -12,40 +12,41 @@ from USRegQALib import words
 from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.target import Box
+from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.result import Result
 from USRegQALib.scene.nodes import colours, transforms
-from USRegQALib.scene.nodes.transforms import Node
-from USRegQALib.scene.results.stored import SceneResult, remove_node
+from USRegQALib.scene.nodes.folder import ResultFolder
+from USRegQALib.scene.nodes.mrml import ROLE, Node, remove_node
 from USRegQALib.scene.views import tables
 from USRegQALib.scene.worker.sources import NodeImage
 
 AGREES, DISAGREES = "agreeing parts", "disagreeing parts"
 AGREEMENT_LIMIT = 0.2
-"""A part whose correlation is lower is drawn as disagreeing. It affects only the drawing."""
+"""A block whose correlation is lower is drawn as disagreeing. It affects only the drawing."""
 
 
-def add_figures(record: SceneResult) -> Iterator[None]:
+def add_figures(folder: ResultFolder) -> Iterator[None]:
     """Empty and hidden. Making nodes is slow, so it is done before the result is known."""
-    record.add("vtkMRMLTableNode", "table")
-    add_model(record, "displacement", None, colours.YELLOW)
-    add_model(record, "bootstrap cloud", None, colours.ORANGE)
-    add_model(record, "error bound", None, colours.WHITE).GetDisplayNode().SetOpacity(0.2)
+    folder.add("vtkMRMLTableNode", "table")
+    add_model(folder, "displacement", None, colours.YELLOW)
+    add_model(folder, "bootstrap cloud", None, colours.ORANGE)
+    add_model(folder, "error bound", None, colours.WHITE).GetDisplayNode().SetOpacity(0.2)
     yield
     for role, colour, line in ((AGREES, colours.BLUE, 2), (DISAGREES, colours.ORANGE, 4)):
-        with slicer.util.NodeModify(display := add_model(record, role, None, colour).GetDisplayNode()):
+        with slicer.util.NodeModify(display := add_model(folder, role, None, colour).GetDisplayNode()):
             display.SetVisibility2D(True)
             display.SetVisibility3D(False)
             display.SetSliceIntersectionThickness(line)
     yield
-    table = record.add("vtkMRMLTableNode", "similarity")
-    chart = tables.add_chart(record, "Similarity around the result", "Shift from the result (mm)", "Similarity")
+    table = folder.add("vtkMRMLTableNode", "similarity")
+    chart = tables.add_chart(folder, "Similarity around the result", "Shift from the result (mm)", "Similarity")
     for colour in colours.AXES:
-        tables.add_line(record, chart, table, "offset_mm", "similarity", colour)
+        tables.add_line(folder, chart, table, "offset_mm", "similarity", colour)
 
 
-def draw_figures(record: SceneResult, result: Result) -> None:
-    """`result` is in one frame: its shift is the target's own motion. Nodes with nothing to show are removed."""
-    lines = [part for part in record.parts() if part.IsA("vtkMRMLPlotSeriesNode")]
+def draw_figures(folder: ResultFolder, result: Result) -> None:
+    """Fill the nodes that never change. Those with nothing to show are removed."""
+    lines = folder.parts("vtkMRMLPlotSeriesNode")
     unused = [] if result.verdict else ["error bound"]
     unused += ["bootstrap cloud"] if result.bootstrap_lps is None else []
     if result.parts_lps is None or result.part_agreement is None or not result.part_mm:
@@ -53,10 +54,10 @@ def draw_figures(record: SceneResult, result: Result) -> None:
     else:
         agree = result.part_agreement >= AGREEMENT_LIMIT
         for role, chosen in ((AGREES, agree), (DISAGREES, ~agree)):
-            if (model := record.part(role)) is not None:
+            if (model := folder.part(role)) is not None:
                 model.SetAndObservePolyData(_outer_faces(result.parts_lps[chosen], result.axes_lps, result.part_mm))
     names = []
-    if result.profiles is None or result.profile_offsets_mm is None or (table := record.part("similarity")) is None:
+    if result.profiles is None or result.profile_offsets_mm is None or (table := folder.part("similarity")) is None:
         unused += ["plot", "similarity"]
     else:
         names = [f"+ is {positive}" for _, positive in words.directions(result.axes_lps, result.patient_axes)]
@@ -65,32 +66,38 @@ def draw_figures(record: SceneResult, result: Result) -> None:
         with slicer.util.NodeModify(line):
             line.SetName(name)
             line.SetYColumnName(name)
-    for node in filter(None, [*lines[len(names) :], *map(record.part, unused)]):
+    for node in filter(None, [*lines[len(names) :], *map(folder.part, unused)]):
         remove_node(node)
-    draw_displacement(record, result)
 
 
-def draw_displacement(record: SceneResult, result: Result) -> None:
-    """Fill the nodes that depend on the isocentres."""
-    if (table := record.part("table")) is not None:
+def draw_displacement(folder: ResultFolder, record: RegistrationRecord) -> None:
+    """Fill the nodes that depend on the isocentres and the sign-offs."""
+    result = record.displacement
+    if (table := folder.part("table")) is not None:
         rows = _rows(result)
         tables.fill(table, {"Quantity": list(rows), "Value": list(rows.values())})
-    if (arrow := record.part("displacement")) is not None:
+    if (arrow := folder.part("displacement")) is not None:
         arrow.SetAndObservePolyData(_arrow(result.centre_lps, result.shift_lps_mm))
-    if (ball := record.part("error bound")) is not None:
+    if (ball := folder.part("error bound")) is not None:
         radius_mm = min(result.error_bound_mm or 0.0, result.settings.search_mm)
         ball.SetAndObservePolyData(_dots((result.centre_lps + result.shift_lps_mm)[None], radius_mm, facets=32))
-    if (cloud := record.part("bootstrap cloud")) is not None:
+    if (cloud := folder.part("bootstrap cloud")) is not None:
         # Around the arrow's tip, also where today's image has a frame of its own.
-        spread = result.bootstrap_lps - rigid.apply(np.array(record.document["fixed_to_moving_lps"]), result.centre_lps)
+        spread = result.bootstrap_lps - rigid.apply(record.found.fixed_to_moving, result.centre_lps)
         cloud.SetAndObservePolyData(_dots(result.centre_lps + result.shift_lps_mm + spread))
+
+
+def show_figures(folder: ResultFolder, current: bool, agreement: bool) -> None:
+    """Like the verdict, they are withdrawn when they are out of date."""
+    for model in folder.parts("vtkMRMLModelNode"):
+        model.SetDisplayVisibility(current and (agreement or model.GetAttribute(ROLE) not in (AGREES, DISAGREES)))
 
 
 def _rows(result: Result) -> dict[str, str]:
     rows = {"Target today": ", ".join(words.shift_in_words(result)), "Rotation": words.rotation_in_words(result)}
     if result.verdict is not None:
         rows |= {
-            "Verdict when it ran": result.verdict.upper(),
+            "Verdict on the inputs as they were": result.verdict.upper(),
             "Reasons": " ".join(result.reasons),
             "Error bound (95 %)": f"{result.error_bound_mm:.1f} mm",
             "Calibrated on": str(result.calibration),
@@ -102,9 +109,9 @@ def _rows(result: Result) -> dict[str, str]:
     }
 
 
-def add_model(record: SceneResult, role: str, surface: Any, colour: colours.Colour) -> Node:
+def add_model(folder: ResultFolder, role: str, surface: Any, colour: colours.Colour) -> Node:
     """Hidden at first."""
-    model = record.add("vtkMRMLModelNode", role)
+    model = folder.add("vtkMRMLModelNode", role)
     model.SetAndObservePolyData(surface)
     model.CreateDefaultDisplayNodes()
     with slicer.util.NodeModify(display := model.GetDisplayNode()):

@@ -9,8 +9,8 @@ import vtk
 from vtk.util.numpy_support import numpy_to_vtk
 
 from USRegQALib.scene.nodes.colours import Colour
-from USRegQALib.scene.nodes.transforms import Node
-from USRegQALib.scene.results.stored import SceneResult
+from USRegQALib.scene.nodes.folder import ResultFolder
+from USRegQALib.scene.nodes.mrml import Node
 
 # Slicer's table files break on these.
 _UNSAFE = str.maketrans({'"': "'", "\t": " ", "\n": " ", "\r": " "})
@@ -34,8 +34,8 @@ def fill(table_node: Node, columns: Mapping[str, Sequence[Any] | np.ndarray[Any,
         table_node.SetLocked(True)
 
 
-def add_chart(record: SceneResult, title: str, x_title: str, y_title: str) -> Node:
-    chart = record.add("vtkMRMLPlotChartNode", "plot")
+def add_chart(folder: ResultFolder, title: str, x_title: str, y_title: str) -> Node:
+    chart = folder.add("vtkMRMLPlotChartNode", "plot")
     with slicer.util.NodeModify(chart):
         chart.SetTitle(title)
         chart.SetXAxisTitle(x_title)
@@ -43,8 +43,8 @@ def add_chart(record: SceneResult, title: str, x_title: str, y_title: str) -> No
     return chart
 
 
-def add_line(record: SceneResult, chart: Node, table: Node, x: str, y: str, colour: Colour) -> Node:
-    series = record.add("vtkMRMLPlotSeriesNode", "plot line", name=y)
+def add_line(folder: ResultFolder, chart: Node, table: Node, x: str, y: str, colour: Colour) -> Node:
+    series = folder.add("vtkMRMLPlotSeriesNode", "plot line", name=y)
     with slicer.util.NodeModify(series):
         series.SetPlotType(series.PlotTypeScatter)
         series.SetAndObserveTableNodeID(table.GetID())

@@ -5,7 +5,7 @@ import slicer
 
 from USRegQALib.arrays import Array
 from USRegQALib.scene.nodes import transforms, volumes
-from USRegQALib.scene.nodes.transforms import Node
+from USRegQALib.scene.nodes.mrml import Node
 
 _OWN_COLOURS = "USRegQA.OwnColours"
 _SMALLEST_VIEW_MM = 60.0
@@ -73,6 +73,22 @@ def aim_cameras(centre_lps: Array, width_mm: float) -> None:
         camera.SetPosition(*(centre + away / np.linalg.norm(away) * distance_mm))
         camera.SetParallelScale(width_mm / 2)
         camera.ResetClippingRange()
+
+
+def show_handles(transform: Node | None, shown: bool) -> None:
+    """Slicer's own handles for dragging a transform."""
+    if transform is None or not (shown or transform.GetDisplayNode()):
+        return
+    transform.CreateDefaultDisplayNodes()
+    display = transform.GetDisplayNode()
+    display.SetEditorScalingEnabled(False)
+    display.SetEditorScalingSliceEnabled(False)
+    display.SetEditorVisibility(shown)
+
+
+def has_handles(transform: Node | None) -> bool:
+    display = transform and transform.GetDisplayNode()
+    return bool(display and display.GetEditorVisibility())
 
 
 def show_chart(chart: Node) -> None:

@@ -10,14 +10,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVarTuple, cast
 
-from USRegQALib.scene.worker.job import Progress, Steps
+from USRegQALib.scene.worker.job import Progress, Steps, Value
 from USRegQALib.scene.worker.shared_memory import Sender
+from USRegQALib.scene.worker.tasks import Tasks
 
+Arguments = TypeVarTuple("Arguments")
 KEY_VARIABLE = "USREGQA_WORKER_KEY"
 _PATIENCE_S = 0.005
 """How long one step waits for the worker. It is woken at once by a reply."""
@@ -97,8 +99,12 @@ class Worker:
             self._warm = True
 
     def call(
-        self, task: str, *arguments: Any, at_once: bool = False, meanwhile: Iterable[Progress | None] = ()
-    ) -> Steps[Any]:
+        self,
+        task: Callable[[Tasks, *Arguments], Value],
+        *arguments: *Arguments,
+        at_once: bool = False,
+        meanwhile: Iterable[Progress | None] = (),
+    ) -> Steps[Value]:
         """Run a method of `Tasks`, and the steps of `meanwhile` here while it works.
 
         With `at_once`, large arrays too are copied in one step, before they can change.
@@ -119,7 +125,7 @@ class Worker:
             self._sender.release(keep_small=True)
         if kind == "failed":
             raise content
-        return content
+        return cast(Value, content)
 
     def _reply(self, connection: Connection) -> Steps[Any]:
         while True:

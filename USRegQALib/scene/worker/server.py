@@ -9,6 +9,7 @@ from typing import Any
 from USRegQALib.errors import InputError
 from USRegQALib.scene.worker.client import KEY_VARIABLE, WorkerError
 from USRegQALib.scene.worker.shared_memory import Receiver
+from USRegQALib.scene.worker.tasks import Tasks
 
 
 def serve(address: str) -> None:
@@ -19,8 +20,6 @@ def serve(address: str) -> None:
     def send(kind: str, content: Any) -> None:
         with lock:  # The engine may report progress from any of its threads.
             connection.send((kind, content))
-
-    from USRegQALib.scene.worker.tasks import Tasks
 
     tasks, receiver = Tasks(lambda *progress: send("progress", progress)), Receiver()
     tasks.warm_up()
@@ -33,7 +32,7 @@ def serve(address: str) -> None:
         try:
             folder, task, arguments = receiver.unpack(message)
             os.chdir(folder)  # So that relative paths mean what they do in the console.
-            send("done", getattr(tasks, task)(*arguments))
+            send("done", task(tasks, *arguments))
         except InputError as error:
             send("failed", error)
         except Exception as error:

@@ -1,8 +1,9 @@
 """A volume node's content as plain values, and the image that the worker makes of it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,13 @@ from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image, to_grey
 from USRegQALib.imaging.target import Box, Target
 from USRegQALib.io.fan import FanLayout
+from USRegQALib.io.sequence.frames import Frame
+from USRegQALib.io.spacing import has_unit_spacing
+from USRegQALib.records.provenance import Origin
+from USRegQALib.workflows.inputs import ImagePair
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 
 class SpacingInDoubt(InputError):
@@ -35,6 +43,8 @@ class NodeImage:
     transformed: bool = False
     patient_axes: bool | None = None
     """Known only for a volume that we read ourselves."""
+    patient_hash: str = ""
+    """Likewise. See `hashed_id`."""
     spacing_confirmed: bool = False
     files: tuple[str, ...] = ()
     """Where the volume may have come from. They need not exist any more."""
@@ -47,6 +57,14 @@ class NodeImage:
 
     def as_image(self) -> Image:
         voxels = to_grey(self.voxels) if self.voxels.ndim == 4 else self.voxels
+        if path := next(filter(_is_dicom, self.files), None):
+            from USRegQALib.io.dicom import patient_id, read_header
+
+            header = read_header(path)
+            return replace(self._placed(voxels, header), patient_id=hashed_id(patient_id(header)))
+        return replace(self._placed(voxels, None), patient_id=self.patient_hash)
+
+    def _placed(self, voxels: Array, header: "Dataset | None") -> Image:
         if self.fan is not None:
             return self.fan.place(voxels).moved(self.index_to_lps)
         grid = Grid(self.index_to_lps)
@@ -54,21 +72,20 @@ class NodeImage:
         axes = self.index_to_lps[:3, :2] / grid.spacing_mm[:2]
         picture = len(voxels) == 1 and not self.transformed and np.allclose(np.abs(axes), np.eye(3)[:, :2])
         image = Image(voxels, grid, patient_axes=not picture if self.patient_axes is None else self.patient_axes)
-        if path := next(filter(_is_dicom, self.files), None):
-            return self._checked_against_file(image, path)
+        if header is not None:
+            return self._checked_against_file(image, header)
         self._check_placeholder(image)
         return image
 
     def _check_placeholder(self, image: Image) -> None:
-        if _has_unit_spacing(image):
+        if has_unit_spacing(Grid(self.index_to_lps), image.size):
             self._doubt(image, "which is also what Slicer shows when a file states none")
 
-    def _checked_against_file(self, image: Image, path: str) -> Image:
+    def _checked_against_file(self, image: Image, header: "Dataset") -> Image:
         """Slicer takes an ultrasound file's spacing only from a single region, and does not check that it fits."""
-        from USRegQALib.io.dicom import frame_count, patient_id, read_header
+        from USRegQALib.io.dicom import frame_count
         from USRegQALib.io.dicom.regions import calibration, frame_value
 
-        header = read_header(path)
         stated, slices = calibration(header), len(image.voxels)
         placed = frame_value(header, 0, "PlaneOrientationSequence", "ImageOrientationPatient") is not None
         stepped = frame_value(header, 0, "PixelMeasuresSequence", "SpacingBetweenSlices")
@@ -82,13 +99,13 @@ class NodeImage:
             self._check_placeholder(image)
         elif not np.allclose(image.spacing_mm[:2], stated.spacing_mm, rtol=1e-3):
             says = "but its DICOM file says {:.4f} x {:.4f} mm".format(*stated.spacing_mm)
-            if _has_unit_spacing(image):
+            if has_unit_spacing(Grid(self.index_to_lps), image.size):
                 raise InputError(f"{self.name} has a spacing of 1, {says}: enter that in the Volumes module.")
             self._doubt(image, says)
         elif slices > 1 and not placed and not stepped:
             self._doubt(image, "but its DICOM file does not say how far apart the slices are")
         tissue = stated.tissue if same_pixels else None
-        return Image(image.voxels, image.geometry, tissue, placed or self.transformed, patient_id(header))
+        return Image(image.voxels, image.geometry, tissue, placed or self.transformed)
 
     def _doubt(self, image: Image, why: str) -> None:
         if not self.spacing_confirmed:
@@ -108,19 +125,41 @@ class NodeImages:
     fixed: NodeImage
     moving: NodeImage
     target: NodeImage | Box | None
+    segment: str | None
+    """As the command would be given it."""
 
     def by_role(self) -> dict[str, NodeImage | Box]:
-        return {role: source for role, source in vars(self).items() if source is not None}
+        return {role: source for role, source in vars(self).items() if isinstance(source, NodeImage | Box)}
 
     def hashes(self) -> dict[str, str]:
-        return voxel_hashes(**self.by_role())
+        return {role: source.sha256() for role, source in self.by_role().items() if isinstance(source, NodeImage)}
 
-    def images(self) -> tuple[Image, Image, Target | None]:
-        return self.fixed.as_image(), self.moving.as_image(), as_target(self.target)
+    def as_pair(self) -> ImagePair:
+        origin = Origin(options={"segment": self.segment})
+        return ImagePair(self.fixed.as_image(), self.moving.as_image(), as_target(self.target), origin)
 
 
-def voxel_hashes(**sources: NodeImage | Box | None) -> dict[str, str]:
-    return {role: source.sha256() for role, source in sources.items() if isinstance(source, NodeImage)}
+@dataclass(frozen=True)
+class NodeFrame:
+    time_s: float
+    index: str
+    """Its place in a sequence."""
+    scan: NodeImage | str
+    """Or why it cannot be used."""
+    skipped: int = 0
+
+    def as_frame(self) -> Frame:
+        if isinstance(self.scan, str):
+            return Frame(self.time_s, None, self.scan)
+        try:
+            return Frame(self.time_s, self.scan.as_image())
+        except InputError as error:
+            return Frame(self.time_s, None, str(error))
+
+
+def hashed_id(patient_id: str) -> str:
+    """The engine only compares patient IDs, so a node need not hold one in plain text."""
+    return patient_id and hashlib.sha256(patient_id.encode(errors="replace")).hexdigest()
 
 
 def as_target(source: NodeImage | Box | None) -> Target | None:
@@ -134,7 +173,3 @@ def _is_dicom(path: str) -> bool:
             return file.read(132)[128:] == b"DICM"
     except OSError:
         return False
-
-
-def _has_unit_spacing(image: Image) -> bool:
-    return bool(np.allclose(image.spacing_mm[image.size > 1], 1, rtol=0, atol=1e-6))
