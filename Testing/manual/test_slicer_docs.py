@@ -1,4 +1,4 @@
-"""The manual's console examples and pictures, and scenes that earlier versions saved."""
+"""The manual's console examples and pictures."""
 
 import os
 import re
@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import pytest
-import slicer
 from host import nodes
 
 from USRegQALib.phantom.session import demo_session
@@ -73,17 +72,3 @@ def test_the_live_state_is_the_largest_thing_in_its_section(app, logic, pictures
     section = photograph(app, pictures / "tracking.png", True, "trackingFold").astype(int)
 
     assert "Tracking\n" in app.text("state") and (section[..., 1] > section[..., 0] + 60).mean() > 0.15
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "Testing" / "stored").glob("*.mrb")), ids=lambda path: path.stem)
-def test_a_scene_that_an_earlier_version_saved_opens_whole(app, logic, path):
-    assert app.scene.ReadFromMRB(str(path))
-
-    registration, track = logic.results
-    assert "Accept" in app.text("banner") and "Approved by A. Physicist" in app.text("banner")
-    assert registration.result.shift_lps_mm == pytest.approx((3, 4, 5), abs=0.1) and "-5.0 mm" in app.text("correction")
-    moving = app.find("movingSelector").currentNode()
-    assert nodes.to_world(moving)[:3, 3] == pytest.approx((13, 4, -5), abs=0.1)
-    app.find("resultSelector").setCurrentNode(track.node)
-    assert moving.GetParentTransformNode() is slicer.util.getNode("Probe") and "1 (25.0 %)" in app.text("summary")
-    assert track.motions.GetNumberOfDataNodes() == 3

@@ -138,11 +138,11 @@ def test_a_sign_off_lapses_on_any_change_and_does_not_come_back(app, shifted, ch
             app.find("position").currentIndex = 1 + step
         else:
             point.SetNthControlPointPosition(0, step, 0, 0)
-        assert "lapsed" in app.text("banner") and "Approved" not in app.text("banner")
+        assert "lapsed" in app.text("banner") and "\nApproved" not in app.text("banner")
 
     assert "Accept" in app.text("banner")
     sign(app)
-    assert "Approved" in app.text("banner")
+    assert "\nApproved" in app.text("banner")
 
 
 def test_a_sign_off_survives_saving_and_looking_at_another_result(app, logic, shifted, tmp_path):
@@ -159,7 +159,7 @@ def test_a_sign_off_survives_saving_and_looking_at_another_result(app, logic, sh
     app.scene.Clear()
     app.scene.ReadFromMRB(str(tmp_path / "signed.mrb"))
 
-    assert (app.text("banner"), app.text("correction")) == shown and "Approved" in shown[0]
+    assert (app.text("banner"), app.text("correction")) == shown and "\nApproved" in shown[0]
     for record in logic.results:
         app.find("resultSelector").setCurrentNode(record.node)
         app.settle()
@@ -179,7 +179,7 @@ def test_an_override_needs_a_name_and_a_reason_and_a_rejection_withholds_the_cor
     assert numbers(app) == [] and "rejected at sign-off" in app.text("correction")
 
     app.find("freedom").currentIndex = 1
-    assert numbers(app) == [] and "Accept, overridden" in app.text("banner")
+    assert numbers(app) == [] and "Rejected at sign-off" in app.text("banner")
     sign(app)
     assert numbers(app) == [-3, -5, 4]
 
@@ -283,4 +283,6 @@ def test_the_next_patients_set_up_leaves_the_result_on_show_and_its_sign_off_alo
     assert "Out of date" in app.text("banner") and numbers(app) == []
     app.find("movingSelector").setCurrentNode(shifted.moving)
 
-    assert "Approved" in app.text("banner") and numbers(app) == [-3, -5, 4] and logic.active.node.GetText() == document
+    assert (
+        "\nApproved" in app.text("banner") and numbers(app) == [-3, -5, 4] and logic.active.node.GetText() == document
+    )

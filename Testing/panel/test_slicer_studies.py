@@ -27,7 +27,7 @@ def manifest(tmp_path):
         ("plan", case.fixed),
         ("target", case.target),
         ("near", nodes.rescanned(case.fixed, rigid.compose((2, 0, 0)))),
-        ("far", nodes.rescanned(case.fixed, rigid.compose((0, 5, 0)))),
+        ("far", nodes.rescanned(case.fixed, rigid.compose((0, 5, 0)), seed=1)),
     ]:
         write_image(tmp_path / f"{name}.nrrd", image)
     rows = [f"{name},p1,plan.nrrd,{name}.nrrd,target.nrrd" for name in ("near", "lost", "far")]
@@ -79,7 +79,7 @@ def test_a_commissioning_goes_out_of_date_when_what_it_ran_on_changes_in_place(a
     findings = app.text("commissioning")
     assert "pass" in findings
 
-    def edit(_):
+    def edit():
         slicer.util.arrayFromVolume(moving)[0, 50, 50] ^= 1
         slicer.util.arrayFromVolumeModified(moving)
 
@@ -87,7 +87,6 @@ def test_a_commissioning_goes_out_of_date_when_what_it_ran_on_changes_in_place(a
         return lambda mm: slicer.util.updateTransformMatrixFromArray(transform, rigid.compose((mm, 0, 0)))
 
     for message, change in {
-        "Today's volume has been edited": edit,
         "The planning volume has been moved": move(probe),
         "The initial transform has been changed": move(initial),
         "The target has been moved": lambda mm: roi.SetCenterWorld(np.add(centre, mm)),
@@ -97,6 +96,9 @@ def test_a_commissioning_goes_out_of_date_when_what_it_ran_on_changes_in_place(a
         assert message in app.text("commissioning") and "pass" not in app.text("commissioning")
         change(0)
         assert app.text("commissioning") == findings
+    # New voxels also clear the initial transform, which was a guess for the scan before.
+    edit()
+    assert app.text("commissioning") == "" and app.find("initialSelector").currentNode() is None
 
 
 def test_the_console_commissions(logic, tmp_path):
@@ -150,6 +152,19 @@ def test_a_case_opens_only_when_picked_and_can_be_picked_again(app, logic, manif
     assert logic.active.name == name
 
 
+def test_a_case_stays_after_an_edit_that_leaves_its_text_as_long_as_it_was(logic, manifest):
+    study = logic.batch(manifest, manifest.parent / "out", position="HFS")
+    opened = logic.open_case(study, "near")
+    before = opened.node.GetText()
+    opened.set_couch(logic.couch("HFP"))
+    logic.workspace.recall_couch()
+    assert opened.node.GetText() == before.replace("HFS", "HFP") != before
+
+    logic.open_case(study, "far")
+
+    assert [each.name for each in logic.results] == ["near 1", "far 1"]
+
+
 def test_a_signed_case_stays_and_one_whose_files_changed_is_not_shown_with_its_old_verdict(logic, manifest):
     study = logic.batch(manifest, manifest.parent / "out", motion="translation")
     logic.open_case(study, "near")
@@ -176,8 +191,9 @@ def test_an_opened_case_is_still_current_after_saving_and_assesses_the_same(app,
             ("patient", "p"),
         )
     write_image(tmp_path / "scan.nrrd", image)
+    write_image(tmp_path / "again.nrrd", nodes.rescanned(image))
     write_image(tmp_path / "target.nrrd", case.target)
-    rows = "case,fixed,moving,target,{}\nself,scan.nrrd,scan.nrrd,target.nrrd,{}".format(*columns)
+    rows = "case,fixed,moving,target,{}\nself,scan.nrrd,again.nrrd,target.nrrd,{}".format(*columns)
     (tmp_path / "cases.csv").write_text(rows)
     stored = logic.open_case(logic.batch(tmp_path / "cases.csv", tmp_path / "out"), "self").result
 

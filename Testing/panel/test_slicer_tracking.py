@@ -169,11 +169,11 @@ def test_frames_with_poses_of_their_own_are_tracked_in_the_rooms_frame(app, logi
 
     trace = logic.track(sequence, target)
 
-    assert np.abs(trace.shifts_mm[:3]).max() < 0.1 and "no pose" in trace.points[3].reasons[0]
+    assert np.abs(trace.shifts_mm[:3]).max() < 0.1 and "could not be read" in trace.points[3].reasons[0]
 
 
 def test_a_sequence_without_times_counts_frames_and_one_of_unit_spacing_needs_confirming(logic):
-    sequence = nodes.add_sequence([Image.from_array(frame(seed=n).voxels[0], 1) for n in range(3)], range(3), unit="")
+    sequence = nodes.add_sequence([Image.from_array(frame(seed=n).voxels[0], 1) for n in range(3)], range(3), unit="px")
     with pytest.raises(InputError, match="Session has a spacing of 1 x 1 mm"):
         logic.track(sequence)
     with pytest.raises(InputError, match="Session has a spacing"):

@@ -15,8 +15,6 @@ from USRegQALib.imaging.target import Box, Target
 from USRegQALib.io.fan import FanLayout
 from USRegQALib.io.sequence.frames import Frame
 from USRegQALib.io.spacing import has_unit_spacing
-from USRegQALib.records.provenance import Origin
-from USRegQALib.workflows.inputs import ImagePair
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -133,10 +131,6 @@ class NodeImages:
 
     def hashes(self) -> dict[str, str]:
         return {role: source.sha256() for role, source in self.by_role().items() if isinstance(source, NodeImage)}
-
-    def as_pair(self) -> ImagePair:
-        origin = Origin(options={"segment": self.segment})
-        return ImagePair(self.fixed.as_image(), self.moving.as_image(), as_target(self.target), origin)
 
 
 @dataclass(frozen=True)

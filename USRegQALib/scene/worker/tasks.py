@@ -30,10 +30,10 @@ from USRegQALib.records.track import TrackRecord
 from USRegQALib.scene.worker.sources import NodeFrame, NodeImage, NodeImages, as_target
 from USRegQALib.tracking.entries import Reset, TracePoint
 from USRegQALib.training.report import TrainingReport
-from USRegQALib.workflows.inputs import PairFiles
 
 if TYPE_CHECKING:
     from USRegQALib.tracking.tracker import Tracker
+    from USRegQALib.workflows.inputs import ImagePair
 
 Options = Mapping[str, Any]
 Hashes = dict[str, str]
@@ -82,7 +82,7 @@ class Tasks:
         from USRegQALib.workflows.outputs import report_html
 
         self._progress("Drawing the report", 0.3)
-        write_text(path, report_html(record, images.as_pair() if images else None, subject))
+        write_text(path, report_html(record, _pair(images) if images else None, subject))
         return path
 
     def objection_to_reference(self, frame: NodeFrame) -> InputError | None:
@@ -135,6 +135,8 @@ class Tasks:
         return train(manifest, out, progress=self._progress, **options)
 
     def read_case(self, row: CaseRow, result_path: PathLike) -> tuple[RegistrationRecord, Image, Image, Target | None]:
+        from USRegQALib.workflows.inputs import PairFiles
+
         self._progress(f"Opening {row.case}", 0.3)
         record, files = read_as(RegistrationRecord, result_path), row.files
         paths = files["fixed"], files["moving"], files.get("target"), files.get("fan")
@@ -169,7 +171,14 @@ class Tasks:
     ) -> tuple[Kind, Hashes]:
         with ThreadPoolExecutor(1) as beside:
             hashes = beside.submit(images.hashes)
-            return workflow(images.as_pair(), *more, progress=self._progress, **options), hashes.result()
+            return workflow(_pair(images), *more, progress=self._progress, **options), hashes.result()
+
+
+def _pair(images: NodeImages) -> "ImagePair":
+    from USRegQALib.workflows.inputs import ImagePair
+
+    origin = Origin(options={"segment": images.segment})
+    return ImagePair(images.fixed.as_image(), images.moving.as_image(), as_target(images.target), origin)
 
 
 def _on_grid(image: Image) -> Image:
