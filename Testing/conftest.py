@@ -15,3 +15,12 @@ def data():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"no public data in {folder}")
     return folder
+
+
+@pytest.fixture
+def scans(tmp_path, monkeypatch):
+    """The current folder holds the files of `made_scans.write_scans`."""
+    from made_scans import write_scans
+
+    monkeypatch.chdir(tmp_path)
+    write_scans(tmp_path)

@@ -113,7 +113,7 @@ class Result:
     def from_dict(cls, stored: Mapping[str, Any]) -> "Result":
         """Read `to_dict`'s form, of any version. Keys that a file adds around it are passed over."""
         with opening(stored, "result"):
-            stored = {**_SINCE_VERSION_2, **stored} if stored["format_version"] == 1 else stored
+            stored = {**_SINCE_VERSION_2, **stored}
             values = {each.name: stored[_KEYS.get(each.name, each.name)] for each in fields(cls)}
             values["reasons"] = tuple(map(str.strip, values["reasons"]))
             values = {name: np.array(v, float) if isinstance(v, list) else v for name, v in values.items()}

@@ -14,17 +14,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from USRegQALib import Image, InputError, engine, read_study, run_batch
+from USRegQALib import Image, InputError, engine, read_image, read_record, read_result, read_study, run_batch
 from USRegQALib.cli import main
 from USRegQALib.imaging import rigid
-from USRegQALib.io import provenance
 from USRegQALib.io.fan import describe_fan
 from USRegQALib.io.images import write_image
-from USRegQALib.io.result_file import read_result
 from USRegQALib.phantom.demo import demo_case
 from USRegQALib.phantom.pairs import pelvis_case
-from USRegQALib.radiotherapy.signoff import approve, current_sign_off, override
 from USRegQALib.radiotherapy.study.rows import folder_name
+from USRegQALib.records import provenance
 from USRegQALib.runtime import MODELS
 from USRegQALib.workflows import case
 
@@ -34,10 +32,15 @@ SHIFTS = {"a": (3, 4, 5), "b": (-2, 1, 0), "far": (103, 4, 5)}
 
 @pytest.fixture(scope="module")
 def originals(tmp_path_factory):
-    """A plan, and copies of it moved by SHIFTS; and a 2D pair, which is quick enough for hundreds of rows."""
+    """A plan, and noisy copies of it moved by SHIFTS; and a 2D pair, which is quick enough for hundreds of rows."""
     folder, volume, picture = tmp_path_factory.mktemp("images"), demo_case(), demo_case(2)
     images = {"plan": volume.fixed, "target": volume.target}
-    images |= {name: volume.fixed.moved(rigid.compose(shift)) for name, shift in SHIFTS.items()}
+    voxels, random = volume.fixed.voxels, np.random.default_rng(0)
+    for name, shift in SHIFTS.items():
+        noisy = np.where(voxels > 0, np.clip(voxels + random.normal(0, 4, voxels.shape), 1, 255), 0).astype(
+            voxels.dtype
+        )
+        images[name] = replace(volume.fixed, voxels=noisy).moved(rigid.compose(shift))
     images |= {"plan2d": picture.fixed, "day2d": picture.moving, "target2d": picture.target}
     for name, image in images.items():
         write_image(folder / f"{name}.nrrd", image)
@@ -136,9 +139,9 @@ def test_a_rerun_repeats_exactly_what_changed(folder, registrations):
 
     assert redone() == ["a", "b"]
     assert redone() == []
-    shutil.copy(folder / "a.nrrd", folder / "b.nrrd")
+    write_image(folder / "b.nrrd", read_image(folder / "b.nrrd").moved(rigid.compose((3, 0, 0))))
     assert redone() == ["b"]
-    assert table(out)[0]["left_mm"] == table(out)[1]["left_mm"]
+    assert float(table(out)[1]["left_mm"]) == pytest.approx(1, abs=0.1)
     (out / "a" / "result.json").write_text('{"format_version": 1')
     assert redone() == ["a"]
     assert redone(position="HFP") == []
@@ -152,7 +155,7 @@ def test_a_result_of_other_shipped_models_is_not_reused(folder, monkeypatch):
     path, models = manifest(folder, *picture_rows(1)), shutil.copytree(MODELS, folder / "models")
     run_batch(path, folder / "out")
     monkeypatch.setattr(provenance, "_MODELS", models)
-    monkeypatch.setattr(provenance, "_models_hash", provenance._models_hash.__wrapped__)
+    monkeypatch.setattr(provenance, "_versions", provenance._versions.__wrapped__)
     assert run_batch(path, folder / "out").rows[0].reused
     (models / "descriptor-2d.onnx").write_bytes(b"another network")
     assert not run_batch(path, folder / "out").rows[0].reused
@@ -162,7 +165,8 @@ def test_a_persons_rejection_outlasts_a_new_couch_and_leaves_the_statistics(fold
     path, out = manifest(folder, volume_row("a")), folder / "out"
     assert run_batch(path, out, position="HFS").rows[0].couch
     result = out / "a" / "result.json"
-    result.write_text(json.dumps(override(json.loads(result.read_text()), "reject", "Physicist", "Gas")))
+    images = [str(folder / "plan.nrrd"), str(folder / "a.nrrd"), "--target", str(folder / "target.nrrd")]
+    assert main(["report", str(result), *images, "--override", "reject", "--name", "Physicist", "--reason", "Gas"]) == 0
     (row,) = run_batch(path, out, position="HFS", degrees_of_freedom=6).rows
     assert (row.reused, row.verdict, row.couch) == (True, "reject", {})
 
@@ -200,33 +204,32 @@ def test_a_row_can_hold_fan_data(tmp_path):
 
 
 def test_a_result_whose_file_is_gone_is_off_show_until_the_file_is_back(folder):
-    path, out = manifest(folder, *picture_rows(1)), folder / "out"
+    path, out = manifest(folder, *picture_rows(1), volume_row("a")), folder / "out"
     run_batch(path, out)
     result = out / "c0" / "result.json"
-    result.write_text(json.dumps(approve(json.loads(result.read_text()), "Physicist")))
     plan, day, target = (str(folder / f"{name}2d.nrrd") for name in ("plan", "day", "target"))
-    assert main(["report", str(result), plan, day, "--target", target]) == 0
+    assert main(["report", str(result), plan, day, "--target", target, "--approve", "--name", "Physicist"]) == 0
     (folder / "day2d.nrrd").rename(folder / "away")
-    assert main(["batch", str(path), "--out", str(out)]) == 2
-    assert [file.name for file in result.parent.iterdir()] == ["superseded.json"]
+    assert run_batch(path, out).rows[0].verdict == "error"
+    assert sorted(file.name for file in result.parent.iterdir()) == ["history", "superseded.json"]
     (folder / "away").rename(folder / "day2d.nrrd")
     assert run_batch(path, out).rows[0].reused
-    assert current_sign_off(json.loads(result.read_text())).name == "Physicist"
+    assert [each.name for each in read_record(result).acceptances] == ["Physicist"]
+    assert not result.with_name("superseded.json").exists()
 
 
 def test_each_planning_image_is_read_once_however_the_rows_are_ordered(folder, monkeypatch):
     for patient in range(3):
         shutil.copy(folder / "plan2d.nrrd", folder / f"plan-{patient}.nrrd")
-    reads, read_image = [], case.read_image
+    reads = []
     monkeypatch.setattr(case, "read_image", lambda path, *more: reads.append(path.name) or read_image(path, *more))
     rows = [row.replace("plan2d", f"plan-{number % 3}") for number, row in enumerate(picture_rows(9))]
     run_batch(manifest(folder, *rows), folder / "out", workers=2)
     assert sorted(reads) == ["day2d.nrrd"] * 9 + ["plan-0.nrrd", "plan-1.nrrd", "plan-2.nrrd"]
 
 
-def test_a_cancelled_run_starts_no_more_cases_and_leaves_no_earlier_table(folder, registrations):
+def test_a_cancelled_run_starts_no_more_cases(folder, registrations):
     out = folder / "out"
-    run_batch(manifest(folder, *picture_rows(1)), out)
 
     def cancel(stage, fraction):
         if fraction:
@@ -235,7 +238,6 @@ def test_a_cancelled_run_starts_no_more_cases_and_leaves_no_earlier_table(folder
     with ThreadPoolExecutor(1) as executor, pytest.raises(KeyboardInterrupt):
         run_batch(manifest(folder, *picture_rows(200)), out, executor=executor, progress=cancel)
     assert len(registrations) < 100
-    assert not [path for path in out.iterdir() if path.is_file()]
 
 
 def test_odd_case_names_stay_text_and_stay_inside_the_folder(folder):

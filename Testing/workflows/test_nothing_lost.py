@@ -1,0 +1,369 @@
+"""What people signed, and what earlier runs wrote, as a user of the command finds it in the files."""
+
+import csv
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from made_scans import scan, write_scan
+
+from USRegQALib import (
+    InputError,
+    Tracker,
+    compiled,
+    engine,
+    read_image,
+    read_result,
+    read_target,
+    run_batch,
+    write_result,
+    write_transform,
+)
+from USRegQALib.cli import main
+
+pytestmark = pytest.mark.usefixtures("scans")
+
+ROOT = Path(__file__).parents[2]
+DAY1 = "plan.nrrd day1.nrrd --target gland.nrrd"
+REJECT = "--override reject --name First --reason Gas"
+
+
+def usregqa(line, status=0):
+    assert main(line.split()) == status
+
+
+def stored(folder="out", name="result.json"):
+    return json.loads(Path(folder, name).read_text(), parse_constant=pytest.fail)
+
+
+def register(images=DAY1, more=""):
+    usregqa(f"register {images} --position HFS --out out {more}")
+    return stored()
+
+
+def sign(decision, folder="out", images=DAY1):
+    usregqa(f"report {folder}/result.json {images} {decision}")
+    return stored(folder)
+
+
+def stands(record):
+    return record["verdict"], "couch" in record
+
+
+def manifest(*rows):
+    """Each row is a case's name, its scan of the day, and perhaps its target and its planning scan."""
+    lines = ["case,moving,target,fixed"]
+    for case, *files in map(str.split, rows):
+        files += ["gland", "plan"][len(files) - 1 :]
+        lines.append(",".join([case, *(name if "." in name else f"{name}.nrrd" for name in files)]))
+    Path("cases.csv").write_text("\n".join(lines))
+    return "cases.csv"
+
+
+def batch(*rows, position="HFS", **options):
+    """Each row's verdict and whether it has a couch correction, on which the table and the cases must agree."""
+    run_batch(manifest(*rows), "study", position=position, **options)
+    with Path("study/results.csv").open() as stream:
+        table = list(csv.DictReader(stream))
+    found = [(row["verdict"], bool(row.get("couch_lateral_mm"))) for row in table]
+    for row, each in zip(table, found, strict=True):
+        assert each == (stands(stored(f"study/{row['case']}")) if row["verdict"] != "error" else ("error", False))
+    return found
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("[!.]*") if path.is_file()}
+
+
+ACCEPTED, DOUBTED, REJECTED = ("accept", True), ("review", False), ("reject", False)
+
+
+def test_a_rejection_stands_through_reruns_and_other_settings_until_a_person_lifts_it():
+    assert stands(register()) == ACCEPTED
+    sign(REJECT)
+    for images, more in ((DAY1, ""), (DAY1, "--method ncc --seed 3"), (DAY1.replace("gland", "wide"), ""), (DAY1, "")):
+        assert stands(register(images, more)) == REJECTED
+        assert read_result("out/result.json").verdict == "reject"
+    assert "REJECT by First" in Path("out/report.html").read_text("utf-8")
+    assert stands(sign("--approve --name Second")) == ACCEPTED
+    again = register()
+    assert stands(again) == ACCEPTED
+    assert [(each["name"], each["lapsed"]) for each in again["sign_offs"]] == [("First", True), ("Second", True)]
+    assert "sign_off" not in again
+
+
+def test_a_rejection_is_of_the_scans_whatever_their_files_and_whatever_ran_in_between(capsys):
+    register()
+    sign(REJECT)
+    assert stands(register(DAY1.replace("day1", "day2"))) == ACCEPTED
+    write_scan(Path("again.mha"), scan((3, 0, 0), 1).astype(np.float32) * 0.7)
+    capsys.readouterr()
+    assert stands(register(DAY1.replace("day1.nrrd", "again.mha"))) == REJECTED
+    printed = capsys.readouterr().out
+    assert "Verdict: REJECT" in printed
+    assert "Lateral" not in printed
+
+
+def test_a_rejection_stands_against_an_assessment_and_a_script():
+    register()
+    accepted = read_result("out/result.json")
+    shutil.copy("out/transform.tfm", "theirs.tfm")
+    sign(REJECT)
+    usregqa("assess plan.nrrd day1.nrrd theirs.tfm --target gland.nrrd --position HFS --out out")
+    assert stands(stored()) == REJECTED
+    write_result("out/result.json", accepted)
+    assert read_result("out/result.json").verdict == "reject"
+
+
+@pytest.mark.parametrize("task", ["track", "commission"])
+def test_a_rejected_track_or_commissioning_stays_rejected(task):
+    Path("frames").mkdir()
+    for number in range(3):
+        write_scan(Path(f"frames/{number}.nrrd"), scan((number, 0, 0), number))
+    line, name = {
+        "track": ("track frames --frame-rate 1", "track.json"),
+        "commission": (f"commission {DAY1} --directions 1 --search-mm 5", "commissioning.json"),
+    }[task]
+    usregqa(f"{line} --out out")
+    usregqa(f"report out/{name} {REJECT}")
+    usregqa(f"{line} --seed 1 --out out")
+    assert stored(name=name)["sign_off"]["verdict"] == "reject"
+    assert "overridden to REJECT" in Path("out/report.html").read_text("utf-8")
+
+
+def test_a_second_signer_joins_the_first():
+    register()
+    sign("--approve --name Therapist")
+    record = sign("--approve --name Physicist")
+    report = Path("out/report.html").read_text("utf-8")
+    assert ("Approved by Therapist" in report, "Approved by Physicist" in report) == (True, True)
+    assert [(each["name"], each["lapsed"]) for each in record["sign_offs"]] == [
+        ("Therapist", False),
+        ("Physicist", False),
+    ]
+
+
+def test_people_who_sign_at_the_same_moment_are_all_kept():
+    register()
+    names = [f"Signer{number}" for number in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda name: usregqa(f"report out/result.json {DAY1} --approve --name {name}"), names))
+    assert [name for name in names if name not in Path("out/result.json").read_text()] == []
+
+
+def test_a_signed_result_and_its_report_are_kept_when_another_takes_their_place():
+    register()
+    sign("--approve --name First --subject Fraction-1")
+    signed = [Path("out", name).read_bytes() for name in ("result.json", "report.html")]
+    for _ in range(2):
+        assert "sign_offs" not in register(DAY1.replace("day1", "day2"))
+    assert all(each in contents("out").values() for each in signed)
+
+
+def test_a_signed_file_that_cannot_be_read_is_not_written_over(capsys):
+    register()
+    sign(REJECT)
+    damaged = Path("out/result.json").read_text()[:-9]
+    Path("out/result.json").write_text(damaged)
+    usregqa(f"register {DAY1} --out out", 2)
+    assert "may hold a rejection" in capsys.readouterr().err
+    assert Path("out/result.json").read_text() == damaged
+
+
+def test_an_override_gives_the_persons_correction_apart_from_the_softwares(capsys):
+    write_transform("manual.tfm", [[1, 0, 0, 9], [0, 1, 0, 2], [0, 0, 1, -1], [0, 0, 0, 1]])
+    usregqa("assess plan.nrrd day1.nrrd manual.tfm --target gland.nrrd --position HFS --out out")
+    record = sign("--override accept --name Physicist --reason Markers")
+    assert stands(record) == REJECTED
+    moves = [record["signed_couch"][f"{axis}_mm"] for axis in ("lateral", "longitudinal", "vertical")]
+    assert (moves, record["signed_couch"]["signed_by"]) == (pytest.approx([-9, 1, 2]), "Physicist")
+    assert "Signed couch correction, by Physicist" in capsys.readouterr().out
+    assert "signed_couch" not in sign(REJECT)
+
+
+@pytest.mark.parametrize("task", ["register", "batch"])
+def test_the_hash_is_of_the_file_that_was_read_and_no_other_can_be_signed_for(task, monkeypatch):
+    read, original = hashlib.sha256(Path("day1.nrrd").read_bytes()).hexdigest(), engine.register
+
+    def replace_the_file(*images, **options):
+        shutil.copy("day2.nrrd", "day1.nrrd")
+        return original(*images, **options)
+
+    monkeypatch.setattr(engine, "register", replace_the_file)
+    usregqa(f"register {DAY1} --out out/a" if task == "register" else f"batch {manifest('a day1')} --out out")
+    assert stored("out/a")["input_hashes"]["moving"] == read
+    usregqa(f"report out/a/result.json {DAY1} --approve --name First", 2)
+
+
+def test_a_script_that_hashes_another_file_than_it_read_cannot_be_signed():
+    plan = read_image("plan.nrrd")
+    result = engine.register(plan, read_image("day1.nrrd"), read_target("gland.nrrd", plan))
+    inputs = {"fixed": "plan.nrrd", "moving": "day1.nrrd", "target": "gland.nrrd"}
+    write_result("out/result.json", result, inputs)
+    sign("--approve --name First")
+    shutil.copy("day2.nrrd", "day1.nrrd")
+    write_result("out/result.json", result, inputs)
+    usregqa(f"report out/result.json {DAY1} --approve --name First", 2)
+
+
+def test_a_recording_that_changes_while_it_is_tracked_is_refused(monkeypatch, capsys):
+    Path("frames").mkdir()
+    for number in range(3):
+        write_scan(Path(f"frames/{number}.nrrd"), scan(noise_seed=number))
+    update = Tracker.update
+    monkeypatch.setattr(
+        Tracker, "update", lambda *a, **k: shutil.copy("day1.nrrd", "frames/0.nrrd") and update(*a, **k)
+    )
+    usregqa("track frames --out out", 2)
+    assert "changed while it was being read" in capsys.readouterr().err
+    assert not Path("out").exists()
+
+
+def test_an_infinite_bound_is_stored_as_json_allows_and_comes_back():
+    plan = read_image("plan.nrrd")
+    write_result("out/result.json", Tracker(plan).update(replace(plan, voxels=plan.voxels * 0)))
+    assert stored()["error_bound_mm"] is None
+    assert read_result("out/result.json").error_bound_mm == np.inf
+
+
+def test_a_rejected_case_stays_so_through_reruns_and_a_new_name_and_every_signed_file_is_kept():
+    assert batch("a day1", "b day2") == [ACCEPTED, ACCEPTED]
+    sign(REJECT, "study/a")
+    signed = Path("study/a/result.json").read_bytes()
+    for seed in (1, 2, 3):
+        assert batch("a day1", "b day2", seed=seed) == [REJECTED, ACCEPTED]
+    assert signed in contents("study/a").values()
+    assert batch("renamed day1", "b day2") == [REJECTED, ACCEPTED]
+    sign("--approve --name Second", "study/renamed")
+    assert batch("renamed day1", "b day2") == batch("renamed day1", "b day2", seed=4) == [ACCEPTED, ACCEPTED]
+
+
+def test_lifting_a_rejection_for_one_target_does_not_lift_it_for_another():
+    rows = "gland day1 gland", "wide day1 wide"
+    batch(*rows)
+    sign(REJECT, "study/gland")
+    assert batch(*rows) == [REJECTED, REJECTED]
+    sign("--approve --name Second", "study/wide", DAY1.replace("gland", "wide"))
+    assert batch(*rows) == batch(*rows, seed=1) == [REJECTED, ACCEPTED]
+
+
+def test_a_new_couch_keeps_a_copy_of_the_signed_case_and_a_plain_rerun_changes_no_case():
+    batch("a day1")
+    sign("--approve --name First", "study/a")
+    signed = contents("study/a")
+    batch("a day1")
+    assert contents("study/a") == signed
+    batch("a day1", position="FFS")
+    assert signed[Path("study/a/result.json")] in contents("study/a").values()
+    assert stored("study/a")["sign_offs"][0]["lapsed"]
+
+
+def test_a_signed_correction_has_columns_of_its_own_in_the_table():
+    batch("a day1", tolerance_mm=0.01)
+    sign("--override accept --name First --reason Markers", "study/a")
+    (row,) = run_batch("cases.csv", "study", position="HFS", tolerance_mm=0.01).rows
+    assert (row.verdict != "accept", row.signed_couch["lateral_mm"]) == (True, pytest.approx(-3, abs=0.2))
+    assert "signed_couch_lateral_mm" in Path("study/results.csv").read_text()
+
+
+def test_a_second_batch_into_a_folder_in_use_is_refused():
+    def start_another(stage, share):
+        if share == 1:
+            with pytest.raises(InputError, match="Another run is writing"):
+                run_batch("cases.csv", "study", position="FFS")
+
+    assert batch("a day1", progress=start_another) == [ACCEPTED]
+    assert stored("study/a")["couch"]["position"] == "HFS"
+
+
+def test_a_writer_that_is_killed_leaves_the_folder_free_even_if_its_child_lives_on():
+    script = """
+import os, sys
+from USRegQALib import run_batch
+
+def wait(stage, share):
+    if hasattr(os, "fork") and not os.fork():
+        print("child", flush=True)
+        sys.stdin.read()
+        os._exit(0)
+    print("parent", flush=True)
+    sys.stdin.read()
+
+run_batch("cases.csv", "study", progress=wait)
+"""
+    manifest("a day1")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(ROOT)}, **pipes) as other:
+        assert all(other.stdout.readline() for _ in range(1 + hasattr(os, "fork")))
+        usregqa("batch cases.csv --out study", 2)
+        other.kill()
+        other.wait()
+        assert batch("a day1") == [ACCEPTED]
+
+
+def test_a_rerun_that_is_stopped_leaves_the_earlier_study_whole_and_then_resumes():
+    batch("a day1", "b day2")
+    earlier = contents("study")
+
+    def stop(stage, share):
+        if share:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_batch("cases.csv", "study", position="FFS", seed=1, workers=1, progress=stop)
+    assert contents("study") == earlier
+    assert run_batch("cases.csv", "study", position="FFS", seed=1).rows[0].reused
+    assert stored("study/a")["couch"]["lateral_mm"] == pytest.approx(3, abs=0.2)
+    assert not list(Path("study").rglob(".*"))
+
+
+def test_a_rerun_in_which_no_case_gives_a_result_leaves_the_earlier_study_whole(capsys):
+    batch("a day1", "b day2")
+    earlier = contents("study")
+    Path("plan.nrrd").unlink()
+    usregqa("batch cases.csv --out study", 2)
+    assert "b: Cannot read" in capsys.readouterr().err
+    assert contents("study") == earlier
+
+
+def test_one_worker_registers_on_one_thread(monkeypatch):
+    threads, original = set(), engine.register
+
+    def watched(*images, **options):
+        threads.update(compiled.in_parallel(lambda _: threading.get_ident(), range(8)), [threading.get_ident()])
+        return original(*images, **options)
+
+    monkeypatch.setattr(engine, "register", watched)
+    batch("a day1", "b day2", workers=1)
+    assert len(threads) == 1
+
+
+def test_one_scan_in_two_rows_is_doubted_in_both_until_the_manifest_is_mended():
+    write_scan(Path("again.mha"), scan((3, 0, 0), 1).astype(np.float32) * 0.7)
+    assert batch("a day1") == [ACCEPTED]
+    for _fresh_then_resumed in range(2):
+        assert batch("a day1", "b again.mha", "c day2") == [DOUBTED, DOUBTED, ACCEPTED]
+        assert "same scan" in read_result("study/a/result.json").reasons[0]
+    assert "signed_couch" not in sign("--override accept --name First --reason Sure", "study/a")
+    assert batch("a day1", "b day2") == [ACCEPTED, ACCEPTED]
+    assert "same scan" not in Path("study/a/result.json").read_text()
+
+
+def test_a_scan_of_the_day_that_is_another_rows_plan_is_doubted():
+    assert batch("a day1", "b day2 gland day1") == [DOUBTED, ACCEPTED]
+
+
+def test_a_pair_may_stand_once_for_each_of_its_targets():
+    assert batch("a day1 gland", "b day1 wide") == [ACCEPTED, ACCEPTED]
+    write_scan(Path("gland.mha"), read_image("gland.nrrd").voxels)
+    for again in ("gland", "gland.mha"):
+        assert batch("a day1 gland", "b day1 wide", f"c day1 {again}") == [DOUBTED, ACCEPTED, DOUBTED]
