@@ -326,6 +326,24 @@ def test_a_rerun_that_is_stopped_leaves_the_earlier_study_whole_and_then_resumes
     assert not list(Path("study").rglob(".*"))
 
 
+def test_a_rerun_that_stops_among_the_cases_last_changes_shows_no_table_and_loses_none(monkeypatch):
+    batch("a day1", "b day2")
+    table, rename = Path("study/results.csv").read_bytes(), Path.replace
+
+    def stop_at_b(source, destination):
+        if destination.parts[-2:] == ("b", "result.json"):
+            raise KeyboardInterrupt
+        return rename(source, destination)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", stop_at_b)
+        run_batch("cases.csv", "study", position="FFS")
+    assert not Path("study/results.csv").exists()
+    assert Path("study/superseded-results.csv").read_bytes() == table
+    assert batch("a day1", "b day2", position="FFS") == [ACCEPTED, ACCEPTED]
+    assert not list(Path("study").glob("superseded-*"))
+
+
 def test_a_rerun_in_which_no_case_gives_a_result_leaves_the_earlier_study_whole(capsys):
     batch("a day1", "b day2")
     earlier = contents("study")

@@ -126,4 +126,5 @@ class RegistrationRecord(Record):
 
 
 def _stored(correction: Correction) -> dict[str, Any]:
-    return {**plain(correction), "convention": CONVENTION}
+    stored = {**plain(correction), "convention": CONVENTION}
+    return {key: value for key, value in stored.items() if key != "signed_by" or value}

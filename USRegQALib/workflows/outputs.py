@@ -17,9 +17,7 @@ from USRegQALib.records.folder import OVERLAY, REPORT, TRACK_TABLE, TRANSFORM, r
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.records.track import TrackRecord
-from USRegQALib.reports.commissioning import commissioning_report
 from USRegQALib.reports.registration import record_views, registration_report
-from USRegQALib.reports.session import session_report
 from USRegQALib.workflows.inputs import ImagePair, PairFiles
 
 FILES: dict[type[Record], tuple[str, ...]] = {
@@ -94,8 +92,12 @@ def _draw(folder: Path, record: Record, pair: ImagePair | None, subject: str | N
 def _drawings(record: Record, pair: ImagePair | None, subject: str | None) -> dict[str, Callable[[], bytes]]:
     """The files that give the verdict, and so are drawn again after a sign-off."""
     if isinstance(record, TrackRecord):
+        from USRegQALib.reports.session import session_report
+
         return {REPORT: lambda: utf8(session_report(record, subject))}
     if isinstance(record, CommissioningRecord):
+        from USRegQALib.reports.commissioning import commissioning_report
+
         return {REPORT: lambda: utf8(commissioning_report(record, subject))}
     if not isinstance(record, RegistrationRecord):
         raise InputError("A study is signed case by case, and its report is drawn by running the batch again.")
@@ -114,11 +116,12 @@ def _own_images(record: RegistrationRecord, files: PairFiles) -> ImagePair:
     for role in hashes.keys() & {"target", "fan"} - files.by_role.keys():
         raise InputError(f"The result was made with a {role}: add --{role}.")
     if before is not None:
-        for name, value in files.origin({}).given.items():
+        asked = files.origin({})
+        for name, value in asked.given.items():
             if value != before.get(name):
                 option = name.removesuffix("_mm").replace("_", "-")
                 raise InputError(f"The result was not made with this --{option}: leave it out.")
-        files = replace(files, **{name: before[name] for name in before.keys() & files.origin({}).options})
+        files = replace(files, **{name: before[name] for name in before.keys() & asked.options})
     pair = files.read()
     for role, path in files.by_role.items():
         # A script gives the hashes after it has read the files, so only the fingerprints show what it read.
