@@ -311,10 +311,10 @@ def test_a_run_that_cannot_finish_says_so_and_leaves_the_earlier_results(
 def test_names_that_are_not_utf_8_do_not_abort_the_process(pair, tmp_path):
     latin = os.fsdecode(b"M\xfcller")
     (copy := tmp_path / f"{latin}.nrrd").write_bytes(pair[0].read_bytes())
-    assert process("register", copy, *pair[1:], "--out", tmp_path / "out").returncode == 0
-    done = process("register", *pair, "--out", tmp_path / latin)
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert "not valid UTF-8" in done.stderr
+    for arguments in ([copy, *pair[1:], "--out", tmp_path / "out"], [*pair, "--out", tmp_path / latin]):
+        done = process("register", *arguments)
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+        assert "not valid UTF-8" in done.stderr
     assert main([*map(str, ["register", *pair, "--subject", latin, "--out", tmp_path / "out"])]) == 0
 
 
