@@ -93,7 +93,7 @@ class USRegQATest(ScriptedLoadableModuleTest):
         fixed, _today, target = logic.load_demo()
         moving = slicer.modules.volumes.logic().CloneVolume(slicer.mrmlScene, fixed, "Shifted plan")
         voxels = slicer.util.arrayFromVolume(moving)
-        voxels[voxels > 3] ^= np.random.default_rng(0).integers(4, size=(voxels > 3).sum(), dtype=voxels.dtype)
+        voxels[voxels > 7] ^= np.random.default_rng(0).integers(8, size=(voxels > 7).sum(), dtype=voxels.dtype)
         slicer.util.arrayFromVolumeModified(moving)  # Without the noise it would be the same scan twice.
         right, anterior, superior = fixed.GetOrigin()
         moving.SetOrigin(right - 3, anterior - 4, superior + 5)

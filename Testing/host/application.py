@@ -155,6 +155,7 @@ class Application:
             logic.SetMRMLScene(scene)
             self.logic.SetModuleLogic(name, logic)
             setattr(slicer.modules, name.lower(), SimpleNamespace(logic=lambda logic=logic: logic))
+        scene.AddObserver(scene.NodeAboutToBeRemovedEvent, _remove_item, -100)
         planes = {"Red": "Axial", "Yellow": "Sagittal", "Green": "Coronal"}
         self.views = {name: views.SliceView(self.logic, name, plane) for name, plane in planes.items()}
         self.views["3D"] = views.ThreeDView(self.logic)
@@ -202,6 +203,13 @@ class Application:
             "ctkPathLineEdit",
         ):
             sys.modules[name] = widgets  # uic imports a custom widget from the module named after its header
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _remove_item(scene, event, node):
+    """As the application's Subject Hierarchy module does for a node that is removed."""
+    if not scene.IsClosing() and (item := scene.GetSubjectHierarchyNode().GetItemByDataNode(node)):
+        scene.GetSubjectHierarchyNode().RemoveItem(item, False, False)
 
 
 def _module(name, **contents):

@@ -24,8 +24,8 @@ def fill(node, image):
 
 def rescanned(image, motion=None, seed=0):
     """The image after a motion, with a little new noise: the engine does not accept the same scan twice."""
-    noise = np.random.default_rng(seed).integers(0, 4, image.voxels.shape, dtype=np.uint8)
-    return replace(image, voxels=image.voxels ^ noise * (image.voxels > 3)).moved(
+    noise = np.random.default_rng(seed).integers(0, 8, image.voxels.shape, dtype=np.uint8)
+    return replace(image, voxels=image.voxels ^ noise * (image.voxels > 7)).moved(
         np.eye(4) if motion is None else motion
     )
 

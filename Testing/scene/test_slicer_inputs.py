@@ -124,7 +124,7 @@ def test_inputs_that_the_engine_objects_to_get_no_couch_correction_even_when_sig
 
 def test_untracked_pictures_of_different_extent_get_the_commands_note(app, logic):
     case = demo_case(2)
-    fixed, _, target = logic.load_demo(2)
+    fixed, target = nodes.add_volume(case.fixed), nodes.add_volume(case.target, kind=LABELS)
     logic.register(fixed, nodes.add_volume(replace(case.moving, voxels=case.moving.voxels[:, :-12])), target)
     assert "differ in extent" in stored(logic)["notes"][0] and "differ in extent" in app.text("banner")
 

@@ -88,6 +88,14 @@ def batch(logic, out):
     return us.read_record(out / "python" / "a" / "result.json").to_dict(), logic.active.node.GetText()
 
 
+def leaves(value, path=()):
+    """By their paths. Slicer cuts a mask to its content, which can change a figure's last digits."""
+    if not isinstance(value, dict | list) or not value:
+        return {path: value if isinstance(value, float) else repr(value)}
+    children = value.items() if isinstance(value, dict) else enumerate(value)
+    return {key: leaf for name, child in children for key, leaf in leaves(child, (*path, name)).items()}
+
+
 TASKS = {
     register: (f"{IMAGES} --position HFP --couch-dof 6 --isocentre 30 50 60", "result.json"),
     assess: (IMAGES.replace("--target", "given.tfm --target"), "result.json"),
@@ -110,4 +118,5 @@ def test_the_command_python_and_slicer_give_the_same_record(logic, folder, tmp_p
     # Those are the hashes of files, and a node has none.
     assert by_slicer["input_hashes"] == (files if task is batch else {})
     assert by_python["input_hashes"].items() <= files.items()
-    assert by_command == by_python | {"input_hashes": files} == by_slicer | {"input_hashes": files}
+    assert by_python | {"input_hashes": files} == by_command
+    assert leaves(by_slicer | {"input_hashes": files}) == pytest.approx(leaves(by_command), abs=1e-5)

@@ -83,7 +83,7 @@ def test_a_rejection_reaches_earlier_results_and_copies_of_its_scans_but_no_othe
 
     logic.activate(earlier)
     assert "Rejected at sign-off" in app.text("banner") and "couch" not in stored(logic)
-    assert other_day.result.verdict == "accept"
+    assert other_day.result.verdict == "accept" and len(logic.kept_copies) == 1
     exported = nodes.add_volume(
         replace(pair.case.fixed, voxels=slicer.util.arrayFromVolume(pair.moving) * np.float32(2))
     )

@@ -1,12 +1,12 @@
 """A record's home in the scene: its exact JSON in a text node. Tables lose digits when saved, so they only display."""
 
-import hashlib
 import json
 from dataclasses import asdict
 from typing import Generic
 
 import slicer
 
+from USRegQALib.records.signoff import digest
 from USRegQALib.errors import InputError
 from USRegQALib.records.files import Kind, record_text
 from USRegQALib.scene.choices import Choices
@@ -16,7 +16,7 @@ from USRegQALib.scene.nodes.snapshot import InputSnapshot
 
 KEPT_COPY = "kept copy"
 """The role of a hidden text node that holds a record as it was signed."""
-_SNAPSHOT, _HISTORY = "USRegQA.Inputs", "USRegQA.History"
+_SNAPSHOT, _ACTS = "USRegQA.Inputs", "USRegQA.SignOffs"
 
 
 class SceneResult(ResultFolder, Generic[Kind]):
@@ -47,20 +47,21 @@ class SceneResult(ResultFolder, Generic[Kind]):
         self.keep_copy()
 
     def keep_copy(self) -> None:
-        """Of a signed record, once for each state of its history. It outlives any change, and the result itself."""
+        """Of a signed record, unless each sign-off is in one already. It outlives the result and any change to it."""
         try:
             record = self.record
         except InputError:  # An empty or spoilt text has nothing left to keep.
             return
-        history = hashlib.sha256(repr((record.sign_offs, record.provenance)).encode()).hexdigest()
-        if record.sign_offs and all(node.GetAttribute(_HISTORY) != history for node in text_nodes(KEPT_COPY)):
+        # A sign-off counts twice: as an act, which other results may inherit, and with the content that it covers.
+        acts = {digest({**asdict(each), "covers": covers}) for each in record.sign_offs for covers in (None, each.covers)}
+        if acts.difference(*(node.GetAttribute(_ACTS).split() for node in text_nodes(KEPT_COPY))):
             copy = slicer.vtkMRMLTextNode()
             copy.SetName(f"{self.name} as signed")
             copy.SetHideFromEditors(True)
             copy.SetForceCreateStorageNode(copy.CreateStorageNodeNever)  # Slicer saves no hidden node's file.
             copy.SetText(self.node.GetText())
             own = {name: self.node.GetAttribute(name) for name in (KIND, _SNAPSHOT)}
-            for name, value in {**own, _HISTORY: history, ROLE: KEPT_COPY}.items():
+            for name, value in {**own, _ACTS: " ".join(sorted(acts)), ROLE: KEPT_COPY}.items():
                 copy.SetAttribute(name, value)
             self.node.GetScene().AddNode(copy)
 
