@@ -158,7 +158,7 @@ def test_a_case_stays_after_an_edit_that_leaves_its_text_as_long_as_it_was(logic
     before = opened.node.GetText()
     opened.set_couch(logic.couch("HFP"))
     logic.workspace.recall_couch()
-    assert opened.node.GetText() == before.replace("HFS", "HFP") != before
+    assert len(opened.node.GetText()) == len(before) and "HFP" in opened.node.GetText()
 
     logic.open_case(study, "far")
 

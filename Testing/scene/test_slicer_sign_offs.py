@@ -111,9 +111,9 @@ def test_what_was_signed_is_kept_when_the_set_up_changes_and_when_the_result_is_
     logic.remove(logic.active)
     reload(app, tmp_path)
 
-    (copy,) = logic.kept_copies
-    assert copy.node.GetText() == signed and copy.name == "Registration 1 as signed" and logic.results == []
-    assert copy.record.acceptances[0].name == "A. Physicist" and moves(copy.record.correction()) == (-3, -5, 4)
+    ((name, copy),) = logic.kept_copies
+    assert copy.to_dict() == json.loads(signed) and name == "Registration 1 as signed" and logic.results == []
+    assert copy.acceptances[0].name == "A. Physicist" and moves(copy.correction()) == (-3, -5, 4)
 
 
 def test_a_signed_manual_match_gives_a_correction_that_is_the_signers(app, logic, pair, hfs):

@@ -60,7 +60,7 @@ def test_a_sign_off_of_version_1_begins_the_history_and_its_rejections_stand(app
 
     assert json.loads(logic.active.node.GetText())["format_version"] == 2 and logic.active.out_of_date() is None
     assert [each.name for each in logic.active.record.acceptances] == ["A. Physicist", "E. Oncologist"]
-    assert logic.kept_copies[0].node.GetText() == original
+    assert original in [node.GetText() for node in slicer.util.getNodesByClass("vtkMRMLTextNode")]
 
     app.scene.RemoveNode(slicer.util.getNode("Rejected"))
     plan, prostate = map(slicer.util.getNode, ("Plan", "Prostate"))

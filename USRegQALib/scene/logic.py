@@ -13,6 +13,7 @@ from USRegQALib.radiotherapy.commissioning.findings import Commissioning
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 from USRegQALib.radiotherapy.couch import Correction, Couch
 from USRegQALib.radiotherapy.study.rows import Study
+from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.result import Result
 from USRegQALib.scene import couch_setup
@@ -45,9 +46,9 @@ class Logic:
         return self.workspace.results()
 
     @property
-    def kept_copies(self) -> list[SceneResult[Any]]:
-        """Each record as it was signed, whatever has become of its result since. They have a `name` and a `record`."""
-        return self.workspace.results(KEPT_COPY)
+    def kept_copies(self) -> list[tuple[str, Record]]:
+        """Each record as it was signed, with its result's name then, whatever has become of that result since."""
+        return [(copy.name, copy.record) for copy in self.workspace.results(KEPT_COPY)]
 
     def activate(self, stored: SceneResult[Any] | None) -> None:
         """Put another result on show, or none."""

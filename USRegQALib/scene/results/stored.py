@@ -6,9 +6,9 @@ from typing import Generic
 
 import slicer
 
-from USRegQALib.records.signoff import digest
 from USRegQALib.errors import InputError
 from USRegQALib.records.files import Kind, record_text
+from USRegQALib.records.signoff import digest
 from USRegQALib.scene.choices import Choices
 from USRegQALib.scene.nodes.folder import KIND, ResultFolder, text_nodes
 from USRegQALib.scene.nodes.mrml import ROLE, Node
@@ -53,7 +53,9 @@ class SceneResult(ResultFolder, Generic[Kind]):
         except InputError:  # An empty or spoilt text has nothing left to keep.
             return
         # A sign-off counts twice: as an act, which other results may inherit, and with the content that it covers.
-        acts = {digest({**asdict(each), "covers": covers}) for each in record.sign_offs for covers in (None, each.covers)}
+        acts = {
+            digest({**asdict(each), "covers": covers}) for each in record.sign_offs for covers in (None, each.covers)
+        }
         if acts.difference(*(node.GetAttribute(_ACTS).split() for node in text_nodes(KEPT_COPY))):
             copy = slicer.vtkMRMLTextNode()
             copy.SetName(f"{self.name} as signed")
