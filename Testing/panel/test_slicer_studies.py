@@ -15,6 +15,7 @@ from USRegQALib.io.images import write_image
 from USRegQALib.io.transforms import write_transform
 from USRegQALib.phantom.demo import demo_case
 from USRegQALib.phantom.pairs import pelvis_case
+from USRegQALib.phantom.session import pelvis_session
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 
 pytest_plugins = ["host.fixtures"]
@@ -22,12 +23,12 @@ pytest_plugins = ["host.fixtures"]
 
 @pytest.fixture
 def manifest(tmp_path):
-    case = demo_case(2)
+    case = pelvis_session(9000, dimensions=2, spacing_mm=0.8)
     for name, image in [
-        ("plan", case.fixed),
+        ("plan", case.reference),
         ("target", case.target),
-        ("near", nodes.rescanned(case.fixed, rigid.compose((2, 0, 0)))),
-        ("far", nodes.rescanned(case.fixed, rigid.compose((0, 5, 0)), seed=1)),
+        ("near", case.frame(2).moved(rigid.compose((2, 0, 0)))),
+        ("far", case.frame(3).moved(rigid.compose((0, 5, 0)))),
     ]:
         write_image(tmp_path / f"{name}.nrrd", image)
     rows = [f"{name},p1,plan.nrrd,{name}.nrrd,target.nrrd" for name in ("near", "lost", "far")]
@@ -119,12 +120,13 @@ def test_picking_a_row_of_a_batch_opens_that_case(app, logic, manifest):
         if logic.active is None:
             assert "lost has no result" in app.text("studiesMessage")
             continue
-        opened[logic.active.name] = nodes.to_world(logic.active.input("moving"))[:3, 3].round(1).tolist()
+        today_ras = (logic.active.result.centre_lps + logic.active.result.shift_lps_mm) * (-1, -1, 1)
+        opened[logic.active.name] = rigid.apply(nodes.to_world(logic.active.input("moving")), today_ras) - today_ras
         counts.append(len(nodes.census()))
         assert "Accept" in app.text("banner") and app.find("movingSelector").currentNode() is logic.active.input(
             "moving"
         )
-    assert opened == {"near 1": [2, 0, 0], "far 1": [0, 5, 0]}
+    assert opened == {"near 1": pytest.approx([2, 0, 0], abs=0.7), "far 1": pytest.approx([0, 5, 0], abs=0.7)}
     assert counts[0] == counts[1], "a case that was only looked at should make room for the next"
 
     app.find("studyFolder").currentPath = ""
@@ -180,18 +182,18 @@ def test_a_signed_case_stays_and_one_whose_files_changed_is_not_shown_with_its_o
 
 @pytest.mark.parametrize("kind", ["fan", "left-handed"])
 def test_an_opened_case_is_still_current_after_saving_and_assesses_the_same(app, logic, tmp_path, kind):
-    case = pelvis_case(9000, 1, dimensions=2, spacing_mm=None) if kind == "fan" else pelvis_case(9000, 1, spacing_mm=2)
-    if kind == "fan":
-        (tmp_path / "fan.json").write_text(json.dumps(describe_fan(case.fixed)))
-        image, columns = Image.from_array(case.fixed.voxels, 1), ("fan", "fan.json")
-    else:
-        mirror = rigid.compose((case.fixed.size[0] - 1, 0, 0)) @ np.diag([-1, 1, 1, 1])
-        image, columns = (
-            Image(case.fixed.voxels[..., ::-1], Grid(case.fixed.geometry.index_to_lps @ mirror)),
-            ("patient", "p"),
-        )
-    write_image(tmp_path / "scan.nrrd", image)
-    write_image(tmp_path / "again.nrrd", nodes.rescanned(image))
+    case = pelvis_session(9000, **({"dimensions": 2, "spacing_mm": None} if kind == "fan" else {"spacing_mm": 2}))
+    for name, image in (("scan", case.reference), ("again", case.frame(3))):
+        if kind == "fan":
+            (tmp_path / "fan.json").write_text(json.dumps(describe_fan(image)))
+            image, columns = Image.from_array(image.voxels, 1), ("fan", "fan.json")
+        else:
+            mirror = rigid.compose((image.size[0] - 1, 0, 0)) @ np.diag([-1, 1, 1, 1])
+            image, columns = (
+                Image(image.voxels[..., ::-1], Grid(image.geometry.index_to_lps @ mirror)),
+                ("patient", "p"),
+            )
+        write_image(tmp_path / f"{name}.nrrd", image)
     write_image(tmp_path / "target.nrrd", case.target)
     rows = "case,fixed,moving,target,{}\nself,scan.nrrd,again.nrrd,target.nrrd,{}".format(*columns)
     (tmp_path / "cases.csv").write_text(rows)

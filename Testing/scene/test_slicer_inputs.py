@@ -15,7 +15,7 @@ from USRegQALib.imaging import rigid
 from USRegQALib.io.fan import describe_fan
 from USRegQALib.io.images import write_image
 from USRegQALib.phantom.demo import demo_case
-from USRegQALib.phantom.pairs import pelvis_case
+from USRegQALib.phantom.session import pelvis_session
 
 pytest_plugins = ["host.fixtures"]
 
@@ -159,11 +159,11 @@ def test_the_reference_is_the_first_frame_that_shows_something(logic):
 @pytest.mark.parametrize("way", ["as nodes", "as a batch's case"])
 @pytest.mark.parametrize("second_id", ["ID-4711", "ID-0815"])
 def test_fan_data_keeps_its_patient_id(app, logic, tmp_path, way, second_id):
-    case = pelvis_case(9000, 1, dimensions=2, spacing_mm=None)
-    (tmp_path / "fan.json").write_text(json.dumps(describe_fan(case.fixed)))
+    case = pelvis_session(9000, dimensions=2, spacing_mm=None)
+    (tmp_path / "fan.json").write_text(json.dumps(describe_fan(case.reference)))
     write_image(tmp_path / "target.nrrd", case.target)
     pictures = []
-    for name, image, patient in (("plan", case.fixed, "ID-4711"), ("today", nodes.rescanned(case.fixed), second_id)):
+    for name, image, patient in (("plan", case.reference, "ID-4711"), ("today", case.frame(3), second_id)):
         app.dicom_files[name] = str(dicom_file(tmp_path / f"{name}.dcm", image.voxels[0], PatientID=patient))
         samples = nodes.add_volume(Image.from_array(image.voxels, 1))
         samples.SetAttribute("DICOM.instanceUIDs", name)

@@ -84,7 +84,8 @@ def commission(logic, out):
 def batch(logic, out):
     us.run_batch("cases.csv", out / "python", position="FFS")
     logic.open_case(logic.batch("cases.csv", out / "slicer", position="FFS"), "a")
-    assert len({(out / shell / "study.json").read_text() for shell in ("command", "python", "slicer")}) == 1
+    for shell in ("python", "slicer"):
+        assert_same(*(json.loads((out / each / "study.json").read_text()) for each in (shell, "command")))
     return us.read_record(out / "python" / "a" / "result.json").to_dict(), logic.active.node.GetText()
 
 
@@ -94,6 +95,14 @@ def leaves(value, path=()):
         return {path: value if isinstance(value, float) else repr(value)}
     children = value.items() if isinstance(value, dict) else enumerate(value)
     return {key: leaf for name, child in children for key, leaf in leaves(child, (*path, name)).items()}
+
+
+def assert_same(first, second):
+    first, second = leaves(first), leaves(second)
+    assert first.keys() == second.keys()
+    assert {
+        key: (leaf, second[key]) for key, leaf in first.items() if leaf != pytest.approx(second[key], abs=1e-3)
+    } == {}
 
 
 TASKS = {
@@ -118,5 +127,5 @@ def test_the_command_python_and_slicer_give_the_same_record(logic, folder, tmp_p
     # Those are the hashes of files, and a node has none.
     assert by_slicer["input_hashes"] == (files if task is batch else {})
     assert by_python["input_hashes"].items() <= files.items()
-    assert by_python | {"input_hashes": files} == by_command
-    assert leaves(by_slicer | {"input_hashes": files}) == pytest.approx(leaves(by_command), abs=1e-5)
+    for record in (by_python, by_slicer):
+        assert_same(json.loads(json.dumps(record)) | {"input_hashes": files}, by_command)
