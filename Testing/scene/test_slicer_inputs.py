@@ -113,6 +113,7 @@ def test_inputs_that_the_engine_objects_to_get_no_couch_correction_even_when_sig
     assert (
         result.verdict != "accept" and "Accept" not in app.text("banner") and result.reasons[0] in app.text("findings")
     )
+    assert ("Target today" in app.text("findings")) == (fault != "no target")
 
     logic.override("accept", "A. Physicist", "It looks right")
 

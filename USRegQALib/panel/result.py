@@ -65,7 +65,7 @@ class ResultSection(Section):
             ui.findings.text = ""
         else:
             self._show_verdict(stored.record)
-            ui.findings.text = _findings(stored.record.displacement)
+            ui.findings.text = _findings(stored.record.displacement, stored.input("target") is not None)
 
     def _show_verdict(self, record: RegistrationRecord) -> None:
         result = record.judged
@@ -121,9 +121,12 @@ def _sign_offs(record: RegistrationRecord) -> tuple[str, ...]:
     return record.sign_offs_in_words() if record.sign_offs else ()
 
 
-def _findings(result: Result) -> str:
+def _findings(result: Result, has_target: bool) -> str:
     shift = "\n".join(words.shift_in_words(result))
-    rows = [(_("Target today"), shift), (_("Rotation"), words.rotation_in_words(result))]
+    rows = [
+        (_("Target today") if has_target else _("Whole view today"), shift),
+        (_("Rotation"), words.rotation_in_words(result)),
+    ]
     if result.dispersion_mm is not None:
         rows.append((_("Dispersion"), _("{mm:.2f} mm (repeatability, not accuracy)").format(mm=result.dispersion_mm)))
     if opinions := words.opinions_in_words(result):
