@@ -22,10 +22,10 @@ GIVEN = np.array([[1, 0, 0, 2], [0, 1, 0, -1], [0, 0, 1, 0.5], [0, 0, 0, 1]], fl
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """The grids' figures are round, so that every reader finds exactly the same ones."""
+    """Every reader finds these binary fractions exactly, and no extent is a whole number of the engine's steps."""
     folder, case = tmp_path_factory.mktemp("case"), pelvis_case(9000, 1, spacing_mm=2)
     plan, today, labels = (
-        us.Image.from_array(each, 2, (-20, 4, 8))
+        us.Image.from_array(each, 2.0625, (-20, 4, 8))
         for each in (case.fixed.voxels, case.moving.voxels, 2 * case.target.voxels.astype("u1"))
     )
     labels.voxels[:3, :3, :3] = 1
