@@ -243,10 +243,12 @@ def test_a_result_is_not_written_over_the_transform_that_it_assesses(pair, tmp_p
     assert list(tmp_path.iterdir()) == [given]
 
 
-def test_a_doubtful_spacing_is_a_note(tmp_path, capfd):
+def test_a_doubtful_spacing_needs_the_users_word(tmp_path, capfd):
     path = str(itk_file(tmp_path / "bare.nrrd", tissue(40, 40, 40)))
-    assert main(["register", path, path, "--out", str(tmp_path / "out")]) == 0
-    assert f"Note: {path} is taken to have 1 mm voxels" in capfd.readouterr().err
+    command = ["register", path, path, "--out", str(tmp_path / "out")]
+    assert main(command) == 2
+    assert f"{path} has a spacing of 1, which may be a placeholder" in capfd.readouterr().err
+    assert main([*command, "--spacing", "1"]) == 0
 
 
 def test_help_loads_no_heavy_package():

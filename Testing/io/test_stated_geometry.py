@@ -1,8 +1,10 @@
 """A change of depth, zoom or layout that a file states is never read as motion."""
 
 import numpy as np
+import pydicom
 import pytest
 import sequence_files as files
+import SimpleITK as sitk
 from made_files import dicom_file, item, itk_file, region, speckle
 from made_scenes import shifts_mm, tissue
 from pydicom import uid
@@ -10,7 +12,9 @@ from scipy import ndimage
 
 from USRegQALib import Image, InputError, open_sequence, read_image, read_target, register
 from USRegQALib.imaging import rigid
+from USRegQALib.scene.worker.sources import NodeImage
 from USRegQALib.words import shift_in_words
+from USRegQALib.workflows.inputs import ImagePair, PairFiles
 
 
 def screen(path, corner=(10, 20), mm=0.4, down_mm=0.0, anchored=True, mirrored=False, depth_mm=0.0, **attributes):
@@ -46,6 +50,27 @@ def test_a_change_of_depth_with_no_reference_pixel_is_not_accepted(tmp_path):
     result = register(fixed, moving, middle_of(tmp_path / "mask.nrrd", fixed))
     assert result.verdict != "accept" and any("depth or zoom" in reason for reason in result.reasons)
     assert [shift is None for shift in shifts_mm(open_sequence(tmp_path))] == [False, True]
+
+
+def test_one_given_spacing_does_not_hide_a_change_of_depth_between_two_files(tmp_path):
+    paths = [screen(tmp_path / f"{mm}.dcm", mm=mm) for mm in (0.4, 0.44)]
+    with pytest.raises(InputError, match=r"different spacings, 0.4 x 0.4 and 0.44 x 0.44 mm.*--moving-spacing"):
+        PairFiles(*paths, spacing_mm=0.4).read()
+    pair = PairFiles(*paths, spacing_mm=0.5, moving_spacing_mm=0.5).read()
+    assert pair.moving.spacing_mm[:2] == pytest.approx(0.5)
+
+
+def test_volumes_that_slicer_loaded_are_compared_from_the_probe_too(tmp_path):
+    def as_node(path):
+        image = sitk.ReadImage(path)
+        mm = 10 * pydicom.dcmread(path).SequenceOfUltrasoundRegions[0].PhysicalDeltaX
+        return NodeImage(
+            "", "", sitk.GetArrayFromImage(image), np.diag([mm, mm, 1, 1]), 0, files=(str(path),)
+        ).as_image()
+
+    paths = screen(tmp_path / "plan.dcm"), screen(tmp_path / "today.dcm", (25, 5), 0.44)
+    pair = ImagePair(*map(as_node, paths))
+    assert pair.moving.geometry.to_lps((85, 5, 0)) == pytest.approx(pair.fixed.geometry.to_lps((70, 20, 0)))
 
 
 @pytest.mark.parametrize("spacing_mm", [None, 0.4, 0.5])

@@ -171,17 +171,13 @@ def test_a_persons_rejection_outlasts_a_new_couch_and_leaves_the_statistics(fold
     assert (row.reused, row.verdict, row.couch) == (True, "reject", {})
 
 
-@pytest.mark.filterwarnings("ignore::USRegQALib.io.reading.InputWarning")
-@pytest.mark.parametrize("given", [[], ["--spacing", "1"]])
-def test_a_doubted_spacing_stays_with_the_result_the_table_and_the_reports(folder, given):
-    unit = str(folder / "unit.nrrd")
-    write_image(unit, Image.from_array(demo_case(2).fixed.voxels, 1).moved(rigid.compose((5, 0, 0))))
+def test_a_spacing_that_may_be_a_placeholder_is_an_error_until_it_is_given(folder):
+    write_image(folder / "unit.nrrd", Image.from_array(demo_case(2).fixed.voxels, 1).moved(rigid.compose((5, 0, 0))))
     path = manifest(folder, "a,p,unit.nrrd,unit.nrrd,")
-    assert main(["register", unit, unit, "--out", str(folder / "one"), *given]) == 0
-    for _fresh_then_resumed in range(2):
-        assert main(["batch", str(path), "--out", str(folder / "out"), *given]) == 0
-        for name in ("one/result.json", "one/report.html", "out/a/result.json", "out/results.csv", "out/report.html"):
-            assert ("placeholder" in (folder / name).read_text("utf-8")) == (not given), name
+    for word in ([], ["--spacing", "1"]):
+        main(["batch", str(path), "--out", str(folder / "out"), *word])
+        assert ("placeholder" in (folder / "out" / "results.csv").read_text("utf-8")) == (not word)
+        assert (folder / "out" / "a" / "result.json").exists() == bool(word)
 
 
 def test_a_row_can_pick_a_label_and_a_new_label_is_a_new_registration(folder):

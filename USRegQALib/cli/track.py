@@ -25,7 +25,7 @@ _MONITORING = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
-    text = "a .seq.nrrd, 4D NIfTI, PLUS .igs.mha or .igs.nrrd, DICOM cine, or a folder of frames"
+    text = "a .seq.nrrd, 4D NIfTI, PLUS .igs.mha or .igs.nrrd, DICOM, video, TIFF or a folder of frames"
     source.add_argument("sequence", type=options.path, nargs="?", metavar="SEQUENCE", help=text)
     source.add_argument("--demo", action="store_true", help="track a simulated session instead")
     options.add_out(parser)
@@ -87,7 +87,7 @@ def _recorded(arguments: argparse.Namespace, settings: dict[str, Any]) -> "Track
         from USRegQALib.workflows.track import track_recording
 
         console.announce_compilation()
-        origin = Origin(hashes, given | {"segment": arguments.segment}, () if arguments.spacing else ("reference",))
+        origin = Origin(hashes, given | {"segment": arguments.segment})
         target = partial(optional_target, arguments.target, segment=arguments.segment)
         return track_recording(recording, target, origin=origin, **settings)
 

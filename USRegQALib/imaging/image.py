@@ -38,6 +38,8 @@ class Image:
     """Whether the first row is the one that the scanner showed at the bottom."""
     frame_index: int | None = None
     """Its place in the recording that it came from."""
+    replaced_spacing_mm: Array | None = None
+    """The file's own, where it stated a trustworthy one and the user gave another."""
 
     def __post_init__(self) -> None:
         if self.voxels.ndim != 3 or self.voxels.dtype.kind not in "buif" or not self.voxels.size:

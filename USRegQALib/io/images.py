@@ -17,7 +17,6 @@ from USRegQALib.io.formats.header import NO_PATIENT_AXES, NOTES
 from USRegQALib.io.reading import InputWarning, PathLike, name_for_itk, quiet_libraries
 from USRegQALib.io.spacing import GivenGeometry
 
-ASSUMED_SPACING = "A file's spacing of 1 was taken as 1 mm. If it is a placeholder, every distance is wrong."
 _OTHER_EXTENT = (
     "The images have no patient axes and differ in extent, so the shift includes any change of depth, zoom or crop."
 )
@@ -42,19 +41,18 @@ def read_images(*sources: tuple[Path, ArrayLike | None], fan: PathLike | None) -
     with ThreadPoolExecutor() as pool:
         stored = list(pool.map(read_stored, paths, [each.has_slice_spacing for each in given]))
     # Only now, since a warning would be lost while another thread has stderr muted.
-    first, *others = map(GivenGeometry.place, given, paths, stored)
-    return [first, *(image.beside(first) for image in others)]
+    return list(map(GivenGeometry.place, given, paths, stored))
 
 
-def spacing_notes(*read: tuple[Image, ArrayLike | None]) -> dict[str, list[str]]:
-    """The key that a stored result gains if a scale was in doubt. Each image comes with the spacing given for it."""
+def extent_notes(*images: Image) -> tuple[str, ...]:
+    """What a record must say about images that are compared."""
     # Such images are laid corner to corner, wherever in each the probe is.
-    untracked = [image for image, _ in read if not image.patient_axes]
+    untracked = [image for image in images if not image.patient_axes]
     extents_mm = [image.size * image.spacing_mm * (image.size > 1) for image in untracked]
     if all(image.anchor for image in untracked) or np.allclose(extents_mm, extents_mm[0], rtol=0.005):
-        return {}
+        return ()
     warnings.warn(_OTHER_EXTENT, InputWarning, stacklevel=2)
-    return {"notes": [_OTHER_EXTENT]}
+    return (_OTHER_EXTENT,)
 
 
 def write_image(path: PathLike, image: Image) -> None:

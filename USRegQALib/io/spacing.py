@@ -40,6 +40,7 @@ class GivenGeometry:
             if self.spacing_mm is not None:
                 raise InputError("Give a spacing or a fan geometry, not both.")
             return replace(self.fan.place(stored.voxels), patient_id=stored.patient_id, dicom=stored.dicom)
+        replaced = None if self.spacing_mm is None or doubt_about(stored) else stored.grid.spacing_mm
         if self.spacing_mm is not None:
             grid = _respaced(path, stored, self.spacing_mm)
             stored = replace(stored, grid=grid, anchor=stored.anchor and stored.anchor.respaced(stored.grid, grid))
@@ -47,7 +48,7 @@ class GivenGeometry:
             true = ", even if it is 1" if doubt == _MAY_BE_PLACEHOLDER else ""
             raise InputError(f"{path} {doubt}: give the spacing in mm (--spacing, or spacing_mm in Python){true}.")
         stated = (stored.tissue, stored.patient_axes, stored.patient_id, stored.dicom, stored.anchor)
-        return Image(stored.voxels, stored.grid, *stated, rows_up=bool(stored.rows_up))
+        return Image(stored.voxels, stored.grid, *stated, rows_up=bool(stored.rows_up), replaced_spacing_mm=replaced)
 
     def for_frames(self) -> Callable[[PathLike, StoredImage], Image]:
         """`place` for one recording. A given spacing is its first frame's, and the others keep their ratio to that."""
@@ -71,6 +72,19 @@ class GivenGeometry:
 def doubt_about(stored: StoredImage) -> str:
     """Why the spacing needs the user's word, as words that follow the file's name. Empty if it does not."""
     return stored.doubt or (_MAY_BE_PLACEHOLDER if may_be_placeholder(stored.grid, stored.size) else "")
+
+
+def check_one_spacing(fixed: Image, moving: Image) -> None:
+    """A spacing that was given for both must not hide that their files state a change of depth or zoom."""
+    if fixed.replaced_spacing_mm is None or moving.replaced_spacing_mm is None:
+        return
+    stated = [each[fixed.size > 1] for each in (fixed.replaced_spacing_mm, moving.replaced_spacing_mm)]
+    if np.allclose(fixed.spacing_mm, moving.spacing_mm) and not np.allclose(stated[0], stated[1], rtol=5e-3):
+        planned, today = (" x ".join(f"{mm:.4g}" for mm in each) for each in stated)
+        raise InputError(
+            f"The two files state different spacings, {planned} and {today} mm, so one cannot be right for both: "
+            "give none, or give today's as well (--moving-spacing)."
+        )
 
 
 def mask_geometry(path: PathLike, mask: StoredImage, fixed: Image) -> Geometry:

@@ -1,7 +1,7 @@
 """Where a record came from. It names no image file, since file names often name the patient."""
 
 import platform
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
@@ -13,7 +13,7 @@ import numpy as np
 from USRegQALib import __version__
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.hashes import file_hash
-from USRegQALib.io.images import spacing_notes
+from USRegQALib.io.images import extent_notes
 from USRegQALib.json_form import plain
 
 _PACKAGES = ("numpy", "scipy", "SimpleITK", "pydicom", "pynrrd", "pillow", "numba", "onnxruntime")
@@ -28,8 +28,6 @@ class Origin:
     """The SHA-256 of each file as it was read, by role: "fixed", "moving", "target" and so on."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """What changed the files' meaning, such as `spacing_mm` or `segment`."""
-    unconfirmed: Collection[str] = ()
-    """The roles of the images whose spacing is only their file's word."""
 
     @property
     def given(self) -> dict[str, Any]:
@@ -50,8 +48,7 @@ class Provenance:
     @classmethod
     def of(cls, origin: Origin, models: Mapping[str, str] | None = None, **images: Image) -> "Provenance":
         """For work done now. `models` holds the hashes of the user's own model files, and `images` go by role."""
-        read = ((image, None if role in origin.unconfirmed else image.spacing_mm) for role, image in images.items())
-        notes = tuple(spacing_notes(*read).get("notes", ()))
+        notes = extent_notes(*images.values())
         return cls({**origin.hashes, **(models or {})}, origin.given, _versions(), notes)
 
     def to_dict(self) -> dict[str, Any]:

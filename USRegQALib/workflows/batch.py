@@ -14,7 +14,6 @@ from typing import Any
 from USRegQALib.errors import InputError
 from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
 from USRegQALib.io.hashes import hashed
-from USRegQALib.io.images import ASSUMED_SPACING
 from USRegQALib.io.lock import locked
 from USRegQALib.io.manifest import BadRow, Entry, read_manifest
 from USRegQALib.io.reading import PathLike
@@ -110,8 +109,6 @@ def _run(
 def _conclude(job: BatchJob, listed: Sequence[Entry | BadRow], outcomes: Outcomes, provenance: Provenance) -> Study:
     """Nothing of an earlier run changes before the new table and report are ready."""
     rows, changes = _rows(job, listed, outcomes)
-    if doubted := sum(ASSUMED_SPACING in row.reasons for row in rows):
-        provenance = replace(provenance, notes=(f"In {doubted} of the cases: {ASSUMED_SPACING}",))
     record = StudyRecord(settings=job.settings, rows=rows, provenance=provenance)
     study = record.study(job.folder)
     if all(row.verdict == ERROR for row in rows) and any(job.folder.glob(f"*/{RESULT}")):

@@ -14,6 +14,7 @@ from USRegQALib.imaging.target import Target
 from USRegQALib.io.hashes import hashed
 from USRegQALib.io.images import read_images
 from USRegQALib.io.reading import PathLike
+from USRegQALib.io.spacing import check_one_spacing
 from USRegQALib.io.targets import read_target
 from USRegQALib.records.provenance import Origin, Provenance
 
@@ -24,6 +25,13 @@ class ImagePair:
     moving: Image
     target: Target | None = None
     origin: Origin = field(default_factory=Origin)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.fixed, Image) and isinstance(self.moving, Image):
+            if self.origin.options.get("moving_spacing_mm") is None:
+                check_one_spacing(self.fixed, self.moving)
+            # Reports must show today's image where the engine takes it to be.
+            object.__setattr__(self, "moving", self.moving.beside(self.fixed))
 
     def provenance(self, models: Mapping[str, str]) -> Provenance:
         return Provenance.of(self.origin, models, fixed=self.fixed, moving=self.moving)
@@ -52,7 +60,7 @@ class PairFiles:
 
     def origin(self, hashes: Mapping[str, str]) -> Origin:
         options = {name: getattr(self, name) for name in ("spacing_mm", "moving_spacing_mm", "segment")}
-        return Origin(hashes, options, [role for role, given in self.spacings_mm.items() if given is None])
+        return Origin(hashes, options)
 
     def read(self, more_hashes: Mapping[str, str] | None = None) -> ImagePair:
         """`more_hashes` are those of the task's other files, such as "initial" or "landmarks"."""

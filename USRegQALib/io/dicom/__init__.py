@@ -13,7 +13,7 @@ from USRegQALib.io.formats.others import not_read
 from USRegQALib.io.reading import PathLike, reading
 
 _PIXELS_START = 0x7FE00008
-_SYNTAXES: dict[Any, str] = {
+_SYNTAXES: dict[Any, uid.UID] = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
     (False, False): uid.ExplicitVRBigEndian,

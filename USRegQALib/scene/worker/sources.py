@@ -81,14 +81,17 @@ class NodeImage:
 
     def _checked_against_file(self, image: Image, header: "Dataset") -> Image:
         """Slicer takes an ultrasound file's spacing only from a single region, and does not check that it fits."""
-        from USRegQALib.io.dicom import frame_count
-        from USRegQALib.io.dicom.regions import calibration, frame_value
+        from USRegQALib.io.dicom import frame_count, frame_value
+        from USRegQALib.io.dicom.regions import calibration
+        from USRegQALib.io.dicom.vendors import packing
 
         stated, slices = calibration(header), len(image.voxels)
         placed = frame_value(header, 0, "PlaneOrientationSequence", "ImageOrientationPatient") is not None
         stepped = frame_value(header, 0, "PixelMeasuresSequence", "SpacingBetweenSlices")
         same_pixels = image.voxels.shape[1:] == (header.get("Rows"), header.get("Columns"))
-        timed = "FrameTime" in header or "FrameTimeVector" in header
+        # This refuses the preview of a vendor's volume, which is all that Slicer loads of it without an extension.
+        packed = same_pixels and slices == frame_count(header) and packing(Path(header.filename), header)
+        timed = ("FrameTime" in header or "FrameTimeVector" in header) and not packed
         if slices > 1 and frame_count(header) > 1 and timed and not stepped:
             raise InputError(f"{self.name} is a cine, not a volume: load it as a sequence, through the DICOM module.")
         if stated.spacing_mm is None:
@@ -103,7 +106,12 @@ class NodeImage:
         elif slices > 1 and not placed and not stepped:
             self._doubt(image, "but its DICOM file does not say how far apart the slices are")
         tissue = stated.tissue if same_pixels else None
-        return Image(image.voxels, image.geometry, tissue, placed or self.transformed)
+        anchor = None
+        if stated.anchor and same_pixels and not placed and not self.transformed:
+            own, as_stated = Grid(self.index_to_lps), Grid.of((*(stated.spacing_mm or (1, 1)), 1))
+            if np.allclose(own.index_to_lps[:2, :2], np.diag(own.spacing_mm[:2])):
+                anchor = stated.anchor.respaced(as_stated, Grid.of(own.spacing_mm))
+        return Image(image.voxels, image.geometry, tissue, placed or self.transformed, anchor=anchor)
 
     def _doubt(self, image: Image, why: str) -> None:
         if not self.spacing_confirmed:
