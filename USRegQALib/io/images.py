@@ -49,7 +49,8 @@ def extent_notes(*images: Image) -> tuple[str, ...]:
     # Such images are laid corner to corner, wherever in each the probe is.
     untracked = [image for image in images if not image.patient_axes]
     extents_mm = [image.size * image.spacing_mm * (image.size > 1) for image in untracked]
-    if all(image.anchor for image in untracked) or np.allclose(extents_mm, extents_mm[0], rtol=0.005):
+    from_probe = all(image.anchor and not image.differs_in_view(untracked[0]) for image in untracked)
+    if from_probe or np.allclose(extents_mm, extents_mm[0], rtol=0.005):
         return ()
     warnings.warn(_OTHER_EXTENT, InputWarning, stacklevel=2)
     return (_OTHER_EXTENT,)
