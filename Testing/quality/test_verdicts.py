@@ -140,7 +140,7 @@ def test_a_large_true_rotation_is_assessed_as_right(case):
 
 
 def test_a_plain_shift_is_flagged_when_the_target_has_turned(case):
-    turned = case.fixed.moved(rigid.compose((0, 0, 0), (0, 0, 8), case.centre_lps))
+    turned = copies.moved_copy(case.fixed, rigid.compose((0, 0, 0), (0, 0, 8), case.centre_lps))
     result = register(case.fixed, turned, case.target, motion="translation")
     assert result.verdict == "review"
     assert "rotation of 8" in result.reasons[0] or "rotation of 7" in result.reasons[0]
@@ -152,7 +152,10 @@ def test_unfamiliar_evidence_is_at_best_review_but_a_cleaner_match_is_not_unfami
     assert model.unfamiliar(n, evidence | {"peak_height": 1e4, "shift_spread_mm": 0.0}) == []
     strange = model.unfamiliar(n, evidence | {"backward_deg": 170.0, "asymmetry": float("nan")})
     assert set(strange) == {"backward_deg", "asymmetry"}
-    assert decide(Findings(evidence, 1.0, 1.0, 0, 0, False, strange), Settings())[0] == "review"
+    verdict, (reason,) = decide(Findings(evidence, 1.0, 1.0, 0, 0, False, strange), Settings())
+    assert verdict == "review"
+    assert "reverse registration" in reason
+    assert "backward" not in reason
 
 
 @given(st.sampled_from(list(DIRECTIONS)), st.floats(0.01, 5))
@@ -184,10 +187,10 @@ MIDDLE = Box(rigid.compose((65, 65, 0)), (36, 36, 1))
 
 
 def test_a_transform_that_leaves_a_slices_plane_is_not_accepted():
-    image = picture(texture(0, 3), 1)
+    image, again = (picture(texture(0, 3), seed) for seed in (1, 2))
     for result in (
-        assess(image, image, rigid.compose((0, 0, 30)), MIDDLE),
-        register(image, image.moved(rigid.compose((0, 0, 9))), MIDDLE),
+        assess(image, again, rigid.compose((0, 0, 30)), MIDDLE),
+        register(image, again.moved(rigid.compose((0, 0, 9))), MIDDLE),
     ):
         assert result.verdict == "review"
         assert "apart across their plane" in result.reasons[0]
@@ -195,7 +198,7 @@ def test_a_transform_that_leaves_a_slices_plane_is_not_accepted():
 
 def test_a_transform_that_brings_tilted_slices_together_is_accepted():
     image, tilt = picture(texture(0, 3), 1), rigid.compose((2, 1, 5), (10, 0, 0))
-    assert assess(image, image.moved(tilt), tilt, MIDDLE).verdict == "accept"
+    assert assess(image, picture(texture(0, 3), 2).moved(tilt), tilt, MIDDLE).verdict == "accept"
 
 
 @pytest.mark.parametrize(("period_mm", "search_mm"), [(24, 20), (12, 5)])

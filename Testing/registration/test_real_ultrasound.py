@@ -8,6 +8,7 @@ from benchmarks.check_sets import NAMES, check_cases
 from USRegQALib import Box, read_image, register
 from USRegQALib.imaging import rigid
 from USRegQALib.phantom.copies import noisy
+from USRegQALib.phantom.pairs import centre_of
 
 RESECT = (1, 3, 4, 5, 8, 12, 14, 16, 18, 24, 25, 26)
 
@@ -36,14 +37,15 @@ def resect_pairs(data, tmp_path_factory):
 
 @pytest.mark.parametrize("method", ["auto", "ncc", "cnn"])
 def test_two_compoundings_of_one_liver_sweep_coincide(data, method):
-    result = register(read_image(data / "liver" / "even.mha"), read_image(data / "liver" / "odd.mha"), method=method)
+    even, odd = (read_image(data / "liver" / name) for name in ("even.mha", "odd.mha"))
+    result = register(even, odd, Box(rigid.compose(centre_of(even)), (60, 60, 60)), method=method)
     assert rigid.distance_mm(result.fixed_to_moving, np.eye(4), result.centre_lps, np.eye(3)) < 0.5
     assert result.verdict == "accept"
 
 
 def test_every_moved_brain_is_right_to_half_a_voxel_and_accepted(resect_pairs):
     for fixed, moving, truth, centre in resect_pairs:
-        result = register(fixed, moving)
+        result = register(fixed, moving, Box(rigid.compose(centre), (50, 50, 50)))
         assert rigid.distance_mm(result.fixed_to_moving, truth, centre, np.eye(3)) < 0.25
         assert result.verdict == "accept", result.reasons
 

@@ -1,9 +1,11 @@
 """What users expect of `register`, on pairs whose motion SimpleITK imposed or the phantom knows."""
 
+import inspect
 import os
 import subprocess
 import sys
-from dataclasses import replace
+import threading
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -14,7 +16,8 @@ from PIL import Image as Picture
 from PIL import ImageDraw
 from scipy import ndimage
 
-from USRegQALib import Box, Grid, Image, InputError, Result, assess, register, words
+from USRegQALib import Box, Grid, Image, InputError, Result, Settings, assess, register, words
+from USRegQALib.compiled import in_parallel, limited_to
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.resample import resample
 from USRegQALib.imaging.scan import Scan
@@ -157,6 +160,7 @@ def test_every_kind_of_target_serves(fixed, moving, motion, target):
         (lambda f: {"method": "NCC2"}, "method must be"),
         (lambda f: {"tolerance": 2}, "no option 'tolerance'"),
         (lambda f: {"tolerance_mm": float("nan")}, "tolerance_mm must be"),
+        (lambda f: {"quality": "no"}, "quality must be True or False"),
     ],
 )
 def test_bad_input_gets_one_plain_line(fixed, change, cause):
@@ -224,7 +228,7 @@ def test_slices_in_different_planes_are_refused():
 
 
 def test_a_match_at_the_edge_of_the_search_is_never_accepted(fixed):
-    moving = fixed.moved(rigid.compose((21, 0, 0)))
+    moving = moved_by_simpleitk(fixed, rigid.compose((1, 0, 0))).moved(rigid.compose((20, 0, 0)))
     result = register(fixed, moving, BOX)
     assert result.verdict != "accept"
     assert any("edge of the search" in reason for reason in result.reasons)
@@ -263,9 +267,41 @@ def test_without_quality_there_is_no_verdict(fixed, moving):
     assert (result.verdict, result.error_bound_mm, result.dispersion_mm, result.reasons) == (None, None, None, ())
 
 
+def test_a_limit_on_threads_holds_in_nested_work():
+    def threads(limit):
+        with limited_to(limit):
+            nested = in_parallel(lambda _: in_parallel(lambda _: threading.current_thread(), range(4)), range(4))
+        return {thread for each in nested for thread in each}
+
+    assert threads(1) == {threading.current_thread()}
+    assert len(threads(2)) <= 2 < len(threads(None))
+
+
+def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
+    # A plain file in the place of each cache folder stops root too.
+    for name in ("__pycache__", "home"):
+        (tmp_path / name).touch()
+    (tmp_path / "mine.py").write_text(
+        "from USRegQALib.compiled import kernel\n@kernel\ndef twice(x):\n    return 2 * x"
+    )
+    home = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(tmp_path / "home"))
+    environment = os.environ | home | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run(
+        [sys.executable, "-c", "import mine; assert mine.twice(2) == 4"], cwd=tmp_path, env=environment, check=True
+    )
+
+
+def test_the_options_stand_in_the_signatures_and_the_docstrings():
+    options = {each.name for each in fields(Settings)}
+    for function, unused in ((register, set()), (assess, {"method", "quality", "patch_network"})):
+        assert options - set(inspect.signature(function).parameters) == unused
+        assert [name for name in options - unused if f"{name}:" not in function.__doc__] == []
+
+
 def test_importing_is_light_and_using_needs_no_training_library():
     script = """
-import sys, USRegQALib
+import os, sys, USRegQALib
+assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 assert not {"numpy", "numba", "onnxruntime", "SimpleITK"} & set(sys.modules)
 from USRegQALib.phantom.demo import demo_case
 case = demo_case(2)
@@ -273,5 +309,7 @@ USRegQALib.register(case.fixed, case.moving, case.target, method="cnn")
 assert not {"torch", "sklearn", "skl2onnx", "onnx", "matplotlib"} & set(sys.modules)
 """
     subprocess.run(
-        [sys.executable, "-c", script], check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        [sys.executable, "-c", script],
+        check=True,
+        env=os.environ | {"ORT_DISABLE_TELEMETRY": "0", "PYTHONPATH": os.pathsep.join(sys.path)},
     )

@@ -13,13 +13,16 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 
 from USRegQALib import InputError, Settings, register
 from USRegQALib.imaging import rigid
+from USRegQALib.phantom import copies, faults
 from USRegQALib.phantom.copies import fraction_case
 from USRegQALib.phantom.demo import demo_case
 from USRegQALib.phantom.pairs import pelvis_case
+from USRegQALib.quality import models
 from USRegQALib.quality.stepping import steps_away
 from USRegQALib.registration.pair import Pair
 from USRegQALib.runtime import MODELS, session
 from USRegQALib.training import sets
+from USRegQALib.training.calibration import bounds_of, observe
 from USRegQALib.training.classifiers import as_onnx
 from USRegQALib.training.protocol import stepped_registrations
 from USRegQALib.training.report import Performance
@@ -109,6 +112,7 @@ def test_a_site_model_is_tested_on_other_patients_and_then_used(site, case):
     assert theirs.calibration == 'the site model "Süd" (6 registrations, too few to confirm 95 %)'
     assert theirs.error_bound_mm == pytest.approx(ours.error_bound_mm * report.widening[0])
     assert min(report.widening) >= 1
+    assert not any("train it again" in reason for reason in theirs.reasons)
 
 
 def test_a_site_whose_results_miss_its_references_gets_wider_bounds(tmp_path):
@@ -126,8 +130,8 @@ def test_too_few_patients_are_refused_and_nothing_is_written(tmp_path):
     ("damage", "cause"),
     [
         (lambda files: files.pop("forest-2d-rigid.onnx"), "not a whole site model"),
-        (lambda files: files.update({"bound-2d-wrong.onnx": b"junk"}), "not a whole site model"),
-        (lambda files: files.update({"quality.json": json.dumps({"format_version": 2})}), "newer USRegQA"),
+        (lambda files: files.update({"lda-2d-rigid.onnx": b"junk"}), "not a whole site model"),
+        (lambda files: files.update({"quality.json": json.dumps({"format_version": 3})}), "newer USRegQA"),
     ],
 )
 def test_a_broken_or_newer_site_model_gets_a_clear_error(site, case, tmp_path, damage, cause):
@@ -200,4 +204,35 @@ def test_a_site_model_of_the_first_release_still_judges(case):
     result = register(case.fixed, case.moving, case.target, site_model=stored)
     assert result.calibration.startswith('the site model "Simulated clinic"')
     assert result.verdict == "accept"
-    assert set(result.opinions) == {"bootstrap", "lda", "forest"}
+    assert "train it again" in result.reasons[-1]
+    with zipfile.ZipFile(stored) as archive:
+        names = json.loads(archive.read("quality.json"))["classifiers"]["2d-rigid"]["features"]
+        row = np.array([[result.features[name] for name in names]], np.float32)
+        own = session(archive.read("lda-2d-rigid.onnx")).run(None, {"features": row})[-1][0, 1]
+    assert result.opinions["lda"].score == own
+
+
+def test_the_widening_of_a_first_release_site_model_carries_over(case, tmp_path):
+    with (
+        zipfile.ZipFile(Path(__file__).parents[1] / "stored" / "site-model-0.1.0.zip") as old,
+        zipfile.ZipFile(tmp_path / "wider.zip", "w") as wider,
+    ):
+        index = json.loads(old.read("quality.json"))
+        index["bounds"]["2d"]["factor_mm"] *= 1.8
+        for name in old.namelist():
+            wider.writestr(name, json.dumps(index) if name == "quality.json" else old.read(name))
+    ours, theirs = (
+        register(case.fixed, case.moving, case.target, site_model=m) for m in (None, tmp_path / "wider.zip")
+    )
+    assert theirs.error_bound_mm == pytest.approx(1.8 * ours.error_bound_mm)
+    assert theirs.rotation_bound_deg == pytest.approx(ours.rotation_bound_deg)
+
+
+def test_site_calibration_and_the_judge_scale_a_very_large_region_alike(case):
+    images = [
+        faults.respaced(image, 6.0) for image in (case.fixed, copies.moved_copy(case.fixed, case.fixed_to_moving))
+    ]
+    result = register(*images)
+    observed = observe("p", "site", Pair.of(*images, None, None, Settings()), result.fixed_to_moving)
+    assert observed.evidence["coarseness"] > 1.3
+    assert bounds_of(models.load(None, 2), 2, [observed])[0, 0] == pytest.approx(result.error_bound_mm, rel=0.15)

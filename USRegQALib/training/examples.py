@@ -69,6 +69,10 @@ def between_days(subject: Subject) -> list[Observed]:
     if rng.random() < {2: 1, 3: 0.25}[n]:
         kind = rng.choice(faults.BAD_EXPORTS)
         add(kind, replace(case, moving=faults.badly_exported(case.moving, kind, rng)), any_target(case), answered=False)
+    if n == 2 and rng.random() < 0.5:
+        # A volume shows a scale that is a tenth off clearly enough to be named, but a slice may not.
+        scaled = replace(case, moving=faults.respaced(case.moving, 1 + rng.choice([-1, 1]) * rng.uniform(0.1, 0.14)))
+        add("spacing off", scaled, any_target(case), answered=False)
     for stranger in strangers:
         for kind in (copies.HOPELESS[0], rng.choice(copies.HOPELESS[1:])):
             case = cases[rng.integers(DAYS)]
