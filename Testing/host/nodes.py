@@ -1,5 +1,6 @@
 """Nodes for tests, made without the product's help."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,9 +22,17 @@ def fill(node, image):
     return node
 
 
+def rescanned(image, motion=None, seed=0):
+    """The image after a motion, with a little new noise: the engine does not accept the same scan twice."""
+    noise = np.random.default_rng(seed).integers(0, 8, image.voxels.shape, dtype=np.uint8)
+    return replace(image, voxels=image.voxels ^ noise * (image.voxels > 7)).moved(
+        np.eye(4) if motion is None else motion
+    )
+
+
 def add_case(case):
     """The volumes' spacing is confirmed."""
-    from USRegQALib.scene.inputs import confirm_spacing
+    from USRegQALib.scene.nodes.volumes import confirm_spacing
 
     fixed, moving = add_volume(case.fixed, "Plan"), add_volume(case.moving, "Today")
     target = add_volume(case.target, "Prostate", "vtkMRMLLabelMapVolumeNode")

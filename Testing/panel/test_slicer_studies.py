@@ -15,6 +15,7 @@ from USRegQALib.io.images import write_image
 from USRegQALib.io.transforms import write_transform
 from USRegQALib.phantom.demo import demo_case
 from USRegQALib.phantom.pairs import pelvis_case
+from USRegQALib.phantom.session import pelvis_session
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 
 pytest_plugins = ["host.fixtures"]
@@ -22,12 +23,12 @@ pytest_plugins = ["host.fixtures"]
 
 @pytest.fixture
 def manifest(tmp_path):
-    case = demo_case(2)
+    case = pelvis_session(9000, dimensions=2, spacing_mm=0.8)
     for name, image in [
-        ("plan", case.fixed),
+        ("plan", case.reference),
         ("target", case.target),
-        ("near", case.fixed.moved(rigid.compose((2, 0, 0)))),
-        ("far", case.fixed.moved(rigid.compose((0, 5, 0)))),
+        ("near", case.frame(2).moved(rigid.compose((2, 0, 0)))),
+        ("far", case.frame(3).moved(rigid.compose((0, 5, 0)))),
     ]:
         write_image(tmp_path / f"{name}.nrrd", image)
     rows = [f"{name},p1,plan.nrrd,{name}.nrrd,target.nrrd" for name in ("near", "lost", "far")]
@@ -79,7 +80,7 @@ def test_a_commissioning_goes_out_of_date_when_what_it_ran_on_changes_in_place(a
     findings = app.text("commissioning")
     assert "pass" in findings
 
-    def edit(_):
+    def edit():
         slicer.util.arrayFromVolume(moving)[0, 50, 50] ^= 1
         slicer.util.arrayFromVolumeModified(moving)
 
@@ -87,7 +88,6 @@ def test_a_commissioning_goes_out_of_date_when_what_it_ran_on_changes_in_place(a
         return lambda mm: slicer.util.updateTransformMatrixFromArray(transform, rigid.compose((mm, 0, 0)))
 
     for message, change in {
-        "Today's volume has been edited": edit,
         "The planning volume has been moved": move(probe),
         "The initial transform has been changed": move(initial),
         "The target has been moved": lambda mm: roi.SetCenterWorld(np.add(centre, mm)),
@@ -97,6 +97,9 @@ def test_a_commissioning_goes_out_of_date_when_what_it_ran_on_changes_in_place(a
         assert message in app.text("commissioning") and "pass" not in app.text("commissioning")
         change(0)
         assert app.text("commissioning") == findings
+    # New voxels also clear the initial transform, which was a guess for the scan before.
+    edit()
+    assert app.text("commissioning") == "" and app.find("initialSelector").currentNode() is None
 
 
 def test_the_console_commissions(logic, tmp_path):
@@ -117,12 +120,13 @@ def test_picking_a_row_of_a_batch_opens_that_case(app, logic, manifest):
         if logic.active is None:
             assert "lost has no result" in app.text("studiesMessage")
             continue
-        opened[logic.active.name] = nodes.to_world(logic.active.input("moving"))[:3, 3].round(1).tolist()
+        today_ras = (logic.active.result.centre_lps + logic.active.result.shift_lps_mm) * (-1, -1, 1)
+        opened[logic.active.name] = rigid.apply(nodes.to_world(logic.active.input("moving")), today_ras) - today_ras
         counts.append(len(nodes.census()))
         assert "Accept" in app.text("banner") and app.find("movingSelector").currentNode() is logic.active.input(
             "moving"
         )
-    assert opened == {"near 1": [2, 0, 0], "far 1": [0, 5, 0]}
+    assert opened == {"near 1": pytest.approx([2, 0, 0], abs=0.7), "far 1": pytest.approx([0, 5, 0], abs=0.7)}
     assert counts[0] == counts[1], "a case that was only looked at should make room for the next"
 
     app.find("studyFolder").currentPath = ""
@@ -150,6 +154,19 @@ def test_a_case_opens_only_when_picked_and_can_be_picked_again(app, logic, manif
     assert logic.active.name == name
 
 
+def test_a_case_stays_after_an_edit_that_leaves_its_text_as_long_as_it_was(logic, manifest):
+    study = logic.batch(manifest, manifest.parent / "out", position="HFS")
+    opened = logic.open_case(study, "near")
+    before = opened.node.GetText()
+    opened.set_couch(logic.couch("HFP"))
+    logic.workspace.recall_couch()
+    assert len(opened.node.GetText()) == len(before) and "HFP" in opened.node.GetText()
+
+    logic.open_case(study, "far")
+
+    assert [each.name for each in logic.results] == ["near 1", "far 1"]
+
+
 def test_a_signed_case_stays_and_one_whose_files_changed_is_not_shown_with_its_old_verdict(logic, manifest):
     study = logic.batch(manifest, manifest.parent / "out", motion="translation")
     logic.open_case(study, "near")
@@ -165,19 +182,20 @@ def test_a_signed_case_stays_and_one_whose_files_changed_is_not_shown_with_its_o
 
 @pytest.mark.parametrize("kind", ["fan", "left-handed"])
 def test_an_opened_case_is_still_current_after_saving_and_assesses_the_same(app, logic, tmp_path, kind):
-    case = pelvis_case(9000, 1, dimensions=2, spacing_mm=None) if kind == "fan" else pelvis_case(9000, 1, spacing_mm=2)
-    if kind == "fan":
-        (tmp_path / "fan.json").write_text(json.dumps(describe_fan(case.fixed)))
-        image, columns = Image.from_array(case.fixed.voxels, 1), ("fan", "fan.json")
-    else:
-        mirror = rigid.compose((case.fixed.size[0] - 1, 0, 0)) @ np.diag([-1, 1, 1, 1])
-        image, columns = (
-            Image(case.fixed.voxels[..., ::-1], Grid(case.fixed.geometry.index_to_lps @ mirror)),
-            ("patient", "p"),
-        )
-    write_image(tmp_path / "scan.nrrd", image)
+    case = pelvis_session(9000, **({"dimensions": 2, "spacing_mm": None} if kind == "fan" else {"spacing_mm": 2}))
+    for name, image in (("scan", case.reference), ("again", case.frame(3))):
+        if kind == "fan":
+            (tmp_path / "fan.json").write_text(json.dumps(describe_fan(image)))
+            image, columns = Image.from_array(image.voxels, 1), ("fan", "fan.json")
+        else:
+            mirror = rigid.compose((image.size[0] - 1, 0, 0)) @ np.diag([-1, 1, 1, 1])
+            image, columns = (
+                Image(image.voxels[..., ::-1], Grid(image.geometry.index_to_lps @ mirror)),
+                ("patient", "p"),
+            )
+        write_image(tmp_path / f"{name}.nrrd", image)
     write_image(tmp_path / "target.nrrd", case.target)
-    rows = "case,fixed,moving,target,{}\nself,scan.nrrd,scan.nrrd,target.nrrd,{}".format(*columns)
+    rows = "case,fixed,moving,target,{}\nself,scan.nrrd,again.nrrd,target.nrrd,{}".format(*columns)
     (tmp_path / "cases.csv").write_text(rows)
     stored = logic.open_case(logic.batch(tmp_path / "cases.csv", tmp_path / "out"), "self").result
 

@@ -149,7 +149,7 @@ def test_a_session_comes_back_with_the_frames_target_and_settings_that_made_it(a
     app.click("startButton")
 
     again = logic.active
-    assert (again.input("source"), again.input("target"), again.segment) == (sequences[0], target, 1)
+    assert (again.input("source"), again.input("target"), again.snapshot.segment) == (sequences[0], target, 1)
     # The panel has no box for the margin, so it must not inherit one unseen.
     assert again.trace.settings == replace(first.trace.settings, margin_mm=4)
 
@@ -169,11 +169,11 @@ def test_frames_with_poses_of_their_own_are_tracked_in_the_rooms_frame(app, logi
 
     trace = logic.track(sequence, target)
 
-    assert np.abs(trace.shifts_mm[:3]).max() < 0.1 and "no pose" in trace.points[3].reasons[0]
+    assert np.abs(trace.shifts_mm[:3]).max() < 0.1 and "could not be read" in trace.points[3].reasons[0]
 
 
 def test_a_sequence_without_times_counts_frames_and_one_of_unit_spacing_needs_confirming(logic):
-    sequence = nodes.add_sequence([Image.from_array(frame(seed=n).voxels[0], 1) for n in range(3)], range(3), unit="")
+    sequence = nodes.add_sequence([Image.from_array(frame(seed=n).voxels[0], 1) for n in range(3)], range(3), unit="px")
     with pytest.raises(InputError, match="Session has a spacing of 1 x 1 mm"):
         logic.track(sequence)
     with pytest.raises(InputError, match="Session has a spacing"):
