@@ -60,7 +60,8 @@ class Region:
         if (high < low).any():
             raise InputError("The target lies outside the fixed image.")
         spacing = max(SPACING_MM[n], float(np.prod((high - low)[:n]) / _MOST_POINTS[n]) ** (1 / n))
-        size = ((high - low) // spacing).astype(int) + 1 + used
+        # Round sizes are common, and must not gain or lose a row by the last digit of a coordinate.
+        size = ((high - low + 1e-3) // spacing).astype(int) + 1 + used
         low = (low + high - (size - 1) * spacing) / 2
         grid = Grid.of(spacing, low).moved(frame)
         seen = fixed.volume.on_grid(grid.index_to_lps, size)[0]

@@ -105,5 +105,10 @@ def _stands_still(pair: Pair, match: Match) -> bool:
     in_place, best = same_voxels(pair.reference, pair.moving), match.best.optimum
     if in_place is None or np.linalg.norm((best.pose - in_place)[:3, 3]) > 0.6:
         return False
-    rivals = (peak.optimum.ncc for peak in match.peaks[1:])
-    return best.ncc < 0.9 and max(rivals, default=0) > thresholds.CLEAR_RIVAL_HEIGHT * match.search.noise
+    # Whatever stands still matches itself as well at the opposite shift, so only the excess is motion.
+    opposite = [best.pose @ np.linalg.inv(peak.optimum.pose) @ best.pose for peak in match.peaks[1:]]
+    if best.ncc > 0.9 or not opposite:
+        return False
+    own = ncc_at(match.correlation_map.moving, match.reference.descriptor_samples, np.array(opposite))[0]
+    excess = np.array([peak.height for peak in match.peaks[1:]]) - own.clip(0)
+    return bool(excess.max() > thresholds.CLEAR_RIVAL_HEIGHT * match.search.noise)
