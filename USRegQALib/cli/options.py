@@ -29,7 +29,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "margin_mm": {"type": float, "metavar": "MM", "help": "how much around the target takes part"},
     "search_mm": {"type": float, "metavar": "MM", "help": "how far the search reaches each way"},
     "bootstraps": {"type": int, "metavar": "N", "help": "how many bootstrap replicates"},
-    "seed": {"type": int, "metavar": "N", "help": "the same seed gives the same result"},
+    "seed": {"type": int, "metavar": "N", "help": "draws the replicates behind the dispersion"},
     "site_model": {"type": path, "metavar": "FILE", "help": "judge with a model from `usregqa train`"},
     "patch_network": {"type": path, "metavar": "FILE", "help": "your own ONNX patch network, for --method cnn"},
 }
