@@ -28,7 +28,7 @@ from USRegQALib import Tracker, read_image  # noqa: E402
 from USRegQALib.imaging import rigid  # noqa: E402
 from USRegQALib.phantom.pairs import on_grid  # noqa: E402
 from USRegQALib.phantom.session import moved_session, pelvis_session  # noqa: E402
-from USRegQALib.tracking.verdict import SPREAD_FLOORS  # noqa: E402
+from USRegQALib.tracking.thresholds import SPREAD_FLOORS  # noqa: E402
 
 RESECT = ROOT.parent / "shared" / "data" / "resect"
 GRID_MM = {2: 0.4, 3: 0.6}

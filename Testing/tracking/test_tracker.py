@@ -55,13 +55,13 @@ def test_any_shift_within_the_search_is_found(right_mm, down_mm):
     assert_found(Tracker(fixed, TARGET).update(moving), right_mm, down_mm)
 
 
-def test_a_volume_that_turns_and_shifts_is_followed_in_patient_words():
+def test_a_volume_that_rotates_and_shifts_is_followed_in_patient_words():
     tissue, middle = speckle(2, (64, 64, 64)), np.full(3, 31.5)
     tracker = Tracker(
         Image.from_array(tissue, 1.0, (200, 0, -90)), Box(rigid.compose(np.add(middle, (200, 0, -90))), [24] * 3)
     )
-    turned = ndimage.rotate(tissue, -4, axes=(2, 1), reshape=False)
-    result = tracker.update(Image.from_array(np.roll(turned, (5, 4, 3), (0, 1, 2)), 1.0, (200, 0, -90)), 10)
+    rotated = ndimage.rotate(tissue, -4, axes=(2, 1), reshape=False)
+    result = tracker.update(Image.from_array(np.roll(rotated, (5, 4, 3), (0, 1, 2)), 1.0, (200, 0, -90)), 10)
     assert_found(result, 3, 4, 5)
     np.testing.assert_allclose(result.rotation_lps_deg, (0, 0, 4), atol=0.2)
     assert result.dispersion_mm < result.error_bound_mm < 0.5
@@ -82,13 +82,13 @@ def test_the_frame_after_one_that_could_not_be_read_is_searched(frame):
     assert [tracker.update(frame()).features["searched"] for _ in range(2)] == [1, 0]
 
 
-@pytest.mark.parametrize("turn_deg", [-15, -10, 3, 10, 15])
-def test_a_jump_with_a_turn_is_found(frame, turn_deg):
-    turned = ndimage.rotate(TISSUE, -turn_deg, reshape=False, mode="grid-wrap")
+@pytest.mark.parametrize("rotation_deg", [-15, -10, 3, 10, 15])
+def test_a_jump_with_a_rotation_is_found(frame, rotation_deg):
+    rotated = ndimage.rotate(TISSUE, -rotation_deg, reshape=False, mode="grid-wrap")
     middle = Box(rigid.compose(CENTRE - (PIXEL_MM / 2, PIXEL_MM / 2, 0)), (30, 30, 1))
-    result = Tracker(frame(), middle).update(frame(-11, 14, turned))
+    result = Tracker(frame(), middle).update(frame(-11, 14, rotated))
     assert_found(result, -11, 14)
-    assert result.rotation_lps_deg[2] == pytest.approx(turn_deg, abs=0.3)
+    assert result.rotation_lps_deg[2] == pytest.approx(rotation_deg, abs=0.3)
 
 
 def test_moved_lost_and_silent_are_told_apart_and_the_target_is_found_again(frame):

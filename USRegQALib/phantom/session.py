@@ -41,7 +41,7 @@ class Script:
     def draw(cls, number: int, frames: int, swept: bool) -> "Script":
         """Without a sweep, everything stays in the sagittal plane."""
         rng, step = np.random.default_rng([9, number]), np.arange(frames) * FRAMES / frames
-        shifts, turns = np.array([swept, 1, 1]), np.array([1, swept, swept])
+        shifts, rotations = np.array([swept, 1, 1]), np.array([1, swept, swept])
 
         def toward(direction: Array, length_mm: float) -> Array:
             return direction * shifts * length_mm / np.linalg.norm(direction * shifts)
@@ -54,10 +54,14 @@ class Script:
             + excursion * toward(rng.normal((0, -1, 1), 0.25), _EXCURSION_MM)
             + jumped * toward(rng.normal(0, (0.5, 1, 1)), _JUMP_MM)
         )
-        turn_deg = drift * rng.normal(0, 1, 3) + excursion * rng.normal((3, 0, 0), 1) + jumped * rng.normal(0, 1.5, 3)
+        rotation_deg = (
+            drift * rng.normal(0, 1, 3) + excursion * rng.normal((3, 0, 0), 1) + jumped * rng.normal(0, 1.5, 3)
+        )
         across = rng.uniform(18, 26) * np.interp(step, *_GAS_CROSSING, left=np.nan, right=np.nan)
         return cls(
-            np.array([rigid.compose(shift, turn * turns) for shift, turn in zip(shift_mm, turn_deg, strict=True)]),
+            np.array(
+                [rigid.compose(shift, deg * rotations) for shift, deg in zip(shift_mm, rotation_deg, strict=True)]
+            ),
             np.column_stack([np.full(frames, rng.normal(0, 4) * swept), across]),
             rng.uniform(7, 15),
             np.interp(step, *_CONTACT),

@@ -33,6 +33,7 @@ class Stream(IntEnum):
     VOXEL_BOOTSTRAP = 2
     BLOCK_BOOTSTRAP = 3
     SLICE_BOOTSTRAP = 4
+    FRAME_BOOTSTRAP = 4
     CHANCE_SHIFTS = 5
 
 

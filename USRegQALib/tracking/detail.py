@@ -7,14 +7,13 @@ from USRegQALib.imaging import rigid
 from USRegQALib.registration.ncc import ncc_at
 from USRegQALib.registration.reference import VOXELS_3D, Reference
 from USRegQALib.registration.samples import Samples, read_samples
+from USRegQALib.tracking import thresholds
 
 _CUBE_MM, _POINTS_A_CUBE = 4.0, 6
 _DIMMING, _LEAST_WEIGHT = 1.5, 0.1
 """A cube's weight falls by this power of e for each standard deviation that it is darker than most of the target."""
 _MOST_SHARPNESS = 1.5
 """A cube over this multiple of the usual squared gradient, as of burnt-in text, counts as if it had no more."""
-_SLIDE_MM, _LOOSE_SHARE = 5.0, 0.5
-"""A direction is loose if, slid this far along it, the reference keeps this much more correlation than across."""
 
 
 def fine_samples(reference: Reference) -> Samples:
@@ -52,16 +51,16 @@ def dimming(brightness: Array) -> Array:
     return np.exp(_DIMMING * np.minimum(brightness - np.percentile(brightness, 70), 0)).clip(_LEAST_WEIGHT)
 
 
-def loose_directions(reference: Reference, samples: Samples) -> Array:
+def unconstrained_directions(reference: Reference, samples: Samples) -> Array:
     """Rows, in the region's frame: directions in which the target could slide unnoticed, as along a line.
 
     They are tried along the axes of the structure tensor. A frame's curvature would take a line's grain for evidence.
     """
     n = reference.region.dimensions
     directions = np.pad(np.linalg.eigh(samples.hessian[:n, :n])[1].T, ((0, 0), (0, 3 - n)))
-    kept = self_similarity(reference, samples, _SLIDE_MM * np.concatenate([directions, -directions]))
+    kept = self_similarity(reference, samples, thresholds.SLIDE_MM * np.concatenate([directions, -directions]))
     kept = np.maximum(kept.reshape(2, n).mean(axis=0), 0)
-    return directions[kept > kept.min() + _LOOSE_SHARE]
+    return directions[kept > kept.min() + thresholds.UNCONSTRAINED_SHARE]
 
 
 def self_similarity(reference: Reference, samples: Samples, shifts_mm: Array) -> Array:

@@ -1,6 +1,6 @@
 """Aligning one frame with the reference's fine detail, and the quick evidence on that alignment.
 
-Everything here comes from the kernel's sums over the parts of the target.
+Everything here comes from the kernel's sums over the blocks of the target.
 """
 
 import math
@@ -15,13 +15,11 @@ from USRegQALib.quality import bootstrap
 from USRegQALib.registration.ncc import S_FF, S_G, N, block_sums, correlations, ncc_at
 from USRegQALib.registration.optimiser import Optimum, optimise, stepped
 from USRegQALib.registration.reference import Reference, Stream
-from USRegQALib.tracking import detail
+from USRegQALib.tracking import detail, thresholds
 
 _REPLICATES, _SHAMS_REPLICATES = 100, 20
 _PROBE_POINTS, _PROBE_MM = 5000, 0.4
 _CHANCE_TRIALS, _CHANCE_MM = 96, (8.0, 20.0)
-_AGREEING = 0.1
-"""The correlation above which a part counts as showing the same tissue."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +28,7 @@ class Fit:
     sums: Array
     overlap: float
     agreement: float
-    """The mean of the parts' own correlations, which neither a shadow's edge nor a few bright marks can carry."""
+    """The mean of the blocks' own correlations, which neither a shadow's edge nor a few bright marks can carry."""
     bright_agreement: float
     dark_agreement: float
     """The same over the third of the target that is brightest in the reference, and over the darkest third."""
@@ -45,7 +43,7 @@ class Fit:
         return self.optimum.pose
 
     @property
-    def strength(self) -> float:
+    def score(self) -> float:
         """What rival alignments are compared by: a small overlap agrees more easily by chance."""
         return self.agreement * self.overlap**0.5
 
@@ -56,7 +54,7 @@ class Precision:
 
     dispersion_mm: float
     shift_spread_mm: float
-    turn_spread_deg: float
+    rotation_spread_deg: float
 
 
 class Fitter:
@@ -65,28 +63,28 @@ class Fitter:
     def __init__(self, reference: Reference) -> None:
         self._reference, region, image = reference, reference.region, reference.scan.image
         samples = detail.fine_samples(reference)
-        self.loose = detail.loose_directions(reference, samples)
+        self.unconstrained = detail.unconstrained_directions(reference, samples)
         self._dimensions = n = region.dimensions
-        self._firm = np.eye(len(samples.free))
-        self._firm[:n, :n] -= (self.loose.T @ self.loose)[:n, :n]
-        # With no gradient along the loose directions, the optimiser does not wander in them.
-        jacobians = np.einsum("pq,qcn->pcn", self._firm.astype(np.float32), samples.jacobians, order="C")
+        self._constrained = np.eye(len(samples.free))
+        self._constrained[:n, :n] -= (self.unconstrained.T @ self.unconstrained)[:n, :n]
+        # With no gradient along the unconstrained directions, the optimiser does not wander in them.
+        jacobians = np.einsum("pq,qcn->pcn", self._constrained.astype(np.float32), samples.jacobians, order="C")
         self.samples = samples = samples._replace(
-            jacobians=jacobians, hessian=self._firm @ samples.hessian @ self._firm
+            jacobians=jacobians, hessian=self._constrained @ samples.hessian @ self._constrained
         )
         self._sparse = detail.thinned(samples, _PROBE_POINTS)
         # Probes go far enough for the slope to stand above its noise, but stay on the speckle's peak.
         peak_mm = float(np.linalg.eigvalsh(samples.hessian[:n, :n])[-1].clip(1e-6) ** -0.5)
         self._step_mm = max(float(np.median(image.spacing_mm[image.size > 1])) / 2, min(_PROBE_MM, peak_mm))
-        # A turn moves the rim of a wide target further than a shift of the same size would.
+        # A rotation moves the rim of a wide target further than a shift of the same size would.
         self._step_shares = np.minimum((peak_mm**2 * np.diag(samples.hessian)).clip(1e-6) ** -0.5, 1)
         self._draws = bootstrap.block_weights(
-            len(samples.block_centres), _REPLICATES, reference.rng(Stream.SLICE_BOOTSTRAP)
+            len(samples.block_centres), _REPLICATES, reference.rng(Stream.FRAME_BOOTSTRAP)
         )
         own = block_sums(reference.scan.volume, samples, region.frame_to_lps)
         # Only one side is levelled, so even the reference correlates with its own samples by less than 1.
         self._own_ncc = np.maximum(correlations(own)[0], 0.05)
-        # A part has a say in proportion to its contrast, so that the black around a lone bright line has none.
+        # A block has a say in proportion to its contrast, so that the black around a lone bright line has none.
         self._say = np.sqrt(own[:, S_FF] / np.maximum(own[:, N], 1))
         order = np.argsort(own[:, S_G] / np.maximum(own[:, N], 1e-6))
         counts = np.diff(samples.bounds)[order]
@@ -99,7 +97,7 @@ class Fitter:
     def chance(self) -> float:
         """The standard deviation of the correlation with other tissue, from the reference at far shifts."""
         n, rng = self._dimensions, self._reference.rng(Stream.CHANCE_SHIFTS)
-        shifts = np.pad(rng.normal(size=(_CHANCE_TRIALS, n)) @ self._firm[:n, :n], ((0, 0), (0, 3 - n)))
+        shifts = np.pad(rng.normal(size=(_CHANCE_TRIALS, n)) @ self._constrained[:n, :n], ((0, 0), (0, 3 - n)))
         shifts *= (rng.uniform(*_CHANCE_MM, _CHANCE_TRIALS) / np.linalg.norm(shifts, axis=1))[:, None]
         return 1.4826 * float(np.median(abs(detail.self_similarity(self._reference, self._sparse, shifts))))
 
@@ -110,23 +108,27 @@ class Fitter:
         ncc, say = np.clip(correlations(sums)[0] / self._own_ncc, -1, 1), self._say * sums[:, N]
         shown = max(float(say.sum()), 1e-12)
         whole, bright, dark = (self._groups @ (say * ncc) / np.maximum(self._groups @ say, 1e-12)).tolist()
-        agreeing_share = float(say @ (ncc > _AGREEING)) / shown
+        agreeing_share = float(say @ (ncc > thresholds.AGREEING)) / shown
         from_rest_mm = math.hypot(*(moving.indices(optimum.pose[None, :3, 3])[0] - self._rest_index) * self._index_mm)
         return Fit(optimum, sums, shown / self._total, whole, bright, dark, agreeing_share, from_rest_mm)
 
     def precision(self, moving: Volume, fit: Fit) -> Precision:
-        """A bootstrap over the parts, in which each replicate takes one Newton step and so costs no pass of its own."""
+        """A block bootstrap, in which each replicate takes one Newton step and so costs no pass of its own."""
         n, free = self._dimensions, self.samples.free
         gradients = ncc_at(moving, self._sparse, bootstrap.probes(fit.pose, free, self._step_mm * self._step_shares))[1]
         gradients /= self._step_shares.repeat(2)[:, None]
-        gradients = (self._firm @ gradients.reshape(len(free), -1)).reshape(gradients.shape)
+        gradients = (self._constrained @ gradients.reshape(len(free), -1)).reshape(gradients.shape)
         curvature = bootstrap.curvature_from(gradients, self._step_mm)
         steps = bootstrap.block_steps(fit.sums, self._draws, curvature)[1].clip(-50, 50)
         replicates = np.array([stepped(fit.pose, free, step) for step in steps[:_SHAMS_REPLICATES].copy()])
-        shift_mm, turn_mm = (float(np.linalg.norm(part)) / _REPLICATES**0.5 for part in (steps[:, :n], steps[:, n:]))
-        return Precision(bootstrap.dispersion_mm(replicates, n), shift_mm, math.degrees(turn_mm / rigid.EQ3_RADIUS_MM))
+        shift_mm, rotation_mm = (
+            float(np.linalg.norm(part)) / _REPLICATES**0.5 for part in (steps[:, :n], steps[:, n:])
+        )
+        return Precision(
+            bootstrap.dispersion_mm(replicates, n), shift_mm, math.degrees(rotation_mm / rigid.EQ3_RADIUS_MM)
+        )
 
-    def firm_part(self, shift_lps_mm: Array, pose: Array) -> Array:
-        """A shift less what of it runs along the loose directions, as they lie at `pose`."""
-        loose_lps = self.loose @ pose[:3, :3].T
-        return shift_lps_mm - loose_lps.T @ (loose_lps @ shift_lps_mm)
+    def constrained_part(self, shift_lps_mm: Array, pose: Array) -> Array:
+        """A shift less what of it runs along the unconstrained directions, as they lie at `pose`."""
+        unconstrained_lps = self.unconstrained @ pose[:3, :3].T
+        return shift_lps_mm - unconstrained_lps.T @ (unconstrained_lps @ shift_lps_mm)

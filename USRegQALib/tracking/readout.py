@@ -11,27 +11,25 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.region import Region
 from USRegQALib.result import Result, Verdict
 from USRegQALib.settings import Settings
+from USRegQALib.tracking import thresholds
 from USRegQALib.tracking.entries import Outcome, TracePoint
-from USRegQALib.tracking.follower import Follower, Sighting
-from USRegQALib.tracking.verdict import CALIBRATION, Judgement
-
-_MOST_LOOSE_SHARE = 0.35
-"""The sine of the angle by which an axis may lean toward a loose direction, and still count as measured."""
+from USRegQALib.tracking.locator import FrameMatch, TargetLocator
+from USRegQALib.tracking.verdict import Judgement
 
 
 class Readout:
     """For one reference, along its axes."""
 
-    def __init__(self, follower: Follower, settings: Settings) -> None:
-        self._follower, self._region, self._settings = follower, follower.reference.region, settings
-        image = follower.reference.scan.image
+    def __init__(self, locator: TargetLocator, settings: Settings) -> None:
+        self._locator, self._region, self._settings = locator, locator.reference.region, settings
+        image = locator.reference.scan.image
         self.axes_lps, self.patient_axes = _axes_lps(image, self._region), image.patient_axes
 
-    def result(self, judgement: Judgement, sighting: Sighting | None = None) -> Result:
+    def result(self, judgement: Judgement, match: FrameMatch | None = None) -> Result:
         """A rejected frame's transform is the last trusted one, since its own best match means nothing."""
-        precision = sighting.precision if sighting else None
+        precision = match.precision if match else None
         result = Result(
-            self._region.transform(sighting.fit.pose if sighting and precision else self._follower.pose),
+            self._region.transform(match.fit.pose if match and precision else self._locator.pose),
             self._region.centre_lps,
             self.axes_lps.copy(),
             self.patient_axes,
@@ -45,19 +43,19 @@ class Readout:
             dispersion_mm=precision.dispersion_mm if precision else math.inf,
             error_bound_mm=judgement.error_bound_mm,
             rotation_bound_deg=judgement.rotation_bound_deg,
-            calibration=CALIBRATION,
+            calibration=thresholds.CALIBRATION,
         )
-        if sighting is None:
+        if match is None:
             return result
-        fit = sighting.fit
+        fit = match.fit
         features = {
             "agreeing_share": fit.agreeing_share,
             "overlap": fit.overlap,
-            "searched": float(sighting.rival_strength is not None),
-            "rival_share": (sighting.rival_strength or 0) / max(fit.strength, 1e-3),
+            "searched": float(match.rival_score is not None),
+            "rival_share": (match.rival_score or 0) / max(fit.score, 1e-3),
         }
         if precision:
-            features |= {"shift_spread_mm": precision.shift_spread_mm, "turn_spread_deg": precision.turn_spread_deg}
+            features |= {"shift_spread_mm": precision.shift_spread_mm, "turn_spread_deg": precision.rotation_spread_deg}
         iterations, stop_reason = fit.optimum.iterations, fit.optimum.stop_reason
         return replace(result, metric=fit.agreement, iterations=iterations, stop_reason=stop_reason, features=features)
 
@@ -79,12 +77,15 @@ class Readout:
         )
 
     def _partial_shift_mm(self, result: Result) -> tuple[float | None, ...] | None:
-        fitter, pose = self._follower.fitter, self._region.pose(result.fixed_to_moving)
-        shift_mm = (self.axes_lps @ fitter.firm_part(result.shift_lps_mm, pose)).tolist()
-        measured = np.linalg.norm(self.axes_lps @ pose[:3, :3] @ fitter.loose.T, axis=1) < _MOST_LOOSE_SHARE
+        fitter, pose = self._locator.fitter, self._region.pose(result.fixed_to_moving)
+        shift_mm = (self.axes_lps @ fitter.constrained_part(result.shift_lps_mm, pose)).tolist()
+        measured = (
+            np.linalg.norm(self.axes_lps @ pose[:3, :3] @ fitter.unconstrained.T, axis=1)
+            < thresholds.MOST_UNCONSTRAINED_SINE
+        )
         if not measured.any():
             return None
-        return tuple(mm if firm else None for mm, firm in zip(shift_mm, measured, strict=True))
+        return tuple(mm if constrained else None for mm, constrained in zip(shift_mm, measured, strict=True))
 
 
 def _axes_lps(image: Image, region: Region) -> Array:

@@ -1,4 +1,4 @@
-"""Where the reference's fine detail reappears in a frame: its correlation at every shift and a few turns, by FFT.
+"""Where the reference's fine detail reappears in a frame: its correlation at every shift and a few rotations, by FFT.
 
 `register`'s search needs learned descriptors, because between days only the anatomy remains. Frames of one fraction
 share their speckle, which one plain band finds more surely and for a fraction of the work.
@@ -20,8 +20,8 @@ from USRegQALib.tracking.detail import dimming
 
 _BAND_POINTS = {2: 2.0, 3: 0.9}
 """The blur, in lattice points, that is taken away to leave the detail."""
-_TURNS_DEG = {2: [(0, 0, deg) for deg in (-13, -6.5, 6.5, 13)], 3: [*8 * np.eye(3), *-8 * np.eye(3)]}
-"""Close enough together for the speckle to match at any turn between them."""
+_ROTATIONS_DEG = {2: [(0, 0, deg) for deg in (-13, -6.5, 6.5, 13)], 3: [*8 * np.eye(3), *-8 * np.eye(3)]}
+"""Close enough together for the speckle to match at any rotation between them."""
 _MOST_PEAKS, _LEAST_SHARE, _PEAK_RADIUS_MM = 4, 0.35, 1.5
 """A peak under that share of the highest is no rival to it."""
 
@@ -43,9 +43,9 @@ class SpeckleSearch:
         self._reach = int(np.ceil(reach_mm / region.spacing_mm)) * (np.arange(3) < region.dimensions)
         self._index_to_frame, self._size = region.lattice(self._reach[0])
         self._lengths = [fft.next_fast_len(int(n), real=True) for n in self._size[::-1]]
-        turns_deg = [(0, 0, 0), *(_TURNS_DEG[region.dimensions] if reference.motion == "rigid" else ())]
-        self._turns = [rigid.compose(rotation_deg=turn_deg) for turn_deg in turns_deg]
-        self._spectra = [self._template_spectrum(reference.scan, turn) for turn in self._turns]
+        rotations_deg = [(0, 0, 0), *(_ROTATIONS_DEG[region.dimensions] if reference.motion == "rigid" else ())]
+        self._rotations = [rigid.compose(rotation_deg=rotation_deg) for rotation_deg in rotations_deg]
+        self._spectra = [self._template_spectrum(reference.scan, rotation) for rotation in self._rotations]
 
     def candidates(self, frame: Scan, start: Array) -> list[Candidate]:
         """The highest peaks around the pose `start` that lie well apart, best first."""
@@ -58,18 +58,18 @@ class SpeckleSearch:
         peaks = np.argwhere((best > least) & (best == ndimage.maximum_filter(best, 2 * radius + 1)))
         found = []
         for index in map(tuple, peaks[np.argsort(-best[*peaks.T])[:_MOST_PEAKS]].tolist()):
-            turn = int(scores[:, *index].argmax())
-            shift_mm = (_summit(scores[turn], index)[::-1] - self._reach) * spacing_mm
-            motion = self._turns[turn].copy()
+            rotation = int(scores[:, *index].argmax())
+            shift_mm = (_summit(scores[rotation], index)[::-1] - self._reach) * spacing_mm
+            motion = self._rotations[rotation].copy()
             motion[:3, 3] = shift_mm
             found.append(Candidate(start @ motion, float(best[index]) / max(noise, 1e-12), float(abs(shift_mm).max())))
         return found
 
-    def _template_spectrum(self, reference: Scan, turn: Array) -> Array:
-        """Of the target's detail as it would look after that turn."""
+    def _template_spectrum(self, reference: Scan, rotation: Array) -> Array:
+        """Of the target's detail as it would look after that rotation."""
         region = self._region
         index_to_frame, size = region.lattice()
-        values = lattice_values(reference, region.frame_to_lps @ turn.T @ index_to_frame, size)
+        values = lattice_values(reference, region.frame_to_lps @ rotation.T @ index_to_frame, size)
         detail, brightness = self._split(values)
         detail[region.mask] *= dimming(brightness[region.mask])
         return fft.rfftn(detail * region.mask, self._lengths).conj()

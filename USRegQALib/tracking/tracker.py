@@ -14,14 +14,15 @@ from USRegQALib.imaging.target import Box, Target
 from USRegQALib.registration.reference import Reference
 from USRegQALib.result import Result, Verdict
 from USRegQALib.settings import check_names
+from USRegQALib.tracking import thresholds
 from USRegQALib.tracking.entries import Outcome, Reset, TracePoint
 from USRegQALib.tracking.feed import Feed, kept
-from USRegQALib.tracking.follower import Follower
+from USRegQALib.tracking.locator import TargetLocator
 from USRegQALib.tracking.readout import Readout
 from USRegQALib.tracking.settings import TrackingSettings
 from USRegQALib.tracking.state import State
 from USRegQALib.tracking.trace import Trace
-from USRegQALib.tracking.verdict import CALIBRATION, Judgement, decide
+from USRegQALib.tracking.verdict import Judgement, decide
 
 _FROZEN = "The scanner is frozen: this frame is identical to the last."
 
@@ -38,9 +39,11 @@ class Tracker:
         self._last: Scan | None = None
         self._changed_s = -math.inf
         self._target = target
-        self._follower, self._feed, self._readout = self._prepared(fixed, target)
-        centre_lps = self._follower.reference.region.centre_lps
-        self.trace = Trace(self.settings, centre_lps, self._readout.axes_lps, fixed.patient_axes, CALIBRATION)
+        self._locator, self._feed, self._readout = self._prepared(fixed, target)
+        centre_lps = self._locator.reference.region.centre_lps
+        self.trace = Trace(
+            self.settings, centre_lps, self._readout.axes_lps, fixed.patient_axes, thresholds.CALIBRATION
+        )
 
     def update(self, frame: Image, time_s: float | None = None, *, skipped: int = 0) -> Result:
         """Register and judge one frame. One that is blank, broken or of another size is rejected, not refused.
@@ -52,17 +55,17 @@ class Tracker:
             scan = self._feed.scan(frame)
         except InputError as error:
             return self.miss(str(error), time_s, skipped=skipped)
-        points = self._follower.fitter.samples.points
-        if self._last is None or not self._feed.repeats(scan, self._last, points, self._follower.pose):
+        points = self._locator.fitter.samples.points
+        if self._last is None or not self._feed.repeats(scan, self._last, points, self._locator.pose):
             self._changed_s = time_s
         elif self.settings.live or time_s - self._changed_s > self.settings.timeout_s:
             return self._without_position(Outcome.FROZEN, _FROZEN, time_s, skipped)
         self._last = scan
-        sighting = self._follower.find(scan)
-        judgement = decide(sighting, self.settings)
-        result = self._readout.result(judgement, sighting)
+        match = self._locator.find(scan)
+        judgement = decide(match, self.settings)
+        result = self._readout.result(judgement, match)
         if judgement.verdict is Verdict.ACCEPT or judgement.partial:
-            self._follower.trust(sighting)
+            self._locator.trust(match)
         self.trace.append(self._readout.point(result, judgement, time_s, skipped))
         return result
 
@@ -89,29 +92,31 @@ class Tracker:
         if isinstance(frame, Image) and frame.dimensions != len(self.trace.axes_lps):
             raise InputError(f"The new reference must be {len(self.trace.axes_lps)}D, as the session is.")
         target = self._carried_target(frame) if target is None else target
-        follower, feed, readout = self._prepared(frame, target)
+        locator, feed, readout = self._prepared(frame, target)
         if words.directions(readout.axes_lps, readout.patient_axes) != self.trace.directions:
             raise InputError("The new reference has other axes than this session's shifts: start a new session.")
-        self._follower, self._feed, self._readout, self._target, self._last = follower, feed, readout, target, None
-        reset = Reset(time_s, len(self.trace.points), tuple(follower.reference.region.centre_lps.tolist()))
+        self._locator, self._feed, self._readout, self._target, self._last = locator, feed, readout, target, None
+        reset = Reset(time_s, len(self.trace.points), tuple(locator.reference.region.centre_lps.tolist()))
         self.trace.append(reset)
         return reset
 
-    def _prepared(self, fixed: Image, target: Target | None) -> tuple[Follower, Feed, Readout]:
+    def _prepared(self, fixed: Image, target: Target | None) -> tuple[TargetLocator, Feed, Readout]:
         scan = Scan.of(kept(fixed) if isinstance(fixed, Image) else fixed, "reference image")
         region = Region.of(scan, target, self.settings.margin_mm)
-        follower = Follower(Reference(scan, region, self.settings.motion, self.settings.seed), self.settings.search_mm)
-        return follower, Feed(scan, region), Readout(follower, self.settings.registration)
+        locator = TargetLocator(
+            Reference(scan, region, self.settings.motion, self.settings.seed), self.settings.search_mm
+        )
+        return locator, Feed(scan, region), Readout(locator, self.settings.registration)
 
     def _carried_target(self, frame: Image) -> Target | None:
         if self._target is None:
             return None
-        sighting = self._follower.find(self._feed.scan(frame))
-        if decide(sighting, self.settings).verdict is not Verdict.ACCEPT:
+        match = self._locator.find(self._feed.scan(frame))
+        if decide(match, self.settings).verdict is not Verdict.ACCEPT:
             raise InputError(
                 "The target cannot be found in the new reference: wait for a clear frame, or give a target."
             )
-        motion = self._follower.reference.region.transform(sighting.fit.pose)
+        motion = self._locator.reference.region.transform(match.fit.pose)
         if isinstance(self._target, Box):
             return replace(self._target, box_to_lps=motion @ self._target.box_to_lps)
         return self._target.moved(motion)
@@ -122,6 +127,6 @@ class Tracker:
         return time_s
 
     def _without_position(self, outcome: Outcome, reason: str, time_s: float, skipped: int) -> Result:
-        self._follower.lose_sight()
+        self._locator.forget()
         self.trace.append(TracePoint(time_s, outcome, Verdict.REJECT, (reason,), skipped=int(skipped)))
         return self._readout.result(Judgement(Verdict.REJECT, (reason,)))
