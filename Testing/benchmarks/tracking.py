@@ -1,7 +1,8 @@
-"""The figures of tracking: python Testing/benchmarks/tracking.py [speed | memory | cine | accuracy | calibrate].
+"""The figures of tracking: python Testing/benchmarks/tracking.py PART.
 
-Thresholds were chosen on patients 7000-7049 and 7200-7239, and RESECT cases 1, 3, 4, 5 and 24. The bounds' factors come
-from patients 7100-7149. Accuracy is measured on patients from 7240, and on the four RESECT cases kept for tests.
+The parts are speed, memory, cine, accuracy, inputs and calibrate. `tracking/thresholds.py` names the patients that the
+tracker was tuned on. Accuracy is measured on patients 7240-7259 and on the four RESECT cases kept for tests, and the
+awkward inputs on patients from 7302.
 """
 
 import argparse
@@ -23,11 +24,13 @@ sys.path[:0] = [str(ROOT), str(ROOT / "Testing")]
 
 import peers  # noqa: E402
 import sequence_files  # noqa: E402
+import tracking_inputs  # noqa: E402
 
 from USRegQALib import Tracker, read_image  # noqa: E402
 from USRegQALib.imaging import rigid  # noqa: E402
 from USRegQALib.phantom.pairs import on_grid  # noqa: E402
 from USRegQALib.phantom.session import moved_session, pelvis_session  # noqa: E402
+from USRegQALib.tracking.settings import TrackingSettings  # noqa: E402
 from USRegQALib.tracking.thresholds import SPREAD_FLOORS  # noqa: E402
 
 RESECT = ROOT.parent / "shared" / "data" / "resect"
@@ -117,6 +120,30 @@ def accuracy():
         print(f"| {name} | {len(gaps)} |", *(f"{mm:.2f} mm |" for mm in np.percentile(gaps, (50, 95, 100))))
 
 
+def inputs():
+    """A frame is wrong if it is accepted and over the tolerance off, or accepted where it can have no position."""
+    print("| Input | Frames | Wrong | Largest error | Undisturbed accepted | Of those within 1.5 mm of rest ", end="")
+    print("| Bound covers |\n" + "|---" * 7 + "|")
+    for dimensions, count in ((2, 36), (3, 12)):
+        rows = defaultdict(list)
+        for name, run in tracking_inputs.runs(7302, count, dimensions):
+            tracker = Tracker(run.frames[0], run.target)
+            centre = tracker.trace.centre_lps
+            for index, frame in enumerate(run.frames[1:], 1):
+                result, error_mm, moved_mm, clear = tracker.update(frame, index), np.inf, np.inf, False
+                if run.poses is not None:
+                    error_mm = rigid.difference(result.fixed_to_moving, run.poses[index], centre)[0]
+                    moved_mm, clear = rigid.difference(np.eye(4), run.poses[index], centre)[0], not run.disturbed[index]
+                rows[name].append((result.verdict == "accept", clear, moved_mm, error_mm, result.error_bound_mm))
+        for name, row in sorted(rows.items(), key=lambda item: (np.isinf(item[1][0][3]), item[0])):
+            accepted, clear, moved_mm, error_mm, bound_mm = map(np.array, zip(*row, strict=True))
+            cells = [len(row), np.count_nonzero(error_mm[accepted] > TrackingSettings.tolerance_mm), "", "", "", ""]
+            if clear.any():
+                shares = accepted[clear], accepted[clear & (moved_mm < 1.5)], (error_mm <= bound_mm)[accepted]
+                cells[2:] = f"{error_mm[accepted].max():.1f} mm", *(f"{each.mean():.1%}" for each in shares)
+            print(f"| {dimensions}D: {name} |", *(f"{cell} |" for cell in cells))
+
+
 def calibrate():
     """The factors that cover 97.5 % in every group: frames of one patient err together, so 95 % would fall short."""
     factors = []
@@ -200,7 +227,7 @@ def cine():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, memory, cine, accuracy, calibrate)}
+    parts = {part.__name__: part for part in (speed, memory, cine, accuracy, inputs, calibrate)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, default="speed")
     parts[parser.parse_args().part]()

@@ -299,3 +299,142 @@ def test_memory_grows_by_the_trace_alone(frame):
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[1] - held[0] < 200 * 1500
+
+
+def gland_in_bed(gland_mm, bed_mm=(0, 0), radius_mm=15):
+    """A disc of tissue at the target's centre, and the tissue around it, each moved right and down by so many mm."""
+
+    def moved(values, mm):
+        return ndimage.shift(values, np.divide(mm[::-1], PIXEL_MM), mode="grid-wrap")
+
+    down, right = np.ogrid[:SIDE, :SIDE]
+    inside = moved(1.0 * (np.hypot(down - SIDE / 2, right - SIDE / 2) * PIXEL_MM < radius_mm), gland_mm)
+    return inside * moved(TISSUE, gland_mm) + (1 - inside) * moved(speckle(11), bed_mm)
+
+
+GENEROUS = Box(rigid.compose(CENTRE), (52, 52, 1))
+
+
+@pytest.mark.parametrize("following", [0, 0.5])
+def test_a_generous_box_gives_the_motion_of_the_organ_in_its_middle(frame, following):
+    tracker = Tracker(frame(tissue=gland_in_bed((0, 0))), GENEROUS)
+    for shift_mm in np.array([(0, 0), (0.5, 0), (1.2, 0), (2.5, 1), (6, -4), (6.3, -4), (-5, 9), (0, 0)]):
+        result = tracker.update(frame(tissue=gland_in_bed(shift_mm, following * shift_mm)))
+        assert result.verdict == "accept", (shift_mm, result.reasons)
+        assert np.linalg.norm(result.shift_lps_mm[:2] - shift_mm) < result.error_bound_mm < 1
+
+
+def test_an_organ_that_stays_while_its_surroundings_move_is_still(frame):
+    tracker = Tracker(frame(tissue=gland_in_bed((0, 0))), GENEROUS)
+    assert_found(tracker.update(frame(tissue=gland_in_bed((0, 0), (7, 0)))), 0, 0)
+
+
+def test_surroundings_that_match_without_the_organ_are_no_position(frame):
+    tracker = Tracker(frame(tissue=gland_in_bed((0, 0))), GENEROUS)
+    without = np.where(abs(gland_in_bed((0, 0)) - TISSUE) < 1e-6, speckle(12), speckle(11))
+    result = tracker.update(frame(3, 0, without))
+    assert result.verdict == "review" and "middle of the target" in result.reasons[0]
+
+
+def test_a_target_with_no_echoes_in_its_middle_is_followed_by_its_wall(frame):
+    hollow = np.where(abs(gland_in_bed((0, 0)) - TISSUE) < 1e-6, -4.2, speckle(11))
+    tracker = Tracker(frame(tissue=hollow), GENEROUS)
+    assert_found(tracker.update(frame(tissue=hollow)), 0, 0)
+    assert_found(tracker.update(frame(6, -3, hollow)), 6, -3)
+
+
+def test_without_a_target_the_whole_view_is_followed_and_the_reasons_say_so(frame):
+    result = Tracker(frame()).update(frame(3, 1))
+    assert_found(result, 3, 1)
+    assert "fills most of the view" in result.reasons[-1]
+    assert "view" not in " ".join(Tracker(frame(), TARGET).update(frame(3, 1)).reasons)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_row_of_wires_is_never_accepted_a_pitch_away(frame, seed):
+    down, right = np.ogrid[:SIDE, :SIDE]
+    wires = 4 * np.exp(-(((right % 20 - 10) / 3) ** 2) - ((down % 24 - 4) / 2) ** 2)
+    tracker = Tracker(frame(tissue=wires + 0.4 * speckle(seed)), TARGET)
+    for number, right_mm in enumerate((0, 10, 7, -10)):
+        result = tracker.update(frame(right_mm, 0, wires + 0.4 * speckle(100 + 4 * seed + number)))
+        assert result.verdict != "accept"
+
+
+@pytest.mark.parametrize("grey_levels", [50, 90])
+def test_reverberation_neither_holds_a_target_that_moves_nor_hides_one_that_is_still(frame, grey_levels):
+    down, right = np.ogrid[:SIDE, :SIDE]
+    range_mm = PIXEL_MM * np.hypot(down + 60, right - SIDE / 2)
+    arcs = grey_levels * np.exp(-0.5 * ((range_mm % 8 - 4) / 0.8) ** 2)
+
+    def marked(*shift_mm):
+        image = frame(*shift_mm, 0.5 * TISSUE - 1)
+        return replace(image, voxels=np.minimum(image.voxels + arcs, 255).astype(np.uint8))
+
+    tracker = Tracker(marked(0, 0), TARGET)
+    for shift_mm in ((0, 0), (0, 2.5), (6, 0), (1, 8), (0, 0)):
+        assert_found(tracker.update(marked(*shift_mm)), *shift_mm)
+
+
+@pytest.mark.parametrize("right_mm", [3, 8, 30])
+def test_fine_clutter_of_twice_the_tissues_strength_is_accepted_only_while_the_target_is_still(frame, right_mm):
+    grain = ndimage.gaussian_filter(np.random.default_rng(13).normal(size=(SIDE, SIDE)), 1.2)
+
+    def marked(mm):
+        return frame(tissue=0.6 * (np.roll(TISSUE, round(mm / PIXEL_MM), 1) + 2 * grain / grain.std()))
+
+    tracker = Tracker(marked(0), TARGET)
+    assert_found(tracker.update(marked(0)), 0, 0)
+    result = tracker.update(marked(right_mm))
+    assert result.verdict == "review" and "stay with the probe" in result.reasons[-1]
+    assert_found(tracker.update(marked(0)), 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [(np.fliplr, "mirrored"), (np.flipud, "mirrored"), (np.transpose, "swapped")]
+)
+def test_a_frame_in_another_layout_is_no_position_although_the_anatomy_is_symmetrical(frame, change, cause):
+    anatomy = 0.6 * (TISSUE + change(TISSUE)) + 0.6 * speckle(14)
+    tracker = Tracker(frame(tissue=anatomy), TARGET)
+    result = tracker.update(frame(2, 2, change(anatomy)))
+    assert result.verdict == "review" and cause in result.reasons[0]
+    assert_found(tracker.update(frame(2, 2, anatomy)), 2, 2)
+
+
+@pytest.mark.parametrize("zoom", [(1, 0.9), (1.1, 1), (1, 1.1)])
+def test_a_frame_that_is_stretched_by_a_tenth_is_no_position(frame, zoom):
+    tissue = ndimage.gaussian_filter(TISSUE, 1.5)
+    stretched = ndimage.affine_transform(tissue, np.diag(zoom), SIDE / 2 * (1 - np.array(zoom)), mode="grid-wrap")
+    tracker = Tracker(frame(tissue=tissue), TARGET)
+    assert_found(tracker.update(frame(3, 0, tissue)), 3, 0)
+    result = tracker.update(frame(3, 0, stretched))
+    assert result.verdict == "review" and "stretched by" in result.reasons[0]
+
+
+def test_a_frame_with_another_spacing_is_no_position_until_the_reference_is_reset(frame):
+    def deeper(right_mm):
+        pixels = ndimage.affine_transform(frame(right_mm, 0).voxels[0], np.diag((1.1, 1.1)), mode="grid-wrap")
+        return Image.from_array(pixels, 1.1 * PIXEL_MM, ORIGIN)
+
+    tracker = Tracker(frame(), TARGET)
+    result = tracker.update(deeper(0))
+    assert result.verdict == "review" and "spacing differs from the reference's by 10%" in result.reasons[0]
+    tracker.reset_reference()
+    assert_found(tracker.update(deeper(4)), 4, 0)
+
+
+def test_a_frame_with_another_patient_id_is_rejected_and_cannot_become_the_reference(frame):
+    tracker = Tracker(replace(frame(), patient_id="A17"), TARGET)
+    result = tracker.update(replace(frame(), patient_id="B42"))
+    assert result.verdict == "reject" and "patient ID" in result.reasons[0] and "B42" not in result.reasons[0]
+    with pytest.raises(InputError, match="patient ID"):
+        tracker.reset_reference(replace(frame(), patient_id="B42"), TARGET)
+    assert_found(tracker.update(replace(frame(1, 0), patient_id="A17")), 1, 0)
+    assert_found(tracker.update(frame(2, 0)), 2, 0)
+
+
+def test_the_seed_changes_the_dispersion_and_nothing_else(frame):
+    fixed, moving = frame(), frame(4, 1, TISSUE + speckle(15))
+    one, other = (Tracker(fixed, TARGET, seed=seed).update(moving) for seed in (0, 7))
+    np.testing.assert_array_equal(one.fixed_to_moving, other.fixed_to_moving)
+    assert (one.reasons, one.error_bound_mm, one.features) == (other.reasons, other.error_bound_mm, other.features)
+    assert one.dispersion_mm != other.dispersion_mm

@@ -16,7 +16,7 @@ _MOST_SHARPNESS = 1.5
 """A cube over this multiple of the usual squared gradient, as of burnt-in text, counts as if it had no more."""
 
 
-def fine_samples(reference: Reference) -> Samples:
+def fine_samples(reference: Reference, *, stretchable: bool = False) -> Samples:
     """Values and Jacobians less their means over small cubes, or wider ones where the points are sparse.
 
     The correlation then ignores all that is broader, in the frame too, although only the reference is filtered. Dark
@@ -28,6 +28,7 @@ def fine_samples(reference: Reference) -> Samples:
     samples = read_samples(
         reference.scan.volume, region.frame_to_lps, points, region, reference.motion, reference.voxel_mm
     )
+    samples = samples.stretchable(region.dimensions) if stretchable else samples
     cells = _POINTS_A_CUBE * np.count_nonzero(region.mask) / len(samples.weights)
     cubes = (samples.points // max(_CUBE_MM, region.spacing_mm * cells ** (1 / region.dimensions))).astype(np.int64)
     cubes -= cubes.min(axis=1, keepdims=True)
@@ -68,9 +69,3 @@ def self_similarity(reference: Reference, samples: Samples, shifts_mm: Array) ->
     poses = [reference.region.frame_to_lps @ rigid.compose(shift) for shift in (np.zeros(3), *shifts_mm)]
     ncc = ncc_at(reference.scan.volume, samples, np.array(poses))[0]
     return ncc[1:] / max(ncc[0], 1e-3)
-
-
-def thinned(samples: Samples, most: int) -> Samples:
-    every = -(-len(samples.weights) // most)
-    kept = {name: getattr(samples, name)[..., ::every].copy() for name in ("points", "values", "jacobians", "weights")}
-    return samples._replace(**kept, bounds=-(-samples.bounds // every))

@@ -10,8 +10,10 @@ from USRegQALib.imaging import field_of_view
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.scan import Scan
-from USRegQALib.imaging.volume import Volume
+from USRegQALib.imaging.volume import Volume, readable
 from USRegQALib.registration.pair import MOST_OFF_PLANE_MM
+from USRegQALib.registration.reference import Reference
+from USRegQALib.registration.reverberation import without_own_reverberation
 
 _WITNESSES = 2000
 _MOST_TILT_DEG = 5.0
@@ -23,12 +25,22 @@ def kept(frame: Image) -> Image:
     return replace(frame, voxels=frame.voxels.copy())
 
 
+def _steps(volume: Volume) -> Array:
+    """From one voxel to the next along each axis: in millimetres, but for a fan's angles."""
+    return abs(volume.step) / np.sqrt((volume.from_lps[:3, :3] ** 2).sum(axis=1))
+
+
 class Feed:
-    """Every frame is taken to have the reference's field of view, which belongs to the probe."""
+    """Every frame is taken to have the reference's field of view and reverberation, which belong to the probe."""
 
     def __init__(self, reference: Scan, region: Region) -> None:
+        self._arcs: Array | None = None
+        if cleared := without_own_reverberation(Reference(reference, region)):
+            self._arcs = np.fmax(reference.volume.voxels - cleared.volume.voxels, 0)
+        self.reference = cleared or reference
+        """The reference, less its reverberation."""
         self._frame_to_lps = region.frame_to_lps
-        self._reference, self._stride = reference, field_of_view.stride_of(reference.image)
+        self._stride = field_of_view.stride_of(reference.image)
         cells = np.broadcast_to(
             reference.volume.cells, field_of_view.coarse(reference.image.voxels, self._stride).shape
         )
@@ -40,15 +52,31 @@ class Feed:
         """A copy of the frame, normalised as a scan of its own would be. One that cannot be used raises InputError."""
         if not isinstance(frame, Image):
             raise InputError(f"This frame is not an Image (see read_image), but {type(frame).__name__}.")
-        if frame.voxels.shape != self._reference.image.voxels.shape:
-            own, wanted = (" x ".join(map(str, each.size)) for each in (frame, self._reference.image))
+        if frame.voxels.shape != self.reference.image.voxels.shape:
+            own, wanted = (" x ".join(map(str, each.size)) for each in (frame, self.reference.image))
             raise InputError(f"This frame is {own} voxels, but the reference is {wanted}.")
-        volume, fixed = Volume.of(kept(frame).voxels, frame.geometry), self._reference.volume
-        if (volume.from_lps != fixed.from_lps).any() or (volume.first != fixed.first).any():
+        self.check_patient(frame)
+        volume, fixed = Volume.of(kept(frame).voxels, frame.geometry), self.reference.volume
+        if not self._placed_alike(volume):
             self._check_plane(frame)
         volume = volume.seen_in(fixed.cells, self._stride, 0.0)
         values = volume.voxels.take(self._witnesses)
-        return Scan.normalised(replace(frame, voxels=volume.voxels[0]), volume, values, "This frame is blank.")
+        scan = Scan.normalised(replace(frame, voxels=volume.voxels[0]), volume, values, "This frame is blank.")
+        if self._arcs is None:
+            return scan
+        # Bytes must not wrap around where the frame is darker than the arcs, as in a shadow.
+        voxels = np.maximum(volume.voxels, self._arcs) if volume.voxels.dtype == np.uint8 else volume.voxels
+        return replace(scan, volume=scan.volume._replace(voxels=readable(voxels - self._arcs)))
+
+    def check_patient(self, frame: Image) -> None:
+        if len({frame.patient_id, self.reference.image.patient_id} - {""}) > 1:
+            raise InputError("This frame has another DICOM patient ID than the reference.")
+
+    def spacing_change(self, scan: Scan) -> float:
+        """The largest share by which the spacing that a frame states differs from the reference's."""
+        if self._placed_alike(scan.volume):
+            return 0.0
+        return float(abs(_steps(scan.volume) / _steps(self.reference.volume) - 1)[scan.image.size > 1].max())
 
     def repeats(self, scan: Scan, last: Scan, points: Array, pose: Array) -> bool:
         """Whether the scan is the same as `last` across its field of view and at the target's `points`.
@@ -60,6 +88,11 @@ class Feed:
             return False
         in_place = last.volume._replace(voxels=scan.volume.voxels)
         return np.array_equal(in_place.at(points, pose), last.volume.at(points, pose), equal_nan=True)
+
+    def _placed_alike(self, volume: Volume) -> bool:
+        fixed = self.reference.volume
+        pairs = (volume.from_lps, fixed.from_lps), (volume.first, fixed.first), (volume.step, fixed.step)
+        return all(one.tobytes() == other.tobytes() for one, other in pairs)
 
     def _check_plane(self, frame: Image) -> None:
         """A tracked probe's slice says nothing about a target that its plane has left."""

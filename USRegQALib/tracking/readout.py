@@ -1,7 +1,6 @@
 """A judged frame in the user's terms: as a `Result`, and as a point of the trace."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from USRegQALib.result import Result, Verdict
 from USRegQALib.settings import Settings
 from USRegQALib.tracking import thresholds
 from USRegQALib.tracking.entries import Outcome, TracePoint
-from USRegQALib.tracking.locator import FrameMatch, TargetLocator
+from USRegQALib.tracking.locator import TargetLocator
+from USRegQALib.tracking.match import FrameMatch
 from USRegQALib.tracking.verdict import Judgement
 
 
@@ -27,37 +27,25 @@ class Readout:
 
     def result(self, judgement: Judgement, match: FrameMatch | None = None) -> Result:
         """A rejected frame's transform is the last trusted one, since its own best match means nothing."""
-        precision = match.precision if match else None
-        result = Result(
-            self._region.transform(match.fit.pose if match and precision else self._locator.pose),
+        fit, precision = (match.fit, match.precision) if match else (None, None)
+        return Result(
+            self._region.transform(fit.pose if fit and precision else self._locator.pose),
             self._region.centre_lps,
             self.axes_lps.copy(),
             self.patient_axes,
             self._settings,
             assessed=False,
-            metric=0.0,
-            iterations=0,
-            stop_reason="not registered",
+            metric=fit.agreement if fit else 0.0,
+            iterations=fit.optimum.iterations if fit else 0,
+            stop_reason=fit.optimum.stop_reason if fit else "not registered",
             verdict=judgement.verdict,
             reasons=judgement.reasons,
             dispersion_mm=precision.dispersion_mm if precision else math.inf,
             error_bound_mm=judgement.error_bound_mm,
             rotation_bound_deg=judgement.rotation_bound_deg,
             calibration=thresholds.CALIBRATION,
+            features=_features(match) if match else {},
         )
-        if match is None:
-            return result
-        fit = match.fit
-        features = {
-            "agreeing_share": fit.agreeing_share,
-            "overlap": fit.overlap,
-            "searched": float(match.rival_score is not None),
-            "rival_share": (match.rival_score or 0) / max(fit.score, 1e-3),
-        }
-        if precision:
-            features |= {"shift_spread_mm": precision.shift_spread_mm, "turn_spread_deg": precision.rotation_spread_deg}
-        iterations, stop_reason = fit.optimum.iterations, fit.optimum.stop_reason
-        return replace(result, metric=fit.agreement, iterations=iterations, stop_reason=stop_reason, features=features)
 
     def point(self, result: Result, judgement: Judgement, time_s: float, skipped: int) -> TracePoint:
         accepted = judgement.verdict is Verdict.ACCEPT
@@ -77,7 +65,7 @@ class Readout:
         )
 
     def _partial_shift_mm(self, result: Result) -> tuple[float | None, ...] | None:
-        fitter, pose = self._locator.fitter, self._region.pose(result.fixed_to_moving)
+        fitter, pose = self._locator.whole.fitter, self._region.pose(result.fixed_to_moving)
         shift_mm = (self.axes_lps @ fitter.constrained_part(result.shift_lps_mm, pose)).tolist()
         measured = (
             np.linalg.norm(self.axes_lps @ pose[:3, :3] @ fitter.unconstrained.T, axis=1)
@@ -86,6 +74,18 @@ class Readout:
         if not measured.any():
             return None
         return tuple(mm if constrained else None for mm, constrained in zip(shift_mm, measured, strict=True))
+
+
+def _features(match: FrameMatch) -> dict[str, float]:
+    features = {
+        "agreeing_share": match.fit.agreeing_share,
+        "overlap": match.fit.overlap,
+        "searched": float(match.rival_share is not None),
+        "rival_share": match.rival_share or 0.0,
+    }
+    if precision := match.precision:
+        features |= {"shift_spread_mm": precision.shift_spread_mm, "turn_spread_deg": precision.rotation_spread_deg}
+    return features
 
 
 def _axes_lps(image: Image, region: Region) -> Array:

@@ -16,6 +16,7 @@ from USRegQALib.imaging.smooth import seen_weight, smooth
 from USRegQALib.registration.descriptor import lattice_values
 from USRegQALib.registration.reference import Reference
 from USRegQALib.registration.search import at_each_shift
+from USRegQALib.tracking import thresholds
 from USRegQALib.tracking.detail import dimming
 
 _BAND_POINTS = {2: 2.0, 3: 0.9}
@@ -24,6 +25,7 @@ _ROTATIONS_DEG = {2: [(0, 0, deg) for deg in (-13, -6.5, 6.5, 13)], 3: [*8 * np.
 """Close enough together for the speckle to match at any rotation between them."""
 _MOST_PEAKS, _LEAST_SHARE, _PEAK_RADIUS_MM = 4, 0.35, 1.5
 """A peak under that share of the highest is no rival to it."""
+_LEAST_LIKENESS = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +55,39 @@ class SpeckleSearch:
         spectrum = fft.rfftn(self._split(values)[0], self._lengths)
         shifts = 2 * self._reach[::-1] + 1
         scores = np.array([at_each_shift(spectrum * template, shifts, self._lengths[2]) for template in self._spectra])
-        best, spacing_mm, noise = scores.max(axis=0), self._region.spacing_mm, float(scores[0].std())
-        least, radius = _LEAST_SHARE * max(float(best.max()), 0), max(round(_PEAK_RADIUS_MM / spacing_mm), 1)
-        peaks = np.argwhere((best > least) & (best == ndimage.maximum_filter(best, 2 * radius + 1)))
-        found = []
-        for index in map(tuple, peaks[np.argsort(-best[*peaks.T])[:_MOST_PEAKS]].tolist()):
-            rotation = int(scores[:, *index].argmax())
-            shift_mm = (_summit(scores[rotation], index)[::-1] - self._reach) * spacing_mm
+        best, noise, found = scores.max(axis=0), float(scores[0].std()), []
+        for index in self._peaks(best, _LEAST_SHARE):
+            rotation = int(np.argmax([each[index] for each in scores]))
+            shift_mm = self._shift_mm(scores[rotation], index)
             motion = self._rotations[rotation].copy()
             motion[:3, 3] = shift_mm
             found.append(Candidate(start @ motion, float(best[index]) / max(noise, 1e-12), float(abs(shift_mm).max())))
         return found
+
+    def look_alikes(self, reference: Scan) -> list[Array]:
+        """The shifts, in the region's frame, at which the reference most resembles itself.
+
+        Here bright marks keep their weight. A row of wires can carry a fit while its peaks hardly show in a search.
+        """
+        region, reach = self._region, self._reach[::-1]
+        values = lattice_values(reference, region.frame_to_lps @ self._index_to_frame, self._size)
+        detail = np.nan_to_num(values - self._split(values)[1])
+        inner = tuple(slice(pad, pad + length) for pad, length in zip(reach, region.mask.shape, strict=True))
+        spectrum = fft.rfftn(detail, self._lengths) * fft.rfftn(detail[inner] * region.mask, self._lengths).conj()
+        scores = at_each_shift(spectrum, 2 * reach + 1, self._lengths[2])
+        shifts_mm = [self._shift_mm(scores, index) for index in self._peaks(scores, _LEAST_LIKENESS)]
+        return [shift_mm for shift_mm in shifts_mm if np.linalg.norm(shift_mm) > thresholds.SAME_PLACE_MM]
+
+    def _peaks(self, scores: Array, least_share: float) -> list[tuple[int, ...]]:
+        least, radius = (
+            least_share * max(float(scores.max()), 0),
+            max(round(_PEAK_RADIUS_MM / self._region.spacing_mm), 1),
+        )
+        peaks = np.argwhere((scores > least) & (scores == ndimage.maximum_filter(scores, 2 * radius + 1)))
+        return list(map(tuple, peaks[np.argsort(-scores[*peaks.T])[:_MOST_PEAKS]].tolist()))
+
+    def _shift_mm(self, scores: Array, peak: tuple[int, ...]) -> Array:
+        return (_summit(scores, peak)[::-1] - self._reach) * self._region.spacing_mm
 
     def _template_spectrum(self, reference: Scan, rotation: Array) -> Array:
         """Of the target's detail as it would look after that rotation."""

@@ -6,8 +6,8 @@ Where a threshold is a dictionary, its keys are the image's dimensions.
 """
 
 CALIBRATION = "simulated sessions"
-"""The bounds' factors were fitted on the phantom's patients 7100-7149. The rest was chosen on patients 7000-7049 and
-7200-7239, and on RESECT cases 1, 3, 4, 5 and 24."""
+"""The bounds' factors were fitted on the phantom's patients 7100-7149. The rest was chosen on patients 7000-7049,
+7200-7239 and 20000-20071, and on RESECT cases 1, 3, 4, 5 and 24."""
 
 # The bounds.
 BOUND_FACTORS = (2.9, 1.8)
@@ -22,23 +22,56 @@ ABOVE_CHANCE, CHANCE_MM, MOST_REQUIRED_AGREEMENT = 5.5, {2: 16.0, 3: 12.0}, 0.7
 """A small target must stand this many deviations above chance, but no higher than this over its width."""
 AGREEING, LEAST_AGREEING_SHARE = 0.1, 0.6
 """A block shows the same tissue above this correlation, and this share of the target must."""
-LEAST_PEAK_HEIGHT = 5.0
-"""In deviations, for a peak of the search. Among so many shifts, other tissue has lower ones that fit convincingly."""
+LEAST_PEAK_HEIGHT, LEAST_INNER_PEAK_HEIGHT = 5.0, 6.0
+"""In deviations, for a peak of the search. Among so many shifts, other tissue has lower ones that fit convincingly,
+and each part of the target that is searched gives it more chances."""
 
 # Rivals.
 SAME_PLACE_MM = 2.0
 MOST_RIVAL_SHARE = 0.7
-KEEPS, KEEPS_AT_REST, RIVAL_MARGIN = 0.65, 0.8, 1.5
-"""A frame needs no search while it keeps this share of the agreement that the last search confirmed."""
+KEEPS, KEEPS_AT_REST, KEEPS_CORE, RIVAL_MARGIN = 0.65, 0.8, 0.55, 1.5
+"""A frame needs no search while it keeps these shares of the agreement that the last search confirmed, and this
+multiple of that search's rival."""
+
+# Whether the target moves as one body with its core.
+INNER_SHARE, CORE_POINTS = 0.45, {2: 900, 3: 3000}
+"""Each extent is about this share of the last, down to the core: a disc 25 mm wide, or a ball of 27 mm."""
+LEAST_CORE_ECHO = 0.45
+"""A core must have this share of the whole's brightness and of its detail."""
+GENEROUS = 4
+"""A target of over so many cores may hold more of the surroundings than of the organ."""
+LEAST_CORE_SHARE, CORE_AT_REST = 0.4, 0.9
+"""The core must reach this share of the whole's agreement, and at rest this share of what is convincing."""
+ONE_BODY_SHARE, MOST_CORE_OFFSET_MM = 0.8, 0.3
+"""A smaller extent is tried where the core has less of the whole's agreement than this, or would move further."""
 
 # Patterns that stay with the probe.
 AT_REST_MM, AWAY_MM = 1.5, 5.0
 LEAST_BRIGHT_TO_DARK = 0.6
 """Standing patterns show in the dark. A match at rest is suspect if the bright blocks agree much less than the dark."""
 FADED = 0.65
-"""It is suspect too under this share of the usual at rest, unless the standing pattern has proved much fainter."""
-COPY_AGREEMENT = 0.95
+"""It is suspect too under this share of the usual at rest."""
+SOME_GROWTH, MUCH_GROWTH = 1.25, 2.1
+SOME_BROAD, MUCH_BROAD, BROAD_TO_FINE = 0.02, 0.07, 0.25
+"""And it is suspect if the fine detail and the blocks' brightnesses both disagree, one much and the other somewhat.
+The detail's disagreement is a multiple of the least (some) or the usual (much) at rest. Much broad disagreement must
+also be this share of the fine, since speckle that is only renewed changes the brightnesses a little too."""
+ABOVE_STANDING = 0.1
+"""All but the first test are waived at this much over `RIVAL_MARGIN` times what the pattern has reached alone."""
+PRESUMED_AT_REST, MOST_USUAL = 0.89, 0.94
+"""The agreement at rest until a frame has shown it, and the most that it is taken to be."""
+COPY_AGREEMENT = 0.99
 """A frame that agrees better is a copy of the reference, and says nothing about what is usual."""
+
+# Frames that are not laid out as the reference is.
+MOST_SPACING_CHANGE = 0.05
+"""Of the spacing that a frame states."""
+MOST_STRETCH, STRETCHED_GAIN = 0.068, 1.03
+"""A stretch counts if it is larger than this, and multiplies the correlation by this. One of 10 % reads as over 8."""
+WEAK = 1.3
+"""Under this multiple of what is convincing, a match is tried more thoroughly."""
+KEEPS_UNDISTORTED = 0.92
+"""Between searches, a frame is tried again once it has under this share of the best agreement since the last try."""
 
 # Directions that the image leaves open.
 SLIDE_MM, UNCONSTRAINED_SHARE = 5.0, 0.5

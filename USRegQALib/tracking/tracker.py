@@ -55,17 +55,17 @@ class Tracker:
             scan = self._feed.scan(frame)
         except InputError as error:
             return self.miss(str(error), time_s, skipped=skipped)
-        points = self._locator.fitter.samples.points
+        points = self._locator.whole.fitter.samples.points
         if self._last is None or not self._feed.repeats(scan, self._last, points, self._locator.pose):
             self._changed_s = time_s
         elif self.settings.live or time_s - self._changed_s > self.settings.timeout_s:
             return self._without_position(Outcome.FROZEN, _FROZEN, time_s, skipped)
         self._last = scan
         match = self._locator.find(scan)
-        judgement = decide(match, self.settings)
+        judgement = decide(match, self.settings, self._feed.spacing_change(scan), targeted=self._target is not None)
         result = self._readout.result(judgement, match)
         if judgement.verdict is Verdict.ACCEPT or judgement.partial:
-            self._locator.trust(match)
+            self._locator.trust(scan, match)
         self.trace.append(self._readout.point(result, judgement, time_s, skipped))
         return result
 
@@ -91,6 +91,8 @@ class Tracker:
             frame = self._last.image
         if isinstance(frame, Image) and frame.dimensions != len(self.trace.axes_lps):
             raise InputError(f"The new reference must be {len(self.trace.axes_lps)}D, as the session is.")
+        if isinstance(frame, Image):
+            self._feed.check_patient(frame)
         target = self._carried_target(frame) if target is None else target
         locator, feed, readout = self._prepared(frame, target)
         if words.directions(readout.axes_lps, readout.patient_axes) != self.trace.directions:
@@ -103,10 +105,10 @@ class Tracker:
     def _prepared(self, fixed: Image, target: Target | None) -> tuple[TargetLocator, Feed, Readout]:
         scan = Scan.of(kept(fixed) if isinstance(fixed, Image) else fixed, "reference image")
         region = Region.of(scan, target, self.settings.margin_mm)
-        locator = TargetLocator(
-            Reference(scan, region, self.settings.motion, self.settings.seed), self.settings.search_mm
-        )
-        return locator, Feed(scan, region), Readout(locator, self.settings.registration)
+        feed = Feed(scan, region)
+        reference = Reference(feed.reference, region, self.settings.motion, self.settings.seed)
+        locator = TargetLocator(reference, self.settings.search_mm, targeted=target is not None)
+        return locator, feed, Readout(locator, self.settings.registration)
 
     def _carried_target(self, frame: Image) -> Target | None:
         if self._target is None:
