@@ -17,13 +17,15 @@ from USRegQALib.registration.optimiser import optimise
 from USRegQALib.tracking import thresholds
 from USRegQALib.tracking.extent import Extent
 from USRegQALib.tracking.fit import Fit
+from USRegQALib.tracking.match import FrameMatch
 
 _PASSES, _STRETCH_PASSES = 8, 16
 _STRETCHES = (-0.12, 0.12)
 
 
-def distortion(extent: Extent, frame: Scan, fit: Fit, last_pose: Array) -> str | None:
+def distortion(match: FrameMatch, frame: Scan, last_pose: Array) -> str | None:
     """What would make the frame fit clearly better, in words that follow "once"."""
+    extent, fit = match.extent, match.fit
     weak = fit.agreement < thresholds.WEAK * extent.least_agreement
     return _relaid(extent, frame, fit, last_pose if weak else None) or _stretched(extent, frame, fit, weak)
 
@@ -50,15 +52,15 @@ def _stretched(extent: Extent, frame: Scan, fit: Fit, weak: bool) -> str | None:
         return None
 
     def from_start(start: Array) -> tuple[float, float]:
-        optimum = optimise(frame.volume, fitter.stretchable, start, 0.02, _STRETCH_PASSES)
-        return optimum.ncc, float(abs(np.linalg.norm(optimum.pose[:3, :3], axis=0) - 1).max())
+        pose = optimise(frame.volume, fitter.stretchable, start, 0.02, _STRETCH_PASSES).pose
+        return fitter.fit(frame.volume, pose, 1).agreement, float(abs(np.linalg.norm(pose[:3, :3], axis=0) - 1).max())
 
-    ncc, stretch = from_start(fit.pose)
+    agreement, stretch = from_start(fit.pose)
     # The rigid match may lie too far from the stretched one to lead all the way there.
     if weak or stretch > thresholds.MOST_STRETCH / 2:
         starts = (fit.pose * (1 + each * axes) for axes in (*np.eye(4)[:n], np.arange(4) < n) for each in _STRETCHES)
-        ncc, stretch = max((ncc, stretch), *map(from_start, starts))
-    clear = stretch > thresholds.MOST_STRETCH and ncc > thresholds.STRETCHED_GAIN * fit.optimum.ncc
+        agreement, stretch = max((agreement, stretch), *map(from_start, starts))
+    clear = stretch > thresholds.MOST_STRETCH and agreement > thresholds.STRETCHED_GAIN * fit.agreement
     return f"stretched by {stretch:.0%}" if clear else None
 
 

@@ -81,7 +81,11 @@ class Extent:
         Surroundings that stay behind match at rest, so in a generous target the core must then all but convince by
         itself. A tight target that has moved speaks for its core, as when a shadow lies over the middle of a gland.
         """
-        least = thresholds.LEAST_CORE_SHARE * fit.agreement if fit.at_rest or self._generous else -1.0
+        least = (
+            thresholds.LEAST_CORE_SHARE * fit.agreement
+            if fit.at_rest or self._generous
+            else thresholds.LEAST_CORE_AGREEMENT
+        )
         if fit.at_rest and self._generous:
             least = max(least, thresholds.CORE_AT_REST * self.least_agreement)
         peaks = (rival for rival in rivals if rival.peak_height >= thresholds.LEAST_PEAK_HEIGHT and not rival.at_rest)

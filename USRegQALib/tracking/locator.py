@@ -47,7 +47,7 @@ class TargetLocator:
         if match is None or not match.sound:
             match = self._searched_inward(frame, near)
         if match.sound and (match.rival_share is not None or self._faded(match.fit)):
-            match = replace(match, distortion=distortion(match.extent, frame, match.fit, self.pose))
+            match = replace(match, distortion=distortion(match, frame, self.pose))
         return self._refined(frame, match) if match.sound else match
 
     def forget(self) -> None:
@@ -115,8 +115,10 @@ class TargetLocator:
             return self._match(extent, frame, best, fits), in_part
         fits += [extent.fit_from(frame.volume, candidate) for candidate in mere_rivals]
         match = self._match(extent, frame, best, fits + extent.look_alike_fits(frame.volume, best))
+        if match.sound:
+            return match, best.at_rest and best.core_agreement < thresholds.LAGGING_CORE_SHARE * best.agreement
         core_leads = best.agreement < thresholds.ONE_BODY_SHARE * best.core_agreement
-        return match, not match.sound and (match.rivalled or core_leads or not match.one_body)
+        return match, match.rivalled or core_leads or not match.one_body
 
     def _best(self, extent: Extent, fits: list[Fit]) -> tuple[Fit, list[Fit]]:
         """The fit with the highest score, and those that can be its rivals."""

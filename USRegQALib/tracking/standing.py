@@ -56,7 +56,8 @@ class StandingPattern:
             return False
         # Tissue that has moved takes its brightness along. A new shadow or gain alone leaves the detail as it was.
         broad = 1 - fit.broad_agreement
-        broad_changed = broad > max(thresholds.BROAD_TO_FINE * unexplained, thresholds.MUCH_BROAD)
+        much_broad = thresholds.MUCH_BROAD if usual else thresholds.MUCH_BROAD_AT_FIRST
+        broad_changed = broad > max(thresholds.BROAD_TO_FINE * unexplained, much_broad)
         fine_changed = unexplained > thresholds.MUCH_GROWTH * (1 - usual)
         best = self._best_at_rest or thresholds.PRESUMED_AT_REST
         fine_slipped = unexplained > thresholds.SOME_GROWTH * (1 - best)

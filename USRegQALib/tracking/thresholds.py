@@ -1,13 +1,13 @@
 """Every number by which the tracker judges a frame, and what they were calibrated on.
 
 They hold for the agreement of `fit` on the fine detail of `detail`, and for the peaks of `speckle_search`. After a
-change to any of those, or to the phantom, run `Testing/benchmarks/tracking.py calibrate` and then `accuracy`.
-Where a threshold is a dictionary, its keys are the image's dimensions.
+change to any of those, or to the phantom, run `Testing/benchmarks/tracking.py calibrate`, then `accuracy` and
+`inputs`. Where a threshold is a dictionary, its keys are the image's dimensions.
 """
 
 CALIBRATION = "simulated sessions"
 """The bounds' factors were fitted on the phantom's patients 7100-7149. The rest was chosen on patients 7000-7049,
-7200-7239 and 20000-20071, and on RESECT cases 1, 3, 4, 5 and 24."""
+7200-7239, 7302-7337 and 20000-20071, and on RESECT cases 1, 3, 4, 5 and 24."""
 
 # The bounds.
 BOUND_FACTORS = (2.9, 1.8)
@@ -42,6 +42,10 @@ GENEROUS = 4
 """A target of over so many cores may hold more of the surroundings than of the organ."""
 LEAST_CORE_SHARE, CORE_AT_REST = 0.4, 0.9
 """The core must reach this share of the whole's agreement, and at rest this share of what is convincing."""
+LEAST_CORE_AGREEMENT = -0.1
+"""Even a core in shadow does not disagree by more."""
+LAGGING_CORE_SHARE = 0.7
+"""Under this share of the whole's agreement at rest, the core is searched for by itself."""
 ONE_BODY_SHARE, MOST_CORE_OFFSET_MM = 0.8, 0.3
 """A smaller extent is tried where the core has less of the whole's agreement than this, or would move further."""
 
@@ -52,7 +56,7 @@ LEAST_BRIGHT_TO_DARK = 0.6
 FADED = 0.65
 """It is suspect too under this share of the usual at rest."""
 SOME_GROWTH, MUCH_GROWTH = 1.25, 2.1
-SOME_BROAD, MUCH_BROAD, BROAD_TO_FINE = 0.02, 0.07, 0.25
+SOME_BROAD, MUCH_BROAD, MUCH_BROAD_AT_FIRST, BROAD_TO_FINE = 0.02, 0.035, 0.07, 0.27
 """And it is suspect if the fine detail and the blocks' brightnesses both disagree, one much and the other somewhat.
 The detail's disagreement is a multiple of the least (some) or the usual (much) at rest. Much broad disagreement must
 also be this share of the fine, since speckle that is only renewed changes the brightnesses a little too."""
@@ -67,8 +71,8 @@ COPY_AGREEMENT = 0.99
 MOST_SPACING_CHANGE = 0.05
 """Of the spacing that a frame states."""
 MOST_STRETCH, STRETCHED_GAIN = 0.068, 1.03
-"""A stretch counts if it is larger than this, and multiplies the correlation by this. One of 10 % reads as over 8."""
-WEAK = 1.3
+"""A stretch counts if it is larger than this, and multiplies the agreement by this. One of 10 % reads as over 8."""
+WEAK = 1.4
 """Under this multiple of what is convincing, a match is tried more thoroughly."""
 KEEPS_UNDISTORTED = 0.92
 """Between searches, a frame is tried again once it has under this share of the best agreement since the last try."""
