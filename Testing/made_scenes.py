@@ -18,9 +18,11 @@ def tissue(shape=(100, 120), spacing_mm=0.4, probe=(60, 0), down_mm=0.0, mirrore
 
 
 def shifts_mm(recording, target=None):
-    """Each frame's accepted shift across and down the picture, or None."""
-    frames = list(recording)
+    """Each frame's shift across and down the picture. None if it is not accepted, unless only for its new spacing."""
+    frames, shifts = list(recording), []
     tracker = Tracker(frames[0].image, target, live=False)
     for frame in frames:
-        tracker.update(frame.image, frame.time_s) if frame.image else tracker.miss(frame.problem, frame.time_s)
-    return [point.shift_mm for point in tracker.trace.points]
+        result = tracker.update(frame.image, frame.time_s) if frame.image else tracker.miss(frame.problem, frame.time_s)
+        found = result.verdict == "accept" or (result.verdict == "review" and "spacing differs" in result.reasons[0])
+        shifts.append(tuple(result.axes_lps @ result.shift_lps_mm) if found else None)
+    return shifts
