@@ -11,8 +11,11 @@ REJECT_FACTOR = 2.5
 """A bound this many times the tolerance leaves nothing to review."""
 WIDEST_MARGIN_MM = 10.0
 """The widest that calibration sees."""
-MOST_RIVAL_FIT = 0.8
+MOST_RIVAL_FIT = 0.75
 """A rival that stands this share as far above chance as the best match fits about as well."""
+LEAST_CENTRE_SHARE, CENTRE_RIVAL_LEAD = 0.35, 2.0
+"""The centre's own best peak is a rival too, if it leads by so many deviations while the centre keeps under that share
+of the body's correlation."""
 CLEAR_RIVAL_HEIGHT = 4.5
 """In deviations of the correlation at wrong shifts. A lower peak is often chance."""
 DOUBLING_ODDS = {2: 0.02, 3: 0.05}
@@ -25,10 +28,12 @@ COPY_CORRELATION = {2: 0.995, 3: 0.9995}
 LEAST_STRETCH = 0.07
 """Under the tenth that must never be accepted, since a stretch is measured with some error."""
 DISTORTED_HEIGHT = {2: 5.0, 3: 5.5}
+STRETCHED_HEIGHT = {2: 6.0, 3: 7.5}
 DISTORTED_LEAD = {2: 1.5, 3: 0.6}
 DISTORTED_LOG_ODDS = 13.0
-"""To fit clearly better, a distorted match must stand that many deviations above chance and above the undistorted
-one, and win by these log odds. A smaller lead only widens the bound."""
+"""To fit clearly better, a distorted match must stand that many deviations above chance (more with free scales,
+which fit more noise) and above the undistorted one, and win by these log odds.
+A smaller lead only widens the bound."""
 
 
 def as_stored() -> dict[str, object]:

@@ -14,7 +14,7 @@ from USRegQALib.quality.models import MOST_MM, QualityModel
 from USRegQALib.training.calibration import Observed, factors, limits, rows_of
 from USRegQALib.training.classifiers import as_onnx
 
-FALSE_PEAK_MM = 4.0
+FALSE_PEAK_MM = 3.0
 _COVERAGE = 0.965
 """Above the promised 95 %, since a patient's days are not independent and no clinic is like the simulation."""
 _LEAST_GROUP = 100
@@ -28,8 +28,8 @@ def fit_bounds(training: Sequence[Observed]) -> dict[str, bytes]:
     shared: dict[str, Any] = {
         "monotonic_cst": list(DIRECTIONS.values()),
         "learning_rate": 0.04,
-        "max_iter": 220,
-        "max_depth": 3,
+        "max_iter": 300,
+        "max_depth": 4,
         "max_features": 0.3,
         "min_samples_leaf": 25,
         "early_stopping": False,
