@@ -46,6 +46,17 @@ def opinions_in_words(result: Result) -> str:
     return ", ".join(f"{label} {'poor' if opinion.poor else 'good'}" for label, opinion in given.items())
 
 
+def details_in_words(result: Result) -> list[tuple[str, str]]:
+    """The figures that do not enter the verdict, each with its name and what it means."""
+    rows = []
+    if result.dispersion_mm is not None:
+        rows.append(("Dispersion", f"{result.dispersion_mm:.2f} mm (repeatability, not accuracy)"))
+    if opinions := opinions_in_words(result):
+        asked = 'They ask for a match to one voxel, so "poor" is usual between days. They are not the verdict.'
+        rows.append(("Second opinions", f"{opinions}. {asked}"))
+    return rows
+
+
 def summary(result: Result) -> str:
     """The lines that the command prints."""
     lines = [f"Target today: {', '.join(shift_in_words(result))}", f"Rotation: {rotation_in_words(result)}"]

@@ -28,7 +28,6 @@ _LOGICS = {
     "Cameras": slicer.vtkSlicerCamerasModuleLogic,
     "SubjectHierarchy": slicer.vtkSlicerSubjectHierarchyModuleLogic,
 }
-_DARK = {"Window": "#323232", "Base": "#1e1e1e", "Button": "#3c3c3c"}
 
 
 class Application:
@@ -92,10 +91,10 @@ class Application:
         self.run_until(lambda: True)
 
     def text(self, name):
-        """What a label says, without its markup; nothing if it is hidden."""
+        """What a label says, without its markup; nothing if it is hidden. Its tab need not be in front."""
         self.settle()
         label = pythonqt.unwrap(self.find(name))
-        if not label.isVisibleTo(self.panel):
+        if label.isHidden():
             return ""
         rich = label.textFormat() == QtCore.Qt.RichText
         return QtGui.QTextDocumentFragment.fromHtml(label.text()).toPlainText() if rich else label.text()
@@ -117,19 +116,6 @@ class Application:
         self._output = vtk.vtkStringOutputWindow()
         vtk.vtkOutputWindow.SetInstance(self._output)
         return found
-
-    def photograph(self, dark, part=None, width=430):
-        """The panel, or the widget named `part`, as a QImage, in a light or a dark palette."""
-        palette = self.qt.style().standardPalette()
-        if dark:
-            palette = QtGui.QPalette(QtGui.QColor(_DARK["Button"]), QtGui.QColor(_DARK["Window"]))
-            palette.setColor(QtGui.QPalette.Base, QtGui.QColor(_DARK["Base"]))
-            palette.setColor(QtGui.QPalette.PlaceholderText, QtGui.QColor("#909090"))
-        self.qt.setPalette(palette)
-        for _ in range(3):  # wrapped labels take a few passes to settle
-            self.qt.processEvents()
-            self.panel.setFixedSize(width, self.panel.layout().totalHeightForWidth(width))
-        return (self.panel if part is None else pythonqt.unwrap(self.find(part))).grab().toImage()
 
     def _note_fault(self, *error):
         self._faults.append("".join(traceback.format_exception(*error)))
@@ -184,7 +170,7 @@ class Application:
         def load_requirements(path):
             return [Requirement(line) for line in Path(path).read_text().splitlines() if line and line[0] != "#"]
 
-        slicer.app = SimpleNamespace(processEvents=self.qt.processEvents)
+        slicer.app = SimpleNamespace(processEvents=self.qt.processEvents, topLevelWidgets=tuple)
         slicer.dicomDatabase = SimpleNamespace(fileForInstance=lambda uid: self.dicom_files.get(uid, ""))
         self.dicom_files, self.browsers_shown = {}, []
         slicer.modules.sequences.showSequenceBrowser = self.browsers_shown.append
@@ -195,13 +181,7 @@ class Application:
         _module("slicer.i18n", tr=str, translate=lambda context, text: text)
         _module("slicer.packaging", pip_check=pip_check, pip_ensure=pip_ensure, load_requirements=load_requirements)
         sys.modules["slicer.ScriptedLoadableModule"] = scripted
-        for name in (
-            "qMRMLWidget",
-            "qMRMLNodeComboBox",
-            "ctkCollapsibleButton",
-            "ctkCollapsibleGroupBox",
-            "ctkPathLineEdit",
-        ):
+        for name in ("qMRMLWidget", "qMRMLNodeComboBox", "ctkPathLineEdit"):
             sys.modules[name] = widgets  # uic imports a custom widget from the module named after its header
 
 

@@ -26,7 +26,7 @@ def click_through(app, folder):
     document, to_world = record.node.GetText(), nodes.to_world(moving)
     assert "Accept" in banner and f"{record.result.error_bound_mm:.1f} mm" in banner
     assert f"Calibrated on {record.result.calibration}" in banner
-    assert all(f"{abs(mm):.1f} mm" in findings for mm in record.result.shift_lps_mm)
+    assert all(f"{abs(mm):.1f} mm" in app.text("details") for mm in record.result.shift_lps_mm)
     assert all(reason in findings for reason in record.result.reasons)
     assert moving.GetParentTransformNode() is record.transform and fixed.GetParentTransformNode() is None
     kinds = _kinds_in_folder(app.scene, record)
@@ -46,7 +46,7 @@ def click_through(app, folder):
     path = str(Path(folder) / "Prostata ü 前立腺.mrb")
     assert app.scene.WriteToMRB(path)
     app.scene.Clear()
-    assert app.text("banner") == "" and app.find("fixedSelector").currentNode() is None
+    assert "No result" in app.text("banner") and app.find("fixedSelector").currentNode() is None
     assert app.views["Yellow"].pixels().max() == 0
 
     assert app.scene.ReadFromMRB(path)

@@ -2,48 +2,12 @@
 
 import slicer
 import vtk
-from PyQt5 import QtCore, QtGui, QtWidgets
+from PyQt5 import QtWidgets
 from PyQt5.QtCore import pyqtProperty, pyqtSignal
 
 
 class qMRMLWidget(QtWidgets.QWidget):
     pass
-
-
-class ctkCollapsibleButton(QtWidgets.QWidget):
-    HEADER, BEVEL = 24, True
-
-    def __init__(self, parent=None):
-        super().__init__(parent)
-        self._text, self._collapsed = "", False
-        self.setContentsMargins(0, self.HEADER, 0, 0)
-
-    def setText(self, text):
-        self._text = text
-
-    def setCollapsed(self, collapsed):
-        self._collapsed = collapsed
-        self.setMinimumHeight(self.HEADER if collapsed else 0)
-        self.setMaximumHeight(self.HEADER if collapsed else QtWidgets.QWIDGETSIZE_MAX)
-
-    collapsed = pyqtProperty(bool, lambda self: self._collapsed, setCollapsed)
-
-    def paintEvent(self, event):
-        option = QtWidgets.QStyleOptionButton()
-        option.initFrom(self)
-        option.rect = QtCore.QRect(0, 0, self.width(), self.HEADER)
-        painter = QtGui.QPainter(self)
-        if self.BEVEL:
-            self.style().drawControl(QtWidgets.QStyle.CE_PushButtonBevel, option, painter, self)
-        arrow = (
-            "\N{BLACK RIGHT-POINTING SMALL TRIANGLE}" if self._collapsed else "\N{BLACK DOWN-POINTING SMALL TRIANGLE}"
-        )
-        painter.drawText(option.rect, QtCore.Qt.AlignVCenter, f"  {arrow}  {self._text}")
-
-
-class ctkCollapsibleGroupBox(ctkCollapsibleButton):
-    BEVEL = False
-    setTitle = ctkCollapsibleButton.setText
 
 
 class ctkPathLineEdit(QtWidgets.QWidget):
@@ -115,7 +79,10 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
     def setMRMLScene(self, scene):
         self._scene = scene
+        self._combo.clear()
         self._combo.addItem(self._none, "")
+        if scene is None:
+            return
         self.setEnabled(True)
         scene.AddObserver(scene.NodeAddedEvent, _with_node(self._watch), 10)
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, _with_node(lambda node: self._list(node, False)), -10)
@@ -130,10 +97,12 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
     def _watch(self, node):
         if any(node.IsA(name) if self._children else node.GetClassName() == name for name in self._types):
-            node.AddObserver("ModifiedEvent", lambda node, _: self._list(node, self._scene.IsNodePresent(node)))
+            node.AddObserver("ModifiedEvent", lambda node, _: self._list(node, bool(node.GetScene())))
             self._list(node, True)
 
     def _list(self, node, present):
+        if self._scene is None:
+            return
         name, value = self._attributes.get(node.GetClassName(), ("", None))
         wanted = present and not node.GetHideFromEditors() and (not name or node.GetAttribute(name) == value)
         row = self._combo.findData(node.GetID())

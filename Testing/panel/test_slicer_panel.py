@@ -1,6 +1,7 @@
 """The everyday path through the panel: what is on show must always describe what is in the scene."""
 
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -54,7 +55,7 @@ def test_any_change_takes_the_verdict_and_its_numbers_off_show(app, pair, change
     CHANGES[change](app, pair)
 
     assert "Out of date" in app.text("banner") and change in app.text("banner") and "Accept" not in app.text("banner")
-    assert app.text("findings") == "" and "Lateral" not in app.text("correction")
+    assert app.text("findings") == app.text("details") == "" and "Lateral" not in app.text("correction")
     assert not app.find("approveButton").enabled and not app.find("reportButton").enabled
 
 
@@ -114,7 +115,7 @@ def test_a_broken_model_file_is_explained_and_its_field_can_be_emptied_again(app
     (tmp_path / "broken.model").write_text("not a model")
     app.find("method").currentIndex, app.find(field).currentPath = method, str(tmp_path / "broken.model")
     app.click("registerButton")
-    assert "broken.model" in app.text("registerMessage") and app.text("banner") == ""
+    assert "broken.model" in app.text("registerMessage") and "No result" in app.text("banner")
     app.find(field).currentPath = ""
     app.click("registerButton")
     assert "Error bound" in app.text("banner")
@@ -123,7 +124,7 @@ def test_a_broken_model_file_is_explained_and_its_field_can_be_emptied_again(app
 def test_without_the_quality_check_nothing_looks_accepted(app, pair):
     app.find("quality").checked = False
     app.click("registerButton")
-    assert "Not judged" in app.text("banner") and "Dispersion" not in app.text("findings")
+    assert "Not judged" in app.text("banner") and "Dispersion" not in app.text("details")
 
 
 def test_a_scan_of_pure_speckle_is_rejected_in_words_and_gets_no_correction(app, pair):
@@ -135,12 +136,13 @@ def test_a_scan_of_pure_speckle_is_rejected_in_words_and_gets_no_correction(app,
     assert not app.find("approveButton").enabled
 
 
-def test_the_papers_opinions_are_shown_apart(app, logic, pair):
+def test_the_papers_opinions_are_only_under_details(app, logic, pair):
     app.click("registerButton")
     labels = {"bootstrap": "bootstrap", "lda": "LDA", "forest": "forest"}
     assert logic.active.result.opinions
     for name, opinion in logic.active.result.opinions.items():
-        assert f"{labels[name]} {'poor' if opinion.poor else 'good'}" in app.text("findings")
+        assert f"{labels[name]} {'poor' if opinion.poor else 'good'}" in app.text("details")
+    assert not re.search("poor|Dispersion", app.text("banner") + app.text("findings") + app.text("correction"))
 
 
 def test_the_panel_assesses_a_transform_and_leaves_it_alone(app, logic, pair):
@@ -164,7 +166,7 @@ def test_a_failed_run_leaves_no_earlier_verdict_and_no_stray_node(app, pair):
     app.find("movingSelector").setCurrentNode(flat)
     before = nodes.census()
     app.click("registerButton")
-    assert app.text("registerMessage") and app.text("banner") == "" and nodes.census() == before
+    assert app.text("registerMessage") and "No result" in app.text("banner") and nodes.census() == before
     assert pair.moving.GetParentTransformNode() is None
 
 
@@ -172,7 +174,7 @@ def test_the_panel_asks_before_it_trusts_a_spacing_of_one(app, pair):
     app.find("movingSelector").setCurrentNode(nodes.add_volume(pair.case.moving, "Täglich 今日"))
     app.user.answers += [False, True]
     app.click("registerButton")
-    assert "Täglich 今日 has a spacing of 1 x 1 x 1 mm" in app.user.asked[0] and app.text("banner") == ""
+    assert "Täglich 今日 has a spacing of 1 x 1 x 1 mm" in app.user.asked[0] and "No result" in app.text("banner")
     app.click("registerButton")
     app.click("registerButton")
     assert "Accept" in app.text("banner") and len(app.user.asked) == 2
@@ -195,7 +197,7 @@ def test_delete_leaves_the_scene_as_it_was(app, pair):
     app.user.answers.append(True)
     app.click("deleteButton")
     assert (nodes.census(), app.scene.GetNumberOfNodes(), hierarchy.GetNumberOfItems()) == before
-    assert np.ptp(app.views["Red"].pixels(), axis=-1).max() == 0 and app.text("banner") == ""
+    assert np.ptp(app.views["Red"].pixels(), axis=-1).max() == 0 and "No result" in app.text("banner")
 
 
 def test_a_hardened_result_is_not_applied_a_second_time(app, logic, pair):
@@ -305,7 +307,7 @@ def test_no_box_offers_a_number_that_the_engine_refuses(app, logic, beyond):
 
 
 def test_every_control_has_a_tooltip():
-    passive = ("QLabel", "QWidget", "qMRMLWidget", "QProgressBar", "ctkCollapsibleButton", "ctkCollapsibleGroupBox")
+    passive = ("QLabel", "QWidget", "qMRMLWidget", "QProgressBar", "QGroupBox", "QScrollArea", "QTabWidget")
     widgets = [
         each for path in (ROOT / "Resources" / "UI").glob("*.ui") for each in ElementTree.parse(path).iter("widget")
     ]

@@ -20,7 +20,7 @@ def shifted(pair):
 
 def numbers(app):
     lines = app.text("correction").splitlines()
-    return [float(line.split()[0]) for line in lines if line[:1] in "+-0" and line.endswith(("mm", "degrees"))]
+    return [float(line.split()[0].rstrip("°")) for line in lines if line[:1] in "+-0" and line.endswith(("mm", "°"))]
 
 
 def sign(app, button="approveButton", reason=""):
@@ -67,7 +67,7 @@ def test_two_isocentres_tie_two_frames_together(app, logic, pair):
 
     move = logic.correction()
     assert (move.lateral_mm, move.longitudinal_mm, move.vertical_mm) == pytest.approx((-3, -5, 4), abs=0.05)
-    assert numbers(app) == [-3, -5, 4] and "3.0 mm left" in app.text("findings") and logic.active.record.couch == couch
+    assert numbers(app) == [-3, -5, 4] and "3.0 mm left" in app.text("details") and logic.active.record.couch == couch
     app.click("before")
     assert np.allclose(nodes.to_world(pair.moving)[:3, 3], -offset * (-1, -1, 1)) and "Accept" in app.text("banner")
 
@@ -129,7 +129,7 @@ def test_a_sign_off_lapses_on_any_change_and_does_not_come_back(app, shifted, ch
     app.find("isocentreSelector").setCurrentNode(point)
     app.click("registerButton")
     sign(app)
-    assert "Approved by A. <Physicist>" in app.text("banner")
+    assert "Approved by A. <Physicist>" in app.text("signatures")
 
     for step in (1, 0):
         if change == "nudge":
@@ -138,11 +138,11 @@ def test_a_sign_off_lapses_on_any_change_and_does_not_come_back(app, shifted, ch
             app.find("position").currentIndex = 1 + step
         else:
             point.SetNthControlPointPosition(0, step, 0, 0)
-        assert "lapsed" in app.text("banner") and "\nApproved" not in app.text("banner")
+        assert "lapsed" in app.text("signatures") and not app.text("signatures").startswith("Approved")
 
     assert "Accept" in app.text("banner")
     sign(app)
-    assert "\nApproved" in app.text("banner")
+    assert app.text("signatures").startswith("Approved")
 
 
 def test_a_sign_off_survives_saving_and_looking_at_another_result(app, logic, shifted, tmp_path):
@@ -153,17 +153,17 @@ def test_a_sign_off_survives_saving_and_looking_at_another_result(app, logic, sh
     app.find("isocentreSelector").setCurrentNode(nodes.add_points((1 / 3, 2 / 7, -100 / 9)))
     app.click("registerButton")
     sign(app)
-    shown = app.text("banner"), app.text("correction")
+    shown = app.text("signatures"), app.text("correction")
 
     app.scene.WriteToMRB(str(tmp_path / "signed.mrb"))
     app.scene.Clear()
     app.scene.ReadFromMRB(str(tmp_path / "signed.mrb"))
 
-    assert (app.text("banner"), app.text("correction")) == shown and "\nApproved" in shown[0]
+    assert (app.text("signatures"), app.text("correction")) == shown and shown[0].startswith("Approved")
     for record in logic.results:
         app.find("resultSelector").setCurrentNode(record.node)
         app.settle()
-    assert (app.text("banner"), app.text("correction")) == shown
+    assert (app.text("signatures"), app.text("correction")) == shown
 
 
 def test_an_override_needs_a_name_and_a_reason_and_a_rejection_withholds_the_correction(app, shifted):
@@ -175,7 +175,7 @@ def test_an_override_needs_a_name_and_a_reason_and_a_rejection_withholds_the_cor
     sign(app, "overrideRejectButton")
     assert "reason" in app.text("reviewMessage") and not app.find("overrideAcceptButton").enabled
     sign(app, "overrideRejectButton", "Gas in the rectum")
-    assert "overridden to REJECT" in app.text("banner") and "Gas in the rectum" in app.text("banner")
+    assert "overridden to REJECT" in app.text("signatures") and "Gas in the rectum" in app.text("signatures")
     assert numbers(app) == [] and "rejected at sign-off" in app.text("correction")
 
     app.find("freedom").currentIndex = 1
@@ -284,5 +284,7 @@ def test_the_next_patients_set_up_leaves_the_result_on_show_and_its_sign_off_alo
     app.find("movingSelector").setCurrentNode(shifted.moving)
 
     assert (
-        "\nApproved" in app.text("banner") and numbers(app) == [-3, -5, 4] and logic.active.node.GetText() == document
+        app.text("signatures").startswith("Approved")
+        and numbers(app) == [-3, -5, 4]
+        and logic.active.node.GetText() == document
     )

@@ -137,6 +137,21 @@ def test_picking_a_row_of_a_batch_opens_that_case(app, logic, manifest):
     assert app.find("cases").count == 3 and app.user.opened == [str(manifest.parent / "out" / "report.html")]
 
 
+def test_a_repeated_scan_stays_in_doubt_when_it_is_registered_again(app, logic, manifest):
+    manifest.write_text(manifest.read_text() + "\nagain,p2,plan.nrrd,near.nrrd,target.nrrd")
+    opened = logic.open_case(logic.batch(manifest, manifest.parent / "out"), "again")
+    assert "not the study" in app.text("signatures")
+    objection, pair = opened.result.couch_objection, opened.pair
+    logic.remove(opened)
+
+    again = logic.register(*pair.nodes)
+
+    assert again.verdict == "review" and again.couch_objection == objection and "another row" in objection
+    slicer.util.arrayFromVolume(pair.moving)[0, 50:60] ^= 1
+    slicer.util.arrayFromVolumeModified(pair.moving)
+    assert logic.register(*pair.nodes).couch_objection is None and "study" not in app.text("signatures")
+
+
 def test_a_case_opens_only_when_picked_and_can_be_picked_again(app, logic, manifest):
     logic.batch(manifest, manifest.parent / "out")
     app.find("studyFolder").currentPath = str(manifest.parent / "out")

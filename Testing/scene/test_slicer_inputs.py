@@ -45,7 +45,7 @@ def test_among_several_labels_none_is_assumed_and_the_panel_offers_them(app, log
     assert "Prostate has several labels: choose one of 1, 7 (from the list under the target" in app.text(
         "registerMessage"
     )
-    assert app.find("targetSegment").visible and app.text("banner") == ""
+    assert app.find("targetSegment").visible and "No result" in app.text("banner")
 
     app.find("targetSegment").currentIndex = 1
     assert app.find("targetSegment").currentText == "Label 7"
@@ -113,11 +113,11 @@ def test_inputs_that_the_engine_objects_to_get_no_couch_correction_even_when_sig
     assert (
         result.verdict != "accept" and "Accept" not in app.text("banner") and result.reasons[0] in app.text("findings")
     )
-    assert ("Target today" in app.text("findings")) == (fault != "no target")
+    assert ("Target today" in app.text("details")) == (fault != "no target")
 
     logic.override("accept", "A. Physicist", "It looks right")
 
-    assert app.text("correction") == f"No couch correction: {result.couch_objection}."
+    assert app.text("correction").endswith(f"Not available\nNo couch correction: {result.couch_objection}.")
     assert logic.signed_correction() is None and not {"couch", "signed_couch"} & set(stored(logic))
     with pytest.raises(InputError, match=result.couch_objection):
         logic.correction()
@@ -127,7 +127,7 @@ def test_untracked_pictures_of_different_extent_get_the_commands_note(app, logic
     case = demo_case(2)
     fixed, target = nodes.add_volume(case.fixed), nodes.add_volume(case.target, kind=LABELS)
     logic.register(fixed, nodes.add_volume(replace(case.moving, voxels=case.moving.voxels[:, :-12])), target)
-    assert "differ in extent" in stored(logic)["notes"][0] and "differ in extent" in app.text("banner")
+    assert "differ in extent" in stored(logic)["notes"][0] and "differ in extent" in app.text("findings")
 
 
 def test_a_record_made_from_nodes_claims_no_hash_of_a_file(logic):

@@ -76,7 +76,7 @@ def test_a_target_3_left_4_posterior_5_superior_has_the_signs_worked_out_on_pape
     assert result.fixed_to_moving[:3, 3] == pytest.approx((3, 4, 5), abs=0.05)
     assert slicer.util.arrayFromTransformMatrix(transform)[:3, 3] == pytest.approx((3, 4, -5), abs=0.05)
     assert json.loads(logic.active.node.GetText())["shift_lps_mm"] == pytest.approx((3, 4, 5), abs=0.05)
-    assert "3.0 mm left\n4.0 mm posterior\n5.0 mm superior" in app.text("findings").replace("\u2028", "\n")
+    assert "3.0 mm left\n4.0 mm posterior\n5.0 mm superior" in app.text("details").replace("\u2028", "\n")
     assert transform.GetNodeReference(transform.GetFixedNodeReferenceRole()) is pair.fixed
     assert transform.GetNodeReference(transform.GetMovingNodeReferenceRole()) is moving
     arrow = slicer.util.arrayFromModelPoints(logic.active.part("displacement")) - result.centre_lps * (-1, -1, 1)
@@ -170,7 +170,7 @@ def test_a_single_slice_in_colour_with_a_thin_segment_gives_the_grey_pictures_an
     result = logic.register(fixed, vector, target)
 
     assert same(result, USRegQALib.register(case.fixed, case.moving, case.target)) and result.dimensions == 2
-    assert "not measured" in app.text("findings") and "in the image" in app.text("findings")
+    assert "not measured" in app.text("details") and "in the image" in app.text("details")
     assert same(logic.register(fixed, moving, logic.create_roi(fixed)), result, mm=1.5)
 
 

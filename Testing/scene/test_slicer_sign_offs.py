@@ -43,7 +43,9 @@ def test_every_signer_stays_on_record(app, logic, pair, hfs, tmp_path):
         logic.approve(name)
     reload(app, tmp_path)
 
-    assert all(f"\nApproved by {name}" in app.text("banner") for name in ("A. Therapist", "B. Physicist", "C. Onco"))
+    assert all(
+        f"\nApproved by {name}" in f"\n{app.text('signatures')}" for name in ("A. Therapist", "B. Physicist", "C. Onco")
+    )
     (tmp_path / "result.json").write_text(logic.active.node.GetText())
     assert len(USRegQALib.read_record(tmp_path / "result.json").acceptances) == 3
 
@@ -61,14 +63,14 @@ def test_a_rejection_stands_through_reruns_until_a_person_lifts_it(app, logic, p
     result = logic.register(plan, today, logic.create_roi(plan), couch=hfs, motion="translation", tolerance_mm=5)
 
     assert result.verdict == stored(logic)["verdict"] == "reject" and "couch" not in stored(logic)
-    assert "Rejected at sign-off" in app.text("banner") and "Gas in the rectum" in app.text("banner")
+    assert "Rejected at sign-off" in app.text("banner") and "Gas in the rectum" in app.text("signatures")
     assert "rejected at sign-off" in app.text("correction")
     with pytest.raises(InputError, match="rejected at sign-off"):
         logic.correction()
 
     app.find("signerName").text, app.find("signerReason").text = "B. Physicist", "The gland is clear of it"
     app.click("overrideAcceptButton")
-    assert "Since lifted" in app.text("banner") and moves(logic.correction()) == (-3, -5, 4)
+    assert "Since lifted" in app.text("signatures") and moves(logic.correction()) == (-3, -5, 4)
     assert logic.register(plan, today, slicer.util.getNode("Prostate")).verdict == "accept"
 
 
@@ -95,7 +97,7 @@ def test_a_rejection_comes_along_with_a_scene_that_is_added(app, logic, pair, hf
     app.scene.WriteToMRB(str(tmp_path / "unsigned.mrb"))
     logic.override("reject", "A. Physicist", "Wrong probe")
     app.scene.ReadFromMRB(str(tmp_path / "unsigned.mrb"), False)
-    assert "Wrong probe" in app.text("banner") and [each.result.verdict for each in logic.results] == ["reject"] * 2
+    assert "Wrong probe" in app.text("signatures") and [each.result.verdict for each in logic.results] == ["reject"] * 2
 
 
 def test_what_was_signed_is_kept_when_the_set_up_changes_and_when_the_result_is_deleted(
@@ -107,7 +109,7 @@ def test_what_was_signed_is_kept_when_the_set_up_changes_and_when_the_result_is_
 
     for position in (2, 3, 4):
         app.find("position").currentIndex = position
-        assert "lapsed" in app.text("banner") and stored(logic)["couch"]["position"] != "HFS"
+        assert "lapsed" in app.text("signatures") and stored(logic)["couch"]["position"] != "HFS"
     logic.remove(logic.active)
     reload(app, tmp_path)
 
@@ -171,7 +173,7 @@ def test_no_query_and_no_redrawing_changes_a_record_or_the_scene(app, logic, pai
     app.widget.panel.refresh()
 
     assert {node: node.GetMTime() for node in app.scene.GetNodes()} == before and logic.active.node.GetText() == signed
-    assert "lapsed" in app.text("banner"), "the change itself must still end the approval"
+    assert "lapsed" in app.text("signatures"), "the change itself must still end the approval"
 
 
 @pytest.mark.parametrize("registered", [True, False])

@@ -25,7 +25,7 @@ def test_a_signed_registration_and_a_track_open_whole(app, logic):
     assert app.scene.ReadFromMRB(str(STORED / "scene-0.1.0.mrb"))
 
     registration, track = logic.results
-    assert "Accept" in app.text("banner") and "\nApproved by A. Physicist" in app.text("banner")
+    assert "Accept" in app.text("banner") and app.text("signatures").startswith("Approved by A. Physicist")
     assert registration.result.shift_lps_mm == pytest.approx((3, 4, 5), abs=0.1) and "-5.0 mm" in app.text("correction")
     moving = app.find("movingSelector").currentNode()
     assert nodes.to_world(moving)[:3, 3] == pytest.approx((13, 4, -5), abs=0.1)
@@ -43,7 +43,9 @@ def test_every_kind_of_sign_off_opens_as_it_stood_and_looking_changes_none(app, 
         for name, (headline, line, correction) in SHOWN.items():
             app.find("resultSelector").setCurrentNode(results[name].node)
             assert (
-                headline in app.text("banner") and line in app.text("banner") and correction in app.text("correction")
+                headline in app.text("banner")
+                and line in f"\n{app.text('signatures')}"
+                and correction in app.text("correction")
             )
         assert results["Tracking 1"].trace.shifts_mm[:, 0] == pytest.approx((0, 1.2, 2.4), abs=0.01)
         assert {name: each.node.GetText() for name, each in results.items()} == texts
@@ -76,6 +78,6 @@ def test_a_result_for_which_version_1_merged_labels_still_holds(app, logic):
     labels[len(labels) // 2 :] *= 2  # Its hash is of the merged mask, so this is the scene as it would have been saved.
     slicer.util.arrayFromVolumeModified(logic.active.input("target"))
 
-    assert "\nApproved by A. Physicist" in app.text("banner")
+    assert app.text("signatures").startswith("Approved by A. Physicist")
     app.click("registerButton")
     assert "several labels" in app.text("registerMessage")

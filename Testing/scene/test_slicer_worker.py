@@ -41,7 +41,11 @@ def test_cancel_ends_the_work_at_once_and_the_next_run_has_a_new_worker(app, log
 
     assert running.poll() is not None
     app.finish()
-    assert app.text("registerMessage") == "Cancelled." and app.text("banner") == "" and nodes.census() == pair.census
+    assert (
+        app.text("registerMessage") == "Cancelled."
+        and "No result" in app.text("banner")
+        and nodes.census() == pair.census
+    )
     assert not app.find("registerActivity").visible
     app.find("method").currentIndex, app.find("bootstraps").value = 0, 20
     app.click("registerButton")
@@ -51,7 +55,7 @@ def test_cancel_ends_the_work_at_once_and_the_next_run_has_a_new_worker(app, log
 def test_closing_the_scene_during_a_run_is_safe(app, logic, running):
     app.scene.Clear()
     app.finish()
-    assert running.poll() is not None and logic.results == [] and app.text("banner") == ""
+    assert running.poll() is not None and logic.results == [] and "No result" in app.text("banner")
 
 
 def test_deleting_an_input_during_a_run_is_safe(app, logic, pair, running):
@@ -63,7 +67,7 @@ def test_deleting_an_input_during_a_run_is_safe(app, logic, pair, running):
 def test_a_worker_that_dies_is_reported_and_replaced(app, logic, pair, running):
     running.kill()
     app.finish()
-    assert "stopped unexpectedly" in app.text("registerMessage") and app.text("banner") == ""
+    assert "stopped unexpectedly" in app.text("registerMessage") and "No result" in app.text("banner")
     assert logic.register(*pair.nodes).verdict == "accept"
 
 

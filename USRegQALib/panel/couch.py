@@ -1,18 +1,24 @@
-"""The couch's set-up, and the correction for the result on show."""
+"""The second answer: how to move the couch, and the set-up that it depends on."""
 
 from slicer.i18n import tr as _
 
+from USRegQALib import words
 from USRegQALib.errors import InputError
 from USRegQALib.panel import text
 from USRegQALib.panel.section import Section
-from USRegQALib.radiotherapy.room import DEGREES_OF_FREEDOM, POSITIONS
+from USRegQALib.panel.text import Tone
+from USRegQALib.radiotherapy.couch import NoCorrection
+from USRegQALib.radiotherapy.room import DEGREES_OF_FREEDOM, FRAME_NOTICE, POSITIONS
+from USRegQALib.result import Result, Verdict
 from USRegQALib.scene import couch_setup
 
 _ISOCENTRES = {"isocentre": "isocentre", "moving_isocentre": "movingIsocentre"}
+_FIGURE_PX = {3: 26, 4: 21, 6: 17}
+"""By the number of axes: the card keeps its height."""
 
 
 class CouchSection(Section):
-    UI = "USRegQACouch"
+    MESSAGE = "registerMessage"
 
     def connect(self) -> None:
         self.form.choice(self.ui.position, "position", (None, *POSITIONS))
@@ -25,19 +31,37 @@ class CouchSection(Section):
         for role, widgets in _ISOCENTRES.items():
             getattr(self.ui, f"{widgets}Text").enabled = self.choices.node(role) is None
         try:
-            self.ui.correction.text = self._correction()
+            card = self._card()
         except InputError as error:
-            self.ui.correction.text = text.paragraphs([str(error)], bold=True)
+            card = _no_move(str(error))
+        text.show_card(self.ui.correction, *card)
 
-    def _correction(self) -> str:
+    def _card(self) -> tuple[Tone, str, str]:
         stored, couch = self.workspace.chosen_registration, couch_setup.chosen_couch(self.choices)
+        ask = "" if couch else " ".join([_("State the patient's position to get a correction."), FRAME_NOTICE])
         if stored is None:
-            return ""
-        if couch is None:
-            return text.paragraphs([_("State the patient's position to get a correction.")])
+            return _no_move(ask)
         if self.workspace.out_of_date(stored):
-            raise InputError(_("No couch correction: the verdict is out of date."))
-        correction = stored.record.signed_correction() or stored.record.correction()
-        rows = correction.in_words()
-        title = text.paragraphs([correction.title], bold=True)
-        return title + text.table(rows, bold=[row[1] for row in rows]) + text.paragraphs(correction.notes)
+            return _no_move(_("No couch correction: the verdict is out of date."))
+        record = stored.record
+        try:
+            correction = record.signed_correction() or record.correction()
+        except NoCorrection as refusal:
+            return _no_move(ask or str(refusal), _displacement(record.displacement))
+        unchecked = correction.verdict == Verdict.REVIEW and not correction.signed_by
+        rows = [(axis, size.replace(" degrees", "\N{DEGREE SIGN}"), way) for axis, size, way in correction.in_words()]
+        content = text.figures(rows, _FIGURE_PX[len(rows)]) + text.small(" ".join(correction.notes))
+        return Tone.DOUBT if unchecked else Tone.MOVE, correction.title, content
+
+
+def _no_move(why: str, more: str = "") -> tuple[Tone, str, str]:
+    """Its headline must not read as "no move is needed"."""
+    return Tone.BLANK, _("How to move the couch"), text.headline(Tone.BLANK, _("Not available"), [why]) + more
+
+
+def _displacement(result: Result) -> str:
+    """Shown only in place of a correction: side by side, the target's right and the couch's get mixed up."""
+    if result.verdict == Verdict.REJECT or result.couch_objection:
+        return ""
+    where = _("Target today, not a couch move: {shift}.").format(shift=", ".join(words.shift_in_words(result)))
+    return text.paragraphs([where], bold=True)

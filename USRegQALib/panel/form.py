@@ -14,7 +14,14 @@ class Form:
         """While the scene is changing under them, selectors send signals that are not the user's doing."""
         self._choices, self._scene = choices, scene
         self._writers: list[Callable[[], None]] = []
-        self._writing = False
+        self._selectors: list[Any] = []
+        self._writing = self._closed = False
+
+    def close(self) -> None:
+        """Reload only hides the old widgets. Their selectors would go on choosing nodes for the new panel."""
+        self._closed = True
+        for selector in self._selectors:
+            selector.setMRMLScene(None)
 
     def refresh(self) -> None:
         self._writing = True
@@ -26,7 +33,7 @@ class Form:
 
     def tie(self, widget: Any, signal: str, edited: Callable[[], None], write: Callable[[], None]) -> None:
         def on_signal() -> None:
-            if not (self.signals_blocked or self._writing):
+            if not (self.signals_blocked or self._writing or self._closed):
                 edited()
 
         widget.connect(signal, on_signal)
@@ -45,11 +52,12 @@ class Form:
                 edited() if edited else self._choices.select(**{role: selector.currentNode()})
 
         selector.setMRMLScene(self._scene)
+        self._selectors.append(selector)
         self.tie(selector, "currentNodeChanged(vtkMRMLNode*)", store, write)
 
-    def number(self, box: Any, name: str) -> None:
+    def number(self, box: Any, name: str, then: Callable[[], None] | None = None) -> None:
         signal = f"valueChanged({'int' if isinstance(box.value, int) else 'double'})"
-        self._plain(box, "value", signal, name, shown=lambda value: min(value, _LARGEST_QT_INT))
+        self._plain(box, "value", signal, name, shown=lambda value: min(value, _LARGEST_QT_INT), then=then)
 
     def check(self, button: Any, name: str, then: Callable[[], None] | None = None) -> None:
         self._plain(button, "checked", "toggled(bool)", name, then=then)
@@ -62,9 +70,9 @@ class Form:
         for signal in ("currentPathChanged(QString)", "validInputChanged(bool)"):
             self._plain(edit, "currentPath", signal, name, lambda path: path or "", lambda text: text or None)
 
-    def choice(self, combo: Any, name: str, values: Sequence[Any]) -> None:
+    def choice(self, combo: Any, name: str, values: Sequence[Any], then: Callable[[], None] | None = None) -> None:
         """The entries' texts are translated, so they go by their order."""
-        self._plain(combo, "currentIndex", "currentIndexChanged(int)", name, values.index, values.__getitem__)
+        self._plain(combo, "currentIndex", "currentIndexChanged(int)", name, values.index, values.__getitem__, then)
 
     def _plain(
         self,

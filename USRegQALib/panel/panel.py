@@ -1,4 +1,4 @@
-"""The whole panel: it lays the sections out, keeps them in step with the scene, and drives the running job."""
+"""The whole panel: it loads the tabs, keeps them in step with the scene, and drives the running job."""
 
 from typing import Any
 
@@ -7,15 +7,19 @@ import slicer
 import vtk
 from slicer.util import VTKObservationMixin
 
+from USRegQALib.panel.adjust import AdjustSection
 from USRegQALib.panel.couch import CouchSection
 from USRegQALib.panel.form import Form
 from USRegQALib.panel.register import RegisterSection
 from USRegQALib.panel.result import ResultSection
-from USRegQALib.panel.review import ReviewSection
+from USRegQALib.panel.section import Section, Shared
+from USRegQALib.panel.sign import SignSection
 from USRegQALib.panel.studies import StudiesSection
 from USRegQALib.panel.tracking import TrackingSection
+from USRegQALib.panel.views import ViewsSection
 from USRegQALib.scene import packages
 from USRegQALib.scene.logic import Logic
+from USRegQALib.scene.results.track import SceneTrack
 from USRegQALib.scene.worker.job import Cancelled, Job
 
 _NODE_EVENTS = (
@@ -27,6 +31,7 @@ _NODE_EVENTS = (
     slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent,
     slicer.vtkMRMLMarkupsNode.PointModifiedEvent,
     slicer.vtkMRMLMarkupsNode.PointRemovedEvent,
+    slicer.vtkMRMLMarkupsNode.PointPositionDefinedEvent,
     slicer.vtkMRMLTextNode.TextModifiedEvent,
     slicer.vtkSegmentation.SourceRepresentationModified,
     slicer.vtkSegmentation.RepresentationModified,
@@ -35,6 +40,12 @@ _NODE_EVENTS = (
     slicer.vtkSegmentation.SegmentModified,
 )
 _AFTER_THE_SELECTORS = -100.0
+_PAGES = {
+    "setUpPage": "USRegQASetUp",
+    "monitoringPage": "USRegQAMonitoring",
+    "studiesPage": "USRegQAStudies",
+    "settingsPage": "USRegQASettings",
+}
 
 
 class Panel(VTKObservationMixin):
@@ -53,20 +64,29 @@ class Panel(VTKObservationMixin):
 
         scene = self.workspace.scene
         self._form = Form(self.workspace.choices, scene)
-        shared = logic, self._form, self._on_change
-        self.register, self.result = RegisterSection(*shared), ResultSection(*shared)
-        self.couch, self.tracking = CouchSection(*shared), TrackingSection(*shared)
-        self.review, self.studies = ReviewSection(*shared), StudiesSection(*shared)
-        self._sections = [self.register, self.result, self.couch, self.review, self.tracking, self.studies]
-        for section in self._sections:
-            layout.addWidget(section.widget)
-        layout.addStretch(1)
+        widget = _load("USRegQA")
+        for page, name in _PAGES.items():
+            getattr(slicer.util.childWidgetVariables(widget), page).layout().addWidget(_load(name))
+        layout.addWidget(widget)
+        self._ui = slicer.util.childWidgetVariables(widget)
+        for job in ("register", "tracking", "studies"):
+            getattr(self._ui, f"{job}Cancel").connect("clicked()", self.workspace.cancel)
+            getattr(self._ui, f"{job}Activity").visible = False
+        shared = Shared(logic, self._form, widget, self._ui, self._on_change, self._clear_messages)
+        self.register, self.views = RegisterSection(shared), ViewsSection(shared)
+        self.tracking, self.studies = TrackingSection(shared), StudiesSection(shared)
+        answers = ResultSection(shared), CouchSection(shared), AdjustSection(shared), SignSection(shared)
+        self._sections: list[Section] = [self.register, *answers, self.views, self.tracking, self.studies]
+        self._on_show: Any = None
+        self._folded: list[Any] = []
+        self._clear_messages()
 
         for event in (scene.StartBatchProcessEvent, scene.NodeAboutToBeRemovedEvent):
             self.addObserver(scene, event, self._block_signals)
         for event in (scene.EndBatchProcessEvent, scene.NodeRemovedEvent):
             self.addObserver(scene, event, self._unblock_signals, priority=_AFTER_THE_SELECTORS)
         self.addObserver(scene, scene.StartSaveEvent, self._before_saving)
+        self.addObserver(scene, scene.EndCloseEvent, self._clear_messages)
         self.workspace.on_job_started = self._on_job_started
         self._on_change()
 
@@ -76,16 +96,20 @@ class Panel(VTKObservationMixin):
         return bool(self._job_timer.isActive())
 
     def enter(self) -> None:
+        self._fold_data_probe()
         self._warm_up()
         self._on_change()
 
     def exit(self) -> None:
         """A running job carries on, so that tracking does not stop when the user looks at another module."""
-        self.result.stop_flicker()
+        self.views.stop_flicker()
+        while self._folded:
+            self._folded.pop().collapsed = False
 
     def cleanup(self) -> None:
         self.exit()
         self.removeObservers()
+        self._form.close()
         self.workspace.on_job_started = lambda job: None
         self.workspace.close()
         for timer in (self._job_timer, self._change_timer, self._warm_timer):
@@ -101,9 +125,31 @@ class Panel(VTKObservationMixin):
         if self.workspace.scene.IsBatchProcessing():
             return
         self.workspace.follow_changes()
+        self._follow_result()
         self.refresh()
         self._watch(self.workspace.nodes_in_use(self.studies.nodes_in_use()))
         self._change_timer.stop()
+
+    def _fold_data_probe(self) -> None:
+        """On a screen of 1080 pixels, signing would lie behind it. It opens again when the module is left."""
+        window = slicer.util.mainWindow()
+        for probe in slicer.util.findChildren(window, "DataProbeCollapsibleWidget") if window else ():
+            if not probe.collapsed:
+                probe.collapsed = True
+                self._folded.append(probe)
+
+    def _follow_result(self) -> None:
+        """No message outlives its result. The tab turns to a new one, unless a study is being gone through."""
+        stored, ui = self.workspace.active, self._ui
+        if stored is not None and stored.node is not self._on_show:
+            self._clear_messages()
+            if ui.jobs.currentIndex != ui.jobs.indexOf(ui.studiesPage):
+                self.register.reveal(ui.summary if isinstance(stored, SceneTrack) else ui.banner)
+        self._on_show = stored and stored.node
+
+    def _clear_messages(self, *_: Any) -> None:
+        for section in self._sections:
+            section.say("")
 
     def _watch(self, nodes: list[Any]) -> None:
         if nodes != self._watched:
@@ -124,7 +170,7 @@ class Panel(VTKObservationMixin):
         self._note_change()
 
     def _before_saving(self, *_: Any) -> None:
-        self.result.stop_flicker()
+        self.views.stop_flicker()
 
     def _warm_up(self) -> None:
         """Start the worker ahead of need, if that takes no installation."""
@@ -150,10 +196,14 @@ class Panel(VTKObservationMixin):
             (self.tracking if self.workspace.session else self.register).follow(job)
         if not job.done:
             job.step()
-        else:
+        if job.done:
             self._job_timer.stop()
             self._on_change()
             if isinstance(job.error, Cancelled):
                 self._warm_up()
         for section in self._sections:
             section.show_progress()
+
+
+def _load(name: str) -> Any:
+    return slicer.util.loadUI(str(packages.RESOURCES / "UI" / f"{name}.ui"))

@@ -1,4 +1,4 @@
-"""The everyday path: two volumes, a target and Register, with the settings and Assess folded away."""
+"""The everyday path: two volumes, a target and Register, with the settings and Assess."""
 
 from dataclasses import asdict
 from functools import partial
@@ -14,7 +14,7 @@ from USRegQALib.settings import METHODS, MOTIONS
 
 
 class RegisterSection(Section):
-    UI, PREFIX = "USRegQA", "register"
+    ACTIVITY, MESSAGE = "register", "registerMessage"
 
     def connect(self) -> None:
         ui, form = self.ui, self.form
@@ -58,6 +58,7 @@ class RegisterSection(Section):
 
     def _start(self, job: Any, role: str) -> Job[Any]:
         self.workspace.follow_changes()
+        self.reveal(self.ui.findings)
         pair, transform = self.choices.pair(), self.choices.node(role)
         steps = job(
             self.workspace, pair, transform, couch_setup.chosen_couch(self.choices), asdict(self.choices.settings())

@@ -1,7 +1,10 @@
-"""What the panel's sections share: a .ui file, a progress bar with Cancel, and a line for what went wrong."""
+"""What the panel's sections share: a progress bar, the dialogs, and a line for what went wrong."""
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import qt
@@ -12,7 +15,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.panel.form import Form
 from USRegQALib.scene.logic import Logic
 from USRegQALib.scene.nodes import volumes
-from USRegQALib.scene.packages import RESOURCES
+from USRegQALib.scene.results.registration import SceneRegistration
 from USRegQALib.scene.worker.job import Cancelled, Job
 from USRegQALib.scene.worker.sources import SpacingInDoubt
 
@@ -20,28 +23,44 @@ Action = Callable[[], Any]
 """What a button does. If it returns a job, the section follows that to its end."""
 
 # A styled label no longer follows the theme, so it needs both of its colours.
-_ERROR_STYLE = "QLabel { background-color: #ffe3d1; color: #000000; border-radius: 4px; padding: 6px; }"
+_ERROR_STYLE = "QLabel { background-color: #ffe3d1; color: #000000; border-radius: 4px; padding: 2px 6px; }"
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What a section gets from the panel."""
+
+    logic: Logic
+    form: Form
+    widget: Any
+    ui: Any
+    """Every widget of every tab, by name."""
+    changed: Callable[[], None]
+    clear_messages: Callable[[], None]
 
 
 class Section:
-    UI: str
-    PREFIX: str | None = None
-    """How the names of its Activity, Progress, Cancel and Message widgets begin, if it runs jobs."""
+    MESSAGE: str
+    """The name of the label that takes its messages."""
+    ACTIVITY: str
+    """How the names of its Activity and Progress widgets begin, if it runs jobs."""
 
-    def __init__(self, logic: Logic, form: Form, changed: Callable[[], None]) -> None:
-        self.logic, self.workspace, self.choices = logic, logic.workspace, logic.workspace.choices
-        self.form, self.changed = form, changed
-        self.widget = slicer.util.loadUI(str(RESOURCES / "UI" / f"{self.UI}.ui"))
-        self.ui = slicer.util.childWidgetVariables(self.widget)
+    def __init__(self, shared: Shared) -> None:
+        self.logic, self.workspace, self.choices = shared.logic, shared.logic.workspace, shared.logic.workspace.choices
+        self.form, self.widget, self.ui = shared.form, shared.widget, shared.ui
+        self.changed, self._clear_messages = shared.changed, shared.clear_messages
         self.job: Job[Any] | None = None
         self._progress_shown: tuple[bool, int, str] | None = None
         self._action: Action | None = None
         self._then: Callable[[Any], None] | None = None
-        if self.PREFIX:
-            self._part("Cancel").connect("clicked()", self.workspace.cancel)
-            self._part("Activity").visible = False
-            self.say("")
         self.connect()
+
+    def readable_registration(self) -> SceneRegistration | None:
+        """The one on show, unless its record cannot be read."""
+        with suppress(InputError):
+            stored = self.logic.registration()
+            return stored if stored.record else None
+        return None
 
     def connect(self) -> None:
         raise NotImplementedError
@@ -54,7 +73,7 @@ class Section:
 
     def attempt(self, action: Action, then: Callable[[Any], None] | None = None) -> None:
         """`then` gets the value of the action's job."""
-        self.say("")
+        self._clear_messages()
         try:
             outcome = action()
         except InputError as error:
@@ -66,7 +85,7 @@ class Section:
 
     def follow(self, job: Job[Any]) -> None:
         """Show the progress of a job that the console started."""
-        self.say("")
+        self._clear_messages()
         self.job, self._action, self._then = job, None, None
 
     def show_progress(self) -> None:
@@ -76,17 +95,35 @@ class Section:
         if shown != self._progress_shown:
             self._progress_shown = shown
             self._part("Activity").visible, self._part("Progress").value, self._part("Progress").format = shown
+            if self.ACTIVITY == "register":  # The two share one place, so that nothing below them moves.
+                self.ui.resultChooser.visible = job.done
         if job.done:
             self.job = None
             self._finish(job)
 
     def say(self, text: str, error: bool = False) -> None:
-        label = self._part("Message")
+        label = getattr(self.ui, self.MESSAGE)
         label.text, label.visible, label.styleSheet = text, bool(text), _ERROR_STYLE if error else ""
+        if error:
+            self.reveal(label)
+
+    def reveal(self, widget: Any) -> None:
+        """Turn to the tabs that hold a widget, and scroll to it."""
+        for tabs in (self.ui.jobs, self.ui.resultPages):
+            for index in range(tabs.count):
+                if tabs.widget(index).isAncestorOf(widget):
+                    tabs.currentIndex = index
+        for area in (self.ui.reasonsArea, self.ui.signaturesArea):
+            area.verticalScrollBar().value = 0
 
     def ask_where(self, caption: str, name: str, name_filter: str) -> str:
-        """Empty if the user cancels."""
-        return str(qt.QFileDialog.getSaveFileName(self.widget, caption, name, name_filter))
+        """A path with the suffix of `name`, which Qt's dialog does not add. Empty if the user cancels."""
+        path, suffix = str(qt.QFileDialog.getSaveFileName(self.widget, caption, name, name_filter)), Path(name).suffix
+        if not path or path.lower().endswith(suffix):
+            return path
+        path += suffix
+        question = _("{path} already exists. Replace it?").format(path=path)
+        return path if not Path(path).exists() or slicer.util.confirmOkCancelDisplay(question) else ""
 
     def ask_where_to_report(self) -> str:
         return self.ask_where(_("Save the report"), "report.html", _("Web pages (*.html)"))
@@ -114,7 +151,7 @@ class Section:
         return True
 
     def _part(self, name: str) -> Any:
-        return getattr(self.ui, f"{self.PREFIX}{name}")
+        return getattr(self.ui, f"{self.ACTIVITY}{name}")
 
 
 def open_in_browser(path: Any) -> None:

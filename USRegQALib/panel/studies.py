@@ -25,7 +25,7 @@ _COMMISSIONING, _TRAINING = "commissioning", "training"
 
 
 class StudiesSection(Section):
-    UI, PREFIX = "USRegQAStudies", "studies"
+    ACTIVITY, MESSAGE = "studies", "studiesMessage"
 
     def connect(self) -> None:
         ui, form = self.ui, self.form
@@ -59,8 +59,7 @@ class StudiesSection(Section):
         ui.cases.enabled = idle
         if idle and (self._opened is None or self._opened is not self.workspace.active):
             ui.cases.clearSelection()
-        ui.commissioning.text = findings = self._findings()
-        ui.commissioning.visible = bool(findings)
+        ui.commissioning.text = self._findings()
         if not choices.has_volumes():  # A closed scene's images must not be kept in memory.
             self._commissioned = None
         if choices["study_folder"] != self._folder:
@@ -110,7 +109,7 @@ class StudiesSection(Section):
         return text.paragraphs([found.headline], bold=True) + text.table(rows, bold=[failed]) + notes
 
     def _batch(self) -> Job[Any]:
-        """A position is taken only from the manifest: the one chosen above is that of the patient on show."""
+        """A position is taken only from the manifest: the one in Set-up is that of the patient on show."""
         self._list(None)
         options = asdict(self.choices.settings()) | {"degrees_of_freedom": self.choices["degrees_of_freedom"]}
         return self.workspace.start(batch.batch(self.workspace, self.choices["manifest"], self._out(), options))
@@ -127,7 +126,7 @@ class StudiesSection(Section):
     def _list(self, study: Study | None) -> None:
         self._study, self._rows = None, []
         self.ui.cases.clear()
-        self.ui.cases.visible = self.ui.tally.visible = self.ui.studyReportButton.enabled = study is not None
+        self.ui.tally.visible = self.ui.studyReportButton.enabled = study is not None
         if study is not None:
             self._study, self._rows = study, statistics.worst_first(study)
             self.ui.tally.text = statistics.tally(study)

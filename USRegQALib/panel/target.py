@@ -13,8 +13,8 @@ class TargetPicker:
         """`widgets` begins the widgets' names and `prefix` those of the choices; an ROI is drawn on `volume()`."""
         self._section, self._volume = section, volume
         self._role, self._name = f"{prefix}target", f"{prefix}segment"
-        self._selector, self._combo, self._label, self.roi_button = (
-            getattr(section.ui, widgets + part) for part in ("Selector", "Segment", "SegmentLabel", "RoiButton")
+        self._selector, self._combo, self.roi_button = (
+            getattr(section.ui, widgets + part) for part in ("Selector", "Segment", "RoiButton")
         )
         self._segments: dict[Any, str] = {}
         section.form.node(self._selector, self._role, lambda: self._choose(self._selector.currentNode()))
@@ -40,6 +40,4 @@ class TargetPicker:
                 self._combo.addItem(name)
         chosen = self._section.choices[self._name]
         self._combo.currentIndex = list(segments).index(chosen) if chosen in segments else -1
-        self._combo.visible = self._label.visible = len(segments) > 1 or (
-            bool(segments) and chosen not in (None, *segments)
-        )
+        self._combo.visible = len(segments) > 1 or (bool(segments) and chosen not in (None, *segments))

@@ -13,15 +13,45 @@ class Tone(Enum):
     DOUBT = ("\N{BLACK UP-POINTING TRIANGLE}", "#f2c230", "#000000")
     BAD = ("\N{HEAVY MULTIPLICATION X}", "#b3261e", "#ffffff")
     NONE = ("\N{WHITE CIRCLE}", "#5c6166", "#ffffff")
+    BLANK = ("", "#5c6166", "#ffffff")
+    MOVE = ("", "#173f6b", "#ffffff")
+    """Not green, which would read as "nothing to do"."""
 
 
-def show_banner(label: Any, tone: Tone, headline: str, lines: Iterable[str] = (), points: int = 15) -> None:
-    sign, background, ink = tone.value
-    style = f"QLabel {{ background-color: {background}; color: {ink}; border-radius: 4px; padding: 7px; }}"
+def show_card(label: Any, tone: Tone, caption: str, content: str) -> None:
+    """A coloured card, with rich text under a plain caption. Its type is sized in pixels, as its height is."""
+    _, background, ink = tone.value
+    style = f"QLabel {{ background-color: {background}; color: {ink}; border-radius: 4px; padding: 4px 7px; }}"
     if label.styleSheet != style:  # Setting it restyles the widget, which is slow.
         label.styleSheet = style
-    title = f'<div style="font-size: {points}pt; font-weight: bold">{sign} {escape(headline)}</div>'
-    label.text = title + paragraphs(lines)
+    label.text = f'<div style="font-size: 12px">{paragraphs([caption], bold=True)}{content}</div>'
+
+
+def headline(tone: Tone, words: str, lines: Iterable[str] = (), pixels: int = 26) -> str:
+    return large(f"{tone.value[0]} {words}".strip(), pixels) + paragraphs(lines)
+
+
+def large(words: str, pixels: int) -> str:
+    return f'<div style="font-size: {pixels}px; font-weight: bold">{escape(words)}</div>'
+
+
+def large_print(lines: Iterable[str]) -> str:
+    return f'<div style="font-size: 16px">{paragraphs(lines)}</div>'
+
+
+def small(words: str) -> str:
+    return f'<div style="font-size: 11px; margin-top: 2px">{escape(words)}</div>'
+
+
+def figures(rows: Iterable[Sequence[str]], pixels: int) -> str:
+    """Rows of a name, a number in type of that size, and the same in words."""
+    body = "".join(
+        f'<tr><td valign="middle" style="white-space: pre">{escape(name)}</td>'
+        f'<td align="right" style="padding: 0 8px; white-space: pre">{large(number, pixels)}</td>'
+        f'<td valign="middle" style="font-weight: bold">{escape(words)}</td></tr>'
+        for name, number, words in rows
+    )
+    return f'<table cellspacing="0" cellpadding="0" style="font-size: 12px">{body}</table>'
 
 
 def paragraphs(lines: Iterable[str], bold: bool = False) -> str:

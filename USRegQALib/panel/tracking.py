@@ -32,7 +32,7 @@ _TONES = {
 
 
 class TrackingSection(Section):
-    UI, PREFIX = "USRegQATracking", "tracking"
+    ACTIVITY, MESSAGE = "tracking", "trackingMessage"
 
     def connect(self) -> None:
         ui, form = self.ui, self.form
@@ -60,12 +60,12 @@ class TrackingSection(Section):
     def refresh(self) -> None:
         ui, idle, stored = self.ui, not self.workspace.busy, self.workspace.active
         chosen = self.choices.node("source") is not None
-        ui.trackingInputs.enabled = idle
+        ui.trackingInputs.enabled = ui.trackingSettings.enabled = idle
         ui.startButton.enabled = idle and chosen
         ui.trackingFanButton.enabled = chosen and self.choices["tracking_fan"] is not None
         self._target.roi_button.enabled = chosen
-        ui.summary.visible = ui.trackingOutputs.visible = isinstance(stored, SceneTrack)
-        ui.trackingOutputs.enabled = idle
+        ui.summary.visible = isinstance(stored, SceneTrack)
+        ui.trackingOutputs.enabled = idle and isinstance(stored, SceneTrack)
         if isinstance(stored, SceneTrack):
             ui.tracePlotButton.enabled = stored.part("plot") is not None
             self._summarise(stored)
@@ -83,6 +83,8 @@ class TrackingSection(Section):
         same_status = state is not None and self._shown[0] is not None and state.status == self._shown[0].status
         if shown == self._shown or (same_status and time.monotonic() < self._shown_s + _REDRAW_EVERY_S):
             return
+        if state is not None and self._shown[0] is None:
+            self.reveal(self.ui.state)
         self._shown, self._shown_s = shown, time.monotonic()
         # Stop keeps what has been tracked, and a live session has no end to make progress toward.
         self.ui.trackingCancel.visible = state is None
@@ -91,7 +93,6 @@ class TrackingSection(Section):
         self.ui.resetButton.enabled = state is not None and session is not None and session.clock is not None
         if session is None or state is None:
             return
-        self.ui.trackingFold.collapsed = False
         headline = {
             Status.TRACKING: _("Tracking"),
             Status.MOVED: _("Target has moved"),
@@ -99,15 +100,13 @@ class TrackingSection(Section):
             Status.NO_NEW_FRAME: _("No new frame"),
         }[state.status]
         counts = _("Frames judged: {frames}. Skipped: {skipped}.").format(frames=frames, skipped=session.skipped)
-        text.show_banner(
-            self.ui.state, _TONES[state.status], headline, [state.detail, counts, session.notice], points=22
-        )
+        tone, lines = _TONES[state.status], [state.detail, counts, session.notice]
+        text.show_card(self.ui.state, tone, "", text.headline(tone, headline, pixels=30) + text.large_print(lines))
 
     def _summarise(self, stored: SceneTrack) -> None:
         try:
             if stored.trace is not self._summarised:
                 self._summarised, self.ui.summary.text = stored.trace, text.table(summary_rows(stored.trace))
-                self.ui.trackingFold.collapsed = False
         except InputError as error:
             self._summarised, self.ui.summary.text = None, text.paragraphs([str(error)], bold=True)
 

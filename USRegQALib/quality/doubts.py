@@ -43,14 +43,25 @@ def doubts(pair: Pair, match: Match, distortion: Distortion, pose: Array, settin
     apart_mm, _ = pair.moving.image.off_plane(pose)
     if apart_mm > MOST_OFF_PLANE_MM:
         found.append(
-            Doubt(f"The two slices lie {apart_mm:.0f} mm apart across their plane, which slices cannot measure.")
+            Doubt(
+                f"The two slices lie {apart_mm:.0f} mm apart across their plane, which slices cannot measure. "
+                "Scan again in the planning image's plane."
+            )
         )
     if pair.targeted and settings.margin_mm > thresholds.WIDEST_MARGIN_MM:
         found.append(
-            Doubt(f"With a margin over {thresholds.WIDEST_MARGIN_MM:g} mm, the surroundings can outvote the target.")
+            Doubt(
+                f"With a margin over {thresholds.WIDEST_MARGIN_MM:g} mm, the surroundings can outvote the target. "
+                "Use a smaller margin."
+            )
         )
     if _stands_still(pair, match):
-        found.append(Doubt("The best match is something that stands still on the screen, while the rest has moved."))
+        found.append(
+            Doubt(
+                "The best match is something that stands still on the screen, while the rest has moved. "
+                "Turn off the scanner's overlays, add gel, and scan again."
+            )
+        )
     return found
 
 

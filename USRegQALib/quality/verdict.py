@@ -54,11 +54,20 @@ def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...
     review = list(found.doubts)
 
     if evidence["overlap"] < LEAST_OVERLAP:
-        reject.append(f"Today's image shows only {evidence['overlap']:.0%} of the target at the best match.")
+        reject.append(
+            f"Today's image shows only {evidence['overlap']:.0%} of the target at the best match. "
+            "Centre the probe on the target and scan again."
+        )
     elif evidence["lit"] < LEAST_LIT:
-        reject.append(f"The target lies in shadow today: only {evidence['lit']:.0%} of it returns an echo.")
+        reject.append(
+            f"The target lies in shadow today: only {evidence['lit']:.0%} of it returns an echo. "
+            "Add gel, or angle the probe past gas and bone, and scan again."
+        )
     if evidence["target_seen"] < LEAST_OVERLAP:
-        review.append(f"The planning image shows only {evidence['target_seen']:.0%} of the target.")
+        review.append(
+            f"The planning image shows only {evidence['target_seen']:.0%} of the target. "
+            "Check that the target was drawn on this image."
+        )
     if found.on_edge:
         review.append(
             f"The best match lies at the edge of the search ({settings.search_mm:g} mm), so a better one may lie "
@@ -67,35 +76,45 @@ def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...
     if found.clearly_better(settings):
         wrong = found.apart_mm - found.match_bound_mm > tolerance
         wrong |= settings.motion == "rigid" and found.apart_deg - found.match_bound_deg > settings.tolerance_deg
-        (reject if wrong else review if found.apart_deg > settings.tolerance_deg else notes).append(
+        gravity = reject if wrong else review if found.apart_deg > settings.tolerance_deg else notes
+        gravity.append(
             f"A clearly better alignment exists, {found.apart_mm:.1f} mm and {found.apart_deg:.1f} degrees away."
+            + (" Register again with the automatic method and rigid motion." if gravity is not notes else "")
         )
     if found.rival_mm:
-        review.append(f"Another alignment, {found.rival_mm:.0f} mm away, fits about as well.")
+        review.append(
+            f"Another alignment, {found.rival_mm:.0f} mm away, fits about as well. "
+            "Check that the contour lies on the same organ in both images."
+        )
     if bound > tolerance:
         # A choice between two good alignments is one that a person can make.
         hopeless = _joined(found.match_bound_mm, found.apart_mm) > REJECT_FACTOR * max(tolerance, Settings.tolerance_mm)
         (reject if hopeless else review).append(
-            f"The error may be as large as {bound:.1f} mm, over the tolerance of {tolerance:g} mm."
+            f"The error may be as large as {bound:.1f} mm, over the tolerance of {tolerance:g} mm. "
+            + ("Scan again, or match by hand." if hopeless else "Check the contour on both images, or scan again.")
         )
         notes += _causes(found, settings)
     elif found.unfamiliar:
         names = "; ".join(dict.fromkeys(IN_WORDS[name] for name in found.unfamiliar))
-        review.append(f"The images are unlike those that the bound was calibrated on ({names}), so it may not hold.")
+        review.append(
+            f"The images are unlike those that the bound was calibrated on ({names}), so it may not hold. "
+            "Check the contour on both images."
+        )
 
     # Our own methods get some benefit of the doubt where the match's rotation is itself uncertain.
     leeway = 1.0 if found.assessed else np.clip(found.match_bound_deg / settings.tolerance_deg, 1, 1.5)
     if found.apart_deg > leeway * settings.tolerance_deg:
         review.append(
             f"The images suggest a further rotation of {found.apart_deg:.1f} degrees, over the tolerance of "
-            f"{settings.tolerance_deg:g} degrees."
+            f"{settings.tolerance_deg:g} degrees. Check how the patient and the probe lie, and allow for rotation."
         )
     elif settings.motion == "rigid" and found.rotation_bound_deg > settings.tolerance_deg and not reject:
         notes.append(f"The rotation is not determined: it may be off by {found.rotation_bound_deg:.0f} degrees.")
 
     if reject or review:
         return Verdict.REJECT if reject else Verdict.REVIEW, (*reject, *review, *notes)
-    return Verdict.ACCEPT, (f"The error is within {bound:.1f} mm, inside the tolerance of {tolerance:g} mm.", *notes)
+    accepted = f"The match is good to {bound:.1f} mm, and {tolerance:g} mm is allowed."
+    return Verdict.ACCEPT, (f"{accepted} That is its error, not how far the target has moved.", *notes)
 
 
 def _causes(found: Findings, settings: Settings) -> list[str]:

@@ -37,6 +37,7 @@ def registration_report(record: RegistrationRecord, views: list[View], subject: 
         banner(_TONES[result.verdict] if result.verdict else "", headline, result.reasons, record),
         side_by_side(_findings(record.displacement), _correction(record)),
         section("Before and after", side_by_side(_overlays(views), tag("div", *_plots(result)))),
+        _details(result),
         provenance(result.settings, record.provenance),
         sign_off(record),
         subject=subject,
@@ -52,11 +53,13 @@ def _findings(result: Result) -> Element:
                 f"{number(result.error_bound_mm, 'mm')} (95 %); tolerance {result.settings.tolerance_mm:g} mm",
             ),
             ("Calibrated on", result.calibration),
-            ("Dispersion", f"{number(result.dispersion_mm, 'mm', '.2f')} (repeatability, not accuracy)"),
         ]
-    if opinions := words.opinions_in_words(result):
-        rows.append(("Second opinions", opinions))
-    return section("Displacement from plan", table(rows), class_="labelled")
+    return section("Displacement from plan (not a couch move)", table(rows), class_="labelled")
+
+
+def _details(result: Result) -> Element | None:
+    rows = words.details_in_words(result)
+    return section("Details", table(rows), class_="small") if rows else None
 
 
 def _correction(record: RegistrationRecord) -> Element:

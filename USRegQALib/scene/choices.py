@@ -12,6 +12,7 @@ from USRegQALib.scene.nodes import volumes
 from USRegQALib.scene.nodes.mrml import Node, set_reference
 from USRegQALib.scene.nodes.pair import NodePair
 from USRegQALib.scene.nodes.snapshot import voxel_hash
+from USRegQALib.scene.views.compare import OVERLAY, Comparison
 from USRegQALib.settings import Settings
 from USRegQALib.tracking.settings import TrackingSettings
 
@@ -27,7 +28,10 @@ _DEFAULTS: dict[str, Any] = {
     "segment": None,
     "tracking_segment": None,
     "after": True,
+    "view": OVERLAY,
     "two_colours": True,
+    "smooth": False,
+    "balance": 50,
     "agreement": False,
     "position": None,
     "degrees_of_freedom": 3,
@@ -90,6 +94,9 @@ class Choices:
 
     def pair(self) -> NodePair:
         return NodePair(self.node("fixed"), self.node("moving"), self.node("target"), self["segment"])
+
+    def comparison(self) -> Comparison:
+        return Comparison(**{each.name: self[each.name] for each in fields(Comparison)})
 
     def protocol(self) -> Protocol:
         return Protocol(**{each.name: self[f"protocol_{each.name}"] for each in fields(Protocol)})

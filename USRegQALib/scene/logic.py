@@ -15,6 +15,7 @@ from USRegQALib.radiotherapy.couch import Correction, Couch
 from USRegQALib.radiotherapy.study.rows import Study
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
+from USRegQALib.registration.landmarks import LandmarkFit
 from USRegQALib.result import Result
 from USRegQALib.scene import couch_setup
 from USRegQALib.scene.jobs import batch, commission, demo, fans, register, track
@@ -112,6 +113,16 @@ class Logic:
         self.registration().nudge(transforms.flip_points(shift_ras_mm), transforms.flip_points(rotation_ras_deg))
         self.workspace.follow_changes()
         self.workspace.show_after()
+
+    def match_landmarks(self, on_plan: Node, on_today: Node) -> LandmarkFit:
+        """Move today's volume by two point lists: in the planning volume, and in today's before registration.
+
+        The verdict is then out of date.
+        """
+        fit = self.registration().match_landmarks(on_plan, on_today)
+        self.workspace.follow_changes()
+        self.workspace.show_after()
+        return fit
 
     def assess_again(self) -> Result:
         """Judge the transform on show as it is now. That makes a new result."""

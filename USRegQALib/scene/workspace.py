@@ -3,6 +3,7 @@
 import atexit
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -21,7 +22,7 @@ from USRegQALib.scene.results.rejections import spread_rejections
 from USRegQALib.scene.results.stored import SceneResult
 from USRegQALib.scene.results.track import SceneTrack
 from USRegQALib.scene.session import TrackingSession
-from USRegQALib.scene.views import viewers
+from USRegQALib.scene.views import compare, landmarks, smoothing, viewers
 from USRegQALib.scene.worker.client import Worker
 from USRegQALib.scene.worker.job import Job, Steps, Value
 
@@ -43,6 +44,10 @@ class Workspace:
         scene.AddObserver(scene.StartCloseEvent, lambda *_: self.cancel())
         scene.AddObserver(scene.EndImportEvent, lambda *_: self._after_import())
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._before_removal)
+        # A saved scene must not refer to smoothed copies, which it does not hold.
+        scene.AddObserver(scene.StartSaveEvent, lambda *_: smoothing.discard_all_but([]))
+        scene.AddObserver(scene.EndSaveEvent, lambda *_: self._compare_again())
+        scene.AddObserver(scene.StartCloseEvent, lambda *_: compare.clear())
         atexit.register(self.close)
         spread_rejections()
 
@@ -159,6 +164,7 @@ class Workspace:
         nodes = [self.choices.parameter_node(), *more]
         if (stored := self.active) is not None:
             nodes += [stored.node, stored.part(transforms.RESULT), stored.input("judged"), *map(stored.input, INPUTS)]
+            nodes += map(stored.part, landmarks.ROLES)
         nodes += map(self.choices.node, (*INPUTS, "tracking_target", "isocentre", "moving_isocentre"))
         present = [node for node in nodes if node is not None]
         behind = [node.GetNodeReference(volumes.SAMPLES) for node in present]
@@ -185,6 +191,13 @@ class Workspace:
                 for volume in map(stored.input, VOLUMES):
                     if volume is not None and volume not in in_use:
                         viewers.tint(volume, None)
+        self._compare_again()
+
+    def _compare_again(self) -> None:
+        """Bring back what a scene's file cannot hold."""
+        if self.choices["smooth"] or self.choices["view"] != compare.OVERLAY:
+            with suppress(InputError):  # The panel explains a record that cannot be read.
+                self.show()
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _before_removal(self, scene: Any, event: str, node: Node) -> None:

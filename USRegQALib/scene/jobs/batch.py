@@ -12,6 +12,7 @@ from USRegQALib.scene.jobs import fans, register
 from USRegQALib.scene.nodes import create, volumes
 from USRegQALib.scene.nodes.mrml import Node, remove_node
 from USRegQALib.scene.nodes.pair import NodePair
+from USRegQALib.scene.results import study_objections
 from USRegQALib.scene.results.registration import SceneRegistration
 from USRegQALib.scene.worker.job import Steps
 from USRegQALib.scene.worker.tasks import Tasks
@@ -53,7 +54,13 @@ def open_case(workspace: Workspace, study: Study, case: str) -> Steps[SceneRegis
         _remove_inputs(nodes)
         raise
     stored.node.SetAttribute(_AS_OPENED, _text_hash(stored))
+    study_objections.keep(record, pair.moving, stored.snapshot.hashes["moving"])
     return stored
+
+
+def is_opened_case(stored: SceneRegistration) -> bool:
+    """Whether it is a copy of a result in a study's folder."""
+    return stored.node.GetAttribute(_AS_OPENED) is not None
 
 
 def _discard_if_only_looked_at(workspace: Workspace, stored: SceneRegistration) -> None:

@@ -10,9 +10,10 @@ from USRegQALib.scene.nodes import transforms
 from USRegQALib.scene.nodes.mrml import set_reference
 from USRegQALib.scene.nodes.pair import NodePair
 from USRegQALib.scene.nodes.snapshot import InputSnapshot
+from USRegQALib.scene.results import study_objections
 from USRegQALib.scene.results.registration import SceneRegistration
 from USRegQALib.scene.results.rejections import spread_rejections
-from USRegQALib.scene.views import figures
+from USRegQALib.scene.views import figures, landmarks
 from USRegQALib.scene.worker.job import Steps
 from USRegQALib.scene.worker.sources import NodeImages
 from USRegQALib.scene.worker.tasks import Hashes, Tasks
@@ -47,6 +48,9 @@ def assess_again(
     """Judge a nudged transform as a result of its own. The earlier result then gets its own transform back."""
     stored = yield from assess(workspace, pair, nudged.require_transform(), couch, options)
     nudged.set_transform(nudged.result.fixed_to_moving)
+    if pair.fixed is nudged.input("fixed") and pair.moving is nudged.input("moving"):
+        landmarks.copy(nudged, stored)
+        workspace.show()
     return stored
 
 
@@ -70,7 +74,7 @@ def store(
     yield from workspace.worker.ready()
     with SceneRegistration.new(RegistrationRecord.KIND, name) as stored:
         record, hashes = yield from workspace.worker.call(task, images, *more, meanwhile=_add_nodes(stored, pair))
-        found = record.found
+        found, record = record.found, study_objections.heeding(record, pair.moving, hashes["moving"])
         figures.draw_figures(stored, found)
         stored.write(record, InputSnapshot.of(images, hashes, pair.segment))
         stored.set_transform(found.fixed_to_moving)

@@ -12,6 +12,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.records.registration import RegistrationRecord
+from USRegQALib.registration.landmarks import LandmarkFit, fit_landmarks
 from USRegQALib.result import Result
 from USRegQALib.scene.choices import INPUTS, VOLUMES, Choices
 from USRegQALib.scene.nodes import transforms, volumes
@@ -19,7 +20,7 @@ from USRegQALib.scene.nodes.mrml import Node, set_reference
 from USRegQALib.scene.nodes.pair import NodePair
 from USRegQALib.scene.nodes.snapshot import SUBJECTS, InputSnapshot, place, same_place, voxel_hash
 from USRegQALib.scene.results.stored import SceneResult
-from USRegQALib.scene.views import figures, viewers
+from USRegQALib.scene.views import compare, figures, landmarks, smoothing, viewers
 
 
 class SceneRegistration(SceneResult[RegistrationRecord]):
@@ -88,6 +89,17 @@ class SceneRegistration(SceneResult[RegistrationRecord]):
         now = transforms.to_parent(slicer.util.arrayFromTransformMatrix(self.require_transform()))
         self.set_transform(now @ np.linalg.inv(rigid.compose(shift_lps_mm, rotation_lps_deg, self.result.centre_lps)))
 
+    def match_landmarks(self, on_plan: Node | None, on_today: Node | None) -> LandmarkFit:
+        """Move today's volume so that the second point list meets the first. The earlier match plays no part."""
+        self.require_transform()
+        if not self._applies():
+            raise InputError("Today's volume has been moved since this result. Register again, then mark landmarks.")
+        lists = (on_plan, None), (on_today, self.input("left_out"))
+        fixed, moving = (np.empty((0, 3)) if each[0] is None else volumes.read_points_lps(*each) for each in lists)
+        fit = fit_landmarks(fixed, moving, rotate=self.result.settings.motion == "rigid")
+        self.set_transform(fit.fixed_to_moving)
+        return fit
+
     def follow_changes(self, choices: Choices) -> None:
         """Any change ends an approval for good. A user who has merely given the volume another parent is left alone."""
         with suppress(InputError):  # A record that cannot be read shows no approval either.
@@ -96,6 +108,8 @@ class SceneRegistration(SceneResult[RegistrationRecord]):
         if self._placed is not None and self._placed != self._applies():
             self._place(choices["after"])
         self._placed = self._applies()
+        smoothing.follow_originals()
+        landmarks.follow(self)
         figures.show_figures(self, not self.out_of_date(), choices["agreement"] and choices["after"])
 
     def choose(self, choices: Choices) -> None:
@@ -106,7 +120,9 @@ class SceneRegistration(SceneResult[RegistrationRecord]):
         fixed, moving = map(self.input, VOLUMES)
         if fixed is not None and moving is not None:
             self._place(choices["after"])
-            viewers.blend(fixed, moving, choices["two_colours"])
+            compare.show(fixed, moving, choices.comparison())
+            landmarks.show(self, choices["view"] == compare.SIDE_BY_SIDE)
+            landmarks.follow(self)
         figures.show_figures(self, not self.out_of_date(), choices["agreement"] and choices["after"])
 
     def centre_views(self) -> None:
@@ -120,12 +136,14 @@ class SceneRegistration(SceneResult[RegistrationRecord]):
 
     def hide(self) -> None:
         super().hide()
-        viewers.unblend(*map(self.input, VOLUMES))
+        compare.clear(*map(self.input, VOLUMES))
 
     def withdraw(self) -> None:
         super().withdraw()
         viewers.show_handles(self.transform, False)
         self._put_back()
+        landmarks.hide(self)
+        landmarks.follow(self)
 
     def _put_back(self) -> None:
         moving = self.input("moving")

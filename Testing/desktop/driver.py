@@ -1,0 +1,148 @@
+"""A user's hands and eyes inside desktop Slicer. Only Slicer's own Python imports this."""
+
+import json
+import os
+import time
+import traceback
+from pathlib import Path
+from types import SimpleNamespace
+
+import qt
+import slicer
+
+SCRATCH = Path(os.environ["USREGQA_SCRATCH"])
+WINDOW_PX = (1920, 1016)
+"""A screen of 1080 pixels, less a title bar and a task bar."""
+HUNG_AFTER_S = 900
+
+user = SimpleNamespace(paths=[], asked=[], opened=[])
+"""The answers to file dialogs, and what was asked and opened. Every question gets OK."""
+_steps, _state = [], SimpleNamespace(log_rows=0, timer=None)
+
+
+def step(function):
+    _steps.append(function)
+    return function
+
+
+def run():
+    """Once Slicer has started. A step fails by raising, and on any traceback or VTK warning in Slicer's log."""
+    qt.QTimer.singleShot(0, _run)
+
+
+def _run():
+    qt.QApplication.setAttribute(qt.Qt.AA_DontUseNativeDialogs)
+    qt.QDesktopServices = SimpleNamespace(openUrl=lambda url: user.opened.append(url.toLocalFile()))
+    _state.timer = qt.QTimer()
+    _state.timer.connect("timeout()", _answer_dialog)
+    _state.timer.start(200)
+    slicer.util.mainWindow().setGeometry(0, 0, *WINDOW_PX)
+    pause()
+    _state.log_rows, outcomes = slicer.app.errorLogModel().logEntryCount(), {}
+    for function in _steps:
+        value, faults = None, []
+        try:
+            value = function()
+        except Exception:
+            faults.append(traceback.format_exc())
+        outcomes[function.__name__] = {"value": value, "faults": faults + logged_faults()}
+        (SCRATCH / "outcomes.json").write_text(json.dumps(outcomes))
+    slicer.mrmlScene.Clear()
+    print("The last step is done.", flush=True)
+    slicer.app.exit(0)
+
+
+def logged_faults():
+    """Since the last call."""
+    pause()
+    log = slicer.app.errorLogModel()
+    rows, _state.log_rows = range(_state.log_rows, log.logEntryCount()), log.logEntryCount()
+    entries = [(log.logEntryData(row, 2), log.logEntryData(row, 3), log.logEntryDescription(row)) for row in rows]
+    grave = [each for each in entries if each[0] in ("Warning", "Error", "Critical", "Fatal")]
+    return [f"{origin}: {text}" for _, origin, text in grave if origin in ("VTK", "Python") or "Traceback" in text]
+
+
+def _answer_dialog():
+    dialog = qt.QApplication.activeModalWidget()
+    if isinstance(dialog, qt.QFileDialog):
+        slicer.util.findChild(dialog, "fileNameEdit").text = str(user.paths.pop(0))
+        dialog.accept()
+    elif isinstance(dialog, qt.QMessageBox):
+        user.asked.append(dialog.text)
+        dialog.button(qt.QMessageBox.Ok).click()
+
+
+def until(condition):
+    deadline = time.monotonic() + HUNG_AFTER_S
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        slicer.app.processEvents()
+        time.sleep(0.002)
+
+
+def pause(seconds=0.3):
+    """Let the window lay itself out and draw."""
+    end = time.monotonic() + seconds
+    until(lambda: time.monotonic() > end)
+
+
+def finish():
+    pause(0.1)
+    widget = slicer.modules.USRegQAWidget
+    until(lambda: not (widget.logic.workspace.busy or widget.panel.driving))
+    pause()
+
+
+def find(name):
+    """After Reload, the old panel is still there, hidden."""
+    panels = slicer.util.findChildren(slicer.modules.usregqa.widgetRepresentation(), "jobs")
+    return slicer.util.findChild(next(each for each in panels if each.visible).parent(), name)
+
+
+def text(name):
+    return qt.QTextDocumentFragment.fromHtml(find(name).text).toPlainText() if find(name).visible else ""
+
+
+def turn_to(page):
+    tabs = find(page).parent().parent()
+    tabs.currentIndex = tabs.indexOf(find(page))
+    pause(0.1)
+
+
+def place(widget):
+    corner = widget.mapTo(slicer.util.mainWindow(), qt.QPoint(0, 0))
+    return corner.x(), corner.y(), widget.width, widget.height
+
+
+def in_sight(widget):
+    """All of it, with no scrolling."""
+    return widget.visible and widget.visibleRegion().boundingRect() == widget.rect
+
+
+def click(name, wait=True):
+    button = find(name)
+    assert button.enabled and in_sight(button), f"{name} cannot be clicked"
+    press(button, 10, button.height // 2)
+    if wait:
+        finish()
+
+
+def press(widget, x, y):
+    left, none = qt.Qt.LeftButton, qt.Qt.NoButton
+    moves = (qt.QEvent.MouseMove, none, none), (qt.QEvent.MouseButtonPress, left, left)
+    for kind, button, held in (*moves, (qt.QEvent.MouseButtonRelease, left, none)):
+        qt.QApplication.sendEvent(widget, qt.QMouseEvent(kind, qt.QPointF(x, y), button, held, qt.Qt.NoModifier))
+
+
+def set_theme(name):
+    slicer.app.setStyle(name)
+    slicer.app.setPalette(slicer.app.style().standardPalette())
+    pause()
+
+
+def photograph(name, settle=True):
+    """The whole window."""
+    pause(0.3 * settle)
+    slicer.util.forceRenderAllViews()
+    picture = slicer.util.mainWindow().grab().scaledToWidth(1600, qt.Qt.SmoothTransformation)
+    assert picture.save(str(Path(os.environ["USREGQA_PICTURES"], f"{name}.jpg")), "JPEG", 85)

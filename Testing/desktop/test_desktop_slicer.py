@@ -1,0 +1,91 @@
+"""Desktop Slicer, driven through a day's work. USREGQA_SLICER names its launcher.
+
+It runs on a display of its own, with settings of its own, and installs into a temporary folder. Each step of `day.py`
+is a test here. USREGQA_PACKAGES keeps the worker's packages between runs, and USREGQA_PICTURES takes the screenshots.
+"""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+LAUNCHER = os.environ.get("USREGQA_SLICER")
+STEPS = re.findall(r"^@step\ndef (\w+)", (HERE / "day.py").read_text("utf-8"), re.MULTILINE)
+SETTINGS = "[ApplicationUpdate]\nAutoUpdateCheck=false\n[Extensions]\nAutoUpdateCheck=false\nAutoUpdateInstall=false\n"
+HUNG_AFTER_S = 1800
+
+pytestmark = pytest.mark.skipif(not LAUNCHER, reason="USREGQA_SLICER does not name desktop Slicer's launcher")
+
+
+@pytest.fixture(scope="module")
+def display():
+    assert shutil.which("Xvfb"), "Slicer gets a display of its own from Xvfb, which is not installed"
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1920x1080x24", "-nolisten", "tcp"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield f":{server.stdout.readline().strip()}"
+        server.terminate()
+
+
+@pytest.fixture(scope="module")
+def start(display, tmp_path_factory):
+    """Runs a script of this folder in Slicer, and returns what each of its steps gave and what Slicer printed."""
+    folder = tmp_path_factory.mktemp("desktop")
+    (folder / "slicer.org").mkdir()
+    (folder / "slicer.org" / "Slicer.ini").write_text(SETTINGS)
+    subprocess.run([sys.executable, HERE.parents[1] / "Utilities" / "package.py", "--out", folder], check=True)
+    environment = {"USREGQA_PACKAGES": str(folder), "USREGQA_PICTURES": str(folder), **os.environ}
+    environment |= {name: str(Path(environment[name]).absolute()) for name in ("USREGQA_PACKAGES", "USREGQA_PICTURES")}
+    environment |= {"DISPLAY": display, "QT_QPA_PLATFORM": "xcb", "XDG_CONFIG_HOME": str(folder)}
+    environment |= {"USREGQA_SCRATCH": str(folder), "USREGQA_SCRIPTS": str(HERE), "PYTHONPATH": ""}
+
+    def run(script, *options):
+        command = [LAUNCHER, "--no-splash", "--ignore-slicerrc", *options, "--python-script", HERE / script]
+        log, outcomes = folder / f"{script}.log", folder / "outcomes.json"
+        outcomes.write_text("{}")
+        with log.open("w") as out:
+            slicer = subprocess.Popen(command, cwd=folder, env=environment, stdout=out, stderr=out, process_group=0)
+        try:
+            slicer.wait(HUNG_AFTER_S)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(slicer.pid, signal.SIGKILL)
+        return json.loads(outcomes.read_text()), log.read_text(errors="replace"), slicer.returncode
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def installed(start):
+    outcomes, printed, _ = start("install.py")
+    assert "install_from_file" in outcomes, printed
+    return outcomes["install_from_file"]
+
+
+@pytest.fixture(scope="module")
+def day(start, installed):
+    return start("day.py", "--additional-module-paths", *installed["value"])
+
+
+def test_the_extensions_manager_installs_the_archive(installed):
+    assert not installed["faults"], "\n".join(installed["faults"])
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_step(day, step):
+    outcomes, printed, _ = day
+    assert step in outcomes, f"Slicer did not get this far:\n{printed[-3000:]}"
+    assert not outcomes[step]["faults"], "\n".join(outcomes[step]["faults"])
+
+
+def test_slicer_ends_cleanly(day):
+    _, printed, status = day
+    at_exit = printed.rpartition("The last step is done.")[2]
+    assert status == 0 and not re.search(r"Traceback|\bvtk\w+ \(0x", at_exit), at_exit
