@@ -31,6 +31,14 @@ def run():
 
 
 def _run():
+    try:
+        _take_steps()
+    finally:
+        slicer.mrmlScene.Clear()
+        slicer.app.exit(0)
+
+
+def _take_steps():
     qt.QApplication.setAttribute(qt.Qt.AA_DontUseNativeDialogs)
     qt.QDesktopServices = SimpleNamespace(openUrl=lambda url: user.opened.append(url.toLocalFile()))
     _state.timer = qt.QTimer()
@@ -38,6 +46,7 @@ def _run():
     _state.timer.start(200)
     slicer.util.mainWindow().setGeometry(0, 0, *WINDOW_PX)
     pause()
+    slicer.app.errorLogModel().logEntryGrouping = False
     _state.log_rows, outcomes = slicer.app.errorLogModel().logEntryCount(), {}
     for function in _steps:
         value, faults = None, []
@@ -47,9 +56,7 @@ def _run():
             faults.append(traceback.format_exc())
         outcomes[function.__name__] = {"value": value, "faults": faults + logged_faults()}
         (SCRATCH / "outcomes.json").write_text(json.dumps(outcomes))
-    slicer.mrmlScene.Clear()
     print("The last step is done.", flush=True)
-    slicer.app.exit(0)
 
 
 def logged_faults():
@@ -57,7 +64,8 @@ def logged_faults():
     pause()
     log = slicer.app.errorLogModel()
     rows, _state.log_rows = range(_state.log_rows, log.logEntryCount()), log.logEntryCount()
-    entries = [(log.logEntryData(row, 2), log.logEntryData(row, 3), log.logEntryDescription(row)) for row in rows]
+    table = log.sourceModel()
+    entries = [(*(table.index(row, column).data() for column in (2, 3)), log.logEntryDescription(row)) for row in rows]
     grave = [each for each in entries if each[0] in ("Warning", "Error", "Critical", "Fatal")]
     return [f"{origin}: {text}" for _, origin, text in grave if origin in ("VTK", "Python") or "Traceback" in text]
 

@@ -20,7 +20,6 @@ def install_from_file():
     manager.extensionsSettingsFilePath, manager.interactive = settings.fileName(), False
     for name in ("slicerRevision", "slicerOs", "slicerArch"):
         setattr(manager, name, getattr(slicer.app.extensionsManagerModel(), name))
-    manager.setSlicerVersion(f"{slicer.app.majorVersion}.{slicer.app.minorVersion}")
 
     assert manager.installExtension(str(next(SCRATCH.glob("USRegQA-*.zip"))), False, True)
 

@@ -37,7 +37,7 @@ class AdjustSection(Section):
     def refresh(self) -> None:
         ui, stored = self.ui, self.readable_registration()
         ui.adjustControls.enabled = stored is not None and not self.workspace.busy
-        lists = [stored and stored.part(role) for role in landmarks.ROLES]
+        lists = [stored.part(role) if stored else None for role in landmarks.ROLES]
         counts = [0 if points is None else points.GetNumberOfDefinedControlPoints() for points in lists]
         ui.markPlanButton.text = _("Mark plan ({count})").format(count=counts[0])
         ui.markTodayButton.text = _("Mark today ({count})").format(count=counts[1])
