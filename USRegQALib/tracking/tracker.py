@@ -93,6 +93,7 @@ class Tracker:
             raise InputError(f"The new reference must be {len(self.trace.axes_lps)}D, as the session is.")
         if isinstance(frame, Image):
             self._feed.check_patient(frame)
+            frame = frame.beside(self._feed.reference.image) if target is None else frame
         target = self._carried_target(frame) if target is None else target
         locator, feed, readout = self._prepared(frame, target)
         if words.directions(readout.axes_lps, readout.patient_axes) != self.trace.directions:
