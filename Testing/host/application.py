@@ -1,8 +1,11 @@
 """The application: a scene with its logics and views, the modules that slicer-core lacks, and a module loader."""
 
+import argparse
 import importlib.metadata
 import importlib.util
 import os
+import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -40,7 +43,7 @@ class Application:
         QtCore.qInstallMessageHandler(self._note_qt_message)
         self.qt.setStyle("Fusion")
         self.qt.setFont(QtGui.QFont("Liberation Sans", 9))
-        self.user = SimpleNamespace(answers=[], paths=[], asked=[], opened=[], installs=[], missing=set())
+        self.user = SimpleNamespace(answers=[], paths=[], asked=[], opened=[], installs=[], unavailable=set())
         self._faults, self._output = [], vtk.vtkStringOutputWindow()
         self._folder = tempfile.TemporaryDirectory()
         sys.excepthook = self._note_fault
@@ -156,6 +159,9 @@ class Application:
             self.logic.SetModuleLogic(name, logic)
             setattr(slicer.modules, name.lower(), SimpleNamespace(logic=lambda logic=logic: logic))
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, _remove_item, -100)
+        # As that module does, too. What is left unresolved would spoil the next scene that is saved.
+        resolve = slicer.vtkMRMLSubjectHierarchyNode.ResolveSubjectHierarchy
+        scene.AddObserver(scene.EndCloseEvent, lambda *_: resolve(scene))
         planes = {"Red": "Axial", "Yellow": "Sagittal", "Green": "Coronal"}
         self.views = {name: views.SliceView(self.logic, name, plane) for name, plane in planes.items()}
         self.views["3D"] = views.ThreeDView(self.logic)
@@ -169,22 +175,29 @@ class Application:
             user.asked.append(text)
             return user.answers.pop(0)
 
-        def pip_check(requirement):
-            wanted = Requirement(str(requirement))
-            versions = [found.version for found in importlib.metadata.distributions(name=wanted.name)]
-            return wanted.name not in user.missing and any(version in wanted.specifier for version in versions)
-
-        def pip_ensure(requirements, constraints=None, requester=None):
-            if missing := [each for each in requirements if not pip_check(each)]:
-                if not confirm(f"{requester}: install {missing}?"):
-                    raise RuntimeError("User declined package installation")
-                user.installs.append(([each.name for each in missing], Path(constraints).read_text()))
-                user.missing -= {each.name for each in missing}
+        def pip_install(arguments, requester=None):
+            """Only the packages' records are made. The worker then finds their code where the tests do."""
+            options = argparse.ArgumentParser()
+            options.add_argument("--target", type=Path, required=True)
+            options.add_argument("--only-binary", choices=[":all:"], required=True)
+            options.add_argument("--no-warn-conflicts", action="store_true")
+            options.add_argument("requirements", nargs="+", type=Requirement)
+            given = options.parse_args(arguments)
+            user.installs.append([str(each) for each in given.requirements])
+            for each in given.requirements:
+                if each.name in user.unavailable:
+                    raise subprocess.CalledProcessError(1, "pip install")
+                _add_record(given.target, each.name)
 
         def load_requirements(path):
             return [Requirement(line) for line in Path(path).read_text().splitlines() if line and line[0] != "#"]
 
-        slicer.app = SimpleNamespace(processEvents=self.qt.processEvents)
+        settings = Path(self._folder.name, "settings", "Slicer.ini")
+        slicer.app = SimpleNamespace(processEvents=self.qt.processEvents, slicerRevisionUserSettingsFilePath=settings)
+        os.environ.pop("USREGQA_PACKAGES", None)
+        self.packages = settings.with_name("USRegQA-packages-{}.{}".format(*sys.version_info))
+        for each in load_requirements(Path(__file__).parents[2] / "Resources" / "requirements.txt"):
+            _add_record(self.packages, each.name)
         slicer.dicomDatabase = SimpleNamespace(fileForInstance=lambda uid: self.dicom_files.get(uid, ""))
         self.dicom_files, self.browsers_shown = {}, []
         slicer.modules.sequences.showSequenceBrowser = self.browsers_shown.append
@@ -193,7 +206,7 @@ class Application:
         _module("qt", **pythonqt.qt_names(user))
         _module("ctk", ctkPathLineEdit=SimpleNamespace(Dirs=widgets.ctkPathLineEdit.Dirs))
         _module("slicer.i18n", tr=str, translate=lambda context, text: text)
-        _module("slicer.packaging", pip_check=pip_check, pip_ensure=pip_ensure, load_requirements=load_requirements)
+        _module("slicer.packaging", pip_install=pip_install, load_requirements=load_requirements)
         sys.modules["slicer.ScriptedLoadableModule"] = scripted
         for name in (
             "qMRMLWidget",
@@ -210,6 +223,14 @@ def _remove_item(scene, event, node):
     """As the application's Subject Hierarchy module does for a node that is removed."""
     if not scene.IsClosing() and (item := scene.GetSubjectHierarchyNode().GetItemByDataNode(node)):
         scene.GetSubjectHierarchyNode().RemoveItem(item, False, False)
+
+
+def _add_record(folder, name):
+    """Of the version that the tests run on."""
+    version = importlib.metadata.version(name)
+    record = folder / f"{re.sub('[-.]', '_', name)}-{version}.dist-info"
+    record.mkdir(parents=True)
+    (record / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
 
 
 def _module(name, **contents):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-BLOCKED = ("numba", "llvmlite", "onnxruntime", "sklearn", "skl2onnx", "matplotlib", "nrrd", "zlib_ng")
+BLOCKED = ("numba", "llvmlite", "onnxruntime", "sklearn", "skl2onnx", "matplotlib", "nrrd", "zlib_ng", "imagecodecs")
 
 
 def click_through(app, folder):

@@ -245,6 +245,7 @@ def test_the_agreement_overlay_marks_the_side_that_was_spoiled(app, logic, pair)
     slicer.util.updateVolumeFromArray(pair.moving, voxels)
     app.click("registerButton")
     app.click("twoColours")
+    slicer.util.getNode("Target outline").SetDisplayVisibility(False)
     assert np.ptp(app.views["Red"].pixels(), axis=-1).max() == 0
 
     app.click("agreement")

@@ -218,15 +218,14 @@ def test_a_site_trains_its_own_model_and_chooses_it_in_the_panel(app, logic, tmp
             f"{patient},{patient},{patient}-fixed.nrrd,{patient}-moving.nrrd,{patient}-target.nrrd,{patient}.tfm"
         )
     (tmp_path / "trusted.csv").write_text("\n".join(rows))
-    app.user.missing.add("skl2onnx")
     app.user.answers += [False, True]
-    with pytest.raises(InputError, match="needs skl2onnx"):
+    with pytest.raises(InputError, match="needs scikit-learn and skl2onnx"):
         logic.train(tmp_path / "trusted.csv", tmp_path)
     app.find("manifest").currentPath, app.find("studyFolder").currentPath = str(tmp_path / "trusted.csv"), str(tmp_path)
 
     app.click("trainButton")
 
-    assert str(tmp_path / "training") in app.text("studiesMessage") and app.user.installs[0][0] == ["skl2onnx"]
+    assert str(tmp_path / "training") in app.text("studiesMessage") and len(app.user.installs) == 1
     app.find("siteModel").currentPath = str(tmp_path / "training" / "site-model.zip")
     logic.load_demo(2)
     app.click("registerButton")

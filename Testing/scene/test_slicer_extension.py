@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from host.click_through import click_through
+from host.click_through import BLOCKED, click_through
+from packaging.requirements import Requirement
+
+from USRegQALib import __version__
 
 pytest_plugins = ["host.fixtures"]
 
@@ -91,7 +95,8 @@ def test_cmake_ships_exactly_the_files_that_the_archive_does(archive, tmp_path):
 
 def test_the_archive_is_laid_out_as_the_extensions_manager_expects(archive, tmp_path):
     (top,) = {name.split("/")[0] for name in archive.namelist()}
-    assert "category Registration" in archive.read(f"{top}/share/Slicer-5.12/USRegQA.s4ext").decode().splitlines()
+    description = archive.read(f"{top}/share/Slicer-5.12/USRegQA.s4ext").decode().splitlines()
+    assert {"category Registration", f"scmrevision {__version__}"} <= set(description)
 
     for_macos = package(tmp_path, "--macos-revision", "34045").namelist()
     inside = [name.split("/Slicer.app/Contents/Extensions-34045/USRegQA/")[1] for name in for_macos]
@@ -110,6 +115,20 @@ def test_the_self_test_passes(app):
     sys.modules["USRegQA"].USRegQATest().runTest()
 
 
+def test_slicers_own_process_needs_none_of_the_workers_packages(application):
+    """Every import of the scene and the panel is made, also those inside a function, and none may need one."""
+    library, statements = ROOT / "USRegQALib", []
+    for path in (*library.glob("scene/**/*.py"), *library.glob("panel/**/*.py")):
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        inner = [] if path.parent.name == "worker" else ast.walk(ast.parse(path.read_text("utf-8")))
+        statements += [f"import {module}", *(ast.unparse(n) for n in inner if isinstance(n, ast.ImportFrom))]
+    start = f"import sys; sys.modules.update(dict.fromkeys({BLOCKED})); from host.application import Application"
+    script = "\n".join([start, "app = Application()", *dict.fromkeys(statements)])
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "Testing")}
+    run = subprocess.run([sys.executable, "-c", script], cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+
+
 def test_slicer_is_asked_for_the_same_packages_as_pip_is():
     import tomllib
 
@@ -118,6 +137,9 @@ def test_slicer_is_asked_for_the_same_packages_as_pip_is():
         {line for line in (ROOT / "Resources" / name).read_text().splitlines() if line[0] != "#"}
         for name in ("requirements.txt", "requirements-training.txt")
     )
-    shipped_with_slicer = ("numpy", "scipy", "SimpleITK", "pydicom", "pillow")
-    assert engine == {each for each in project["dependencies"] if not each.startswith(shipped_with_slicer)}
+    # Only NumPy's range is narrower, and it holds Slicer's own version.
+    (only_slicer,), (only_pip,) = engine - set(project["dependencies"]), set(project["dependencies"]) - engine
+    assert Requirement(only_slicer).name == Requirement(only_pip).name == "numpy"
+    slicers = re.search(r"numpy==(.*)", (ROOT / "Testing" / "constraints.txt").read_text())[1]
+    assert slicers in Requirement(only_slicer).specifier
     assert training == set(project["optional-dependencies"]["train"])

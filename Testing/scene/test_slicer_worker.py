@@ -1,7 +1,9 @@
 """The worker process, and the packages that it needs."""
 
+import importlib
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,6 +17,7 @@ from host import nodes
 
 from USRegQALib import InputError
 from USRegQALib.scene.worker import shared_memory
+from USRegQALib.scene.worker.client import WorkerError
 from USRegQALib.scene.worker.job import Cancelled, Job
 
 pytest_plugins = ["host.fixtures"]
@@ -94,7 +97,7 @@ def test_the_worker_ends_with_the_process_that_started_it():
 import functools, os, subprocess
 from USRegQALib.scene.worker.client import Worker
 subprocess.Popen = functools.partial(subprocess.Popen, pass_fds=[{writing}])
-worker = Worker()
+worker = Worker(os.getcwd)
 list(worker.connect())
 os.write(1, b"%d" % worker.process.pid)
 os._exit(0)
@@ -138,24 +141,92 @@ def test_arrays_cross_shared_memory_whole_in_several_steps_and_the_block_is_then
         SharedMemory(job.result().block)
 
 
-def test_packages_are_installed_at_first_use_with_consent_and_slicers_own_are_held(app, logic, pair):
+@pytest.fixture
+def packages(app):
+    """It can be imported only once there is an application."""
+    return importlib.import_module("USRegQALib.scene.packages")
+
+
+@pytest.fixture
+def place(logic, packages, tmp_path, monkeypatch):
+    """The worker's package folder, which does not exist yet."""
+    monkeypatch.setenv("USREGQA_PACKAGES", str(tmp_path / "Pakete ü"))
     logic.workspace.worker.stop()
-    app.user.missing |= {"numba", "onnxruntime"}
+    yield packages.folder()
+    logic.workspace.worker.stop()
+
+
+def test_packages_go_into_the_workers_folder_at_first_use_with_consent(app, logic, pair, place):
     app.widget.enter()
     assert not logic.workspace.worker.running and app.user.asked == []
 
     app.user.answers += [False, True]
     app.click("registerButton")
-    assert "needs numba and onnxruntime" in app.text("registerMessage") and app.user.installs == []
+    assert "numba, numpy" in app.text("registerMessage") and "declined" in app.text("registerMessage")
+    assert str(place) in app.user.asked[0] and app.user.installs == []
     app.click("registerButton")
 
-    ((names, constraints),) = app.user.installs
-    assert names == ["numba", "onnxruntime"] and "Accept" in app.text("banner")
-    held = dict(line.lower().split("==") for line in constraints.splitlines())
-    assert all(
-        held[name] == metadata.version(name) for name in ("numpy", "scipy", "simpleitk", "pydicom", "pillow", "vtk")
-    )
-    assert not {"numba", "llvmlite", "onnxruntime"} & set(held)
+    assert logic.active.result.verdict == "accept" and list(place.parent.iterdir()) == [place]
+    assert {"numba", "numpy", "scipy"} <= {each.name for each in metadata.distributions(path=[str(place)])}
+
+
+def test_the_worker_takes_a_package_from_its_folder_before_slicers(app, logic, pair, place):
+    shutil.copytree(app.packages, place)
+    (place / "numpy.py").write_text("raise ImportError('the NumPy of the folder')")
+    with pytest.raises(WorkerError, match="the NumPy of the folder"):
+        logic.register(*pair.nodes)
+
+
+def test_adding_the_training_packages_holds_the_engines_and_a_failure_changes_nothing(app, packages, place):
+    shutil.copytree(app.packages, place)
+    before = sorted(place.parent.rglob("*"))
+    app.user.answers += [True, True]
+    app.user.unavailable.add("skl2onnx")
+    with pytest.raises(InputError, match="scikit-learn and skl2onnx could not be installed"):
+        packages.ensure(packages.TRAINING, lambda: None)
+    assert sorted(place.parent.rglob("*")) == before
+
+    app.user.unavailable.clear()
+    packages.ensure(packages.TRAINING, lambda: None)
+    assert f"numba=={metadata.version('numba')}" in app.user.installs[1]
+    assert packages.present(packages.TRAINING) and packages.present(packages.ENGINE)
+
+
+def test_a_version_that_no_longer_suits_is_replaced_and_a_gpu_build_suits(app, packages, place):
+    shutil.copytree(app.packages, place)
+    (record,) = place.glob("onnxruntime-*")
+    record.rename(record.with_name(record.name.replace("onnxruntime", "onnxruntime_gpu")))
+    assert packages.present(packages.ENGINE)
+    next(place.glob("numpy-*/METADATA")).write_text("Name: numpy\nVersion: 1.26.4\n")
+    app.user.answers.append(True)
+    packages.ensure(packages.ENGINE, lambda: None)
+    assert app.user.asked[0].startswith("USRegQA needs numpy.") and packages.present(packages.ENGINE)
+
+
+def test_a_place_that_cannot_be_written_to_is_named(app, packages, place):
+    place.parent.touch()
+    app.user.answers.append(True)
+    with pytest.raises(InputError, match=r"Cannot install into .*USREGQA_PACKAGES"):
+        packages.ensure(packages.ENGINE, lambda: None)
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid(), reason="only root can always raise a priority")
+def test_the_worker_has_the_priority_that_slicer_was_started_with():
+    script = """
+import os, threading
+from USRegQALib.scene.worker.client import Worker
+os.setpriority(os.PRIO_PROCESS, 0, 3)
+older = threading.Thread(target=threading.Event().wait, daemon=True)
+older.start()
+for thread in os.listdir("/proc/self/task"):
+    os.setpriority(os.PRIO_PROCESS, int(thread), 3 if int(thread) == older.native_id else 19)
+worker = Worker(os.getcwd)
+list(worker.connect())
+print({os.getpriority(os.PRIO_PROCESS, int(each)) for each in os.listdir(f"/proc/{worker.process.pid}/task")})
+worker.stop()
+"""
+    run = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert run.stdout.strip() == "{3}", run.stderr
 
 
 def test_entering_the_module_starts_the_worker_and_has_it_load_the_engine(app, logic):

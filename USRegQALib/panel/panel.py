@@ -50,6 +50,8 @@ class Panel(VTKObservationMixin):
         self._warm_timer.connect("timeout()", self._step_warming)
         self._warming: Job[None] | None = None
         self._watched: list[Any] = []
+        self._watcher = VTKObservationMixin()
+        """Apart, because the mixin keeps every node that it has observed until all of its observers are removed."""
 
         scene = self.workspace.scene
         self._form = Form(self.workspace.choices, scene)
@@ -86,6 +88,7 @@ class Panel(VTKObservationMixin):
     def cleanup(self) -> None:
         self.exit()
         self.removeObservers()
+        self._watcher.removeObservers()
         self.workspace.on_job_started = lambda job: None
         self.workspace.close()
         for timer in (self._job_timer, self._change_timer, self._warm_timer):
@@ -108,10 +111,10 @@ class Panel(VTKObservationMixin):
     def _watch(self, nodes: list[Any]) -> None:
         if nodes != self._watched:
             self._watched = nodes
-            self.removeObservers(self._note_change)
+            self._watcher.removeObservers()
             for node in nodes:
                 for event in set(_NODE_EVENTS):
-                    self.addObserver(node, event, self._note_change)
+                    self._watcher.addObserver(node, event, self._note_change)
 
     def _note_change(self, *_: Any) -> None:
         self._change_timer.start()

@@ -13,7 +13,7 @@ import vtk
 from USRegQALib.errors import InputError
 from USRegQALib.scene import couch_setup, packages
 from USRegQALib.scene.choices import INPUTS, VOLUMES, Choices
-from USRegQALib.scene.nodes import transforms, volumes
+from USRegQALib.scene.nodes import targets, transforms, volumes
 from USRegQALib.scene.nodes.folder import KIND, OWNER, RECORD, text_nodes
 from USRegQALib.scene.nodes.mrml import ROLE, Node
 from USRegQALib.scene.results.registration import SceneRegistration
@@ -21,17 +21,21 @@ from USRegQALib.scene.results.rejections import spread_rejections
 from USRegQALib.scene.results.stored import SceneResult
 from USRegQALib.scene.results.track import SceneTrack
 from USRegQALib.scene.session import TrackingSession
-from USRegQALib.scene.views import viewers
+from USRegQALib.scene.views import tables, viewers
+from USRegQALib.scene.views.target import TargetDisplay
 from USRegQALib.scene.worker.client import Worker
 from USRegQALib.scene.worker.job import Job, Steps, Value
 
 _KINDS: dict[str, type[SceneResult[Any]]] = {each.RECORD.KIND: each for each in (SceneRegistration, SceneTrack)}
 _TURN_EVERY_S = 0.04
+_TARGETS = {"target": "segment", "tracking_target": "tracking_segment"}
+"""The roles of the chosen targets, and the choices that name their segments."""
+_AFTER_THE_WIDGETS = -50.0
 
 
 class Workspace:
     def __init__(self, scene: Any) -> None:
-        self.scene, self.worker = scene, Worker()
+        self.scene, self.worker = scene, Worker(packages.folder)
         self.choices: Choices
         self.job: Job[Any] | None = None
         self.on_job_started: Callable[[Job[Any]], None] = lambda job: None
@@ -40,11 +44,21 @@ class Workspace:
         self._active: SceneResult[Any] | None = None
         self._couch_owner: SceneRegistration | None = None
         """The result that keeps the chosen couch set-up, so that its report and its sign-offs cover it."""
-        scene.AddObserver(scene.StartCloseEvent, lambda *_: self.cancel())
+        self._target_display = TargetDisplay()
+        self._target_role = "target"
+        """Whose target is drawn: the one that was last chosen or worked with."""
+        self._chosen_targets: dict[str, Node | None] = {}
+        scene.AddObserver(scene.StartCloseEvent, lambda *_: self._before_closing())
+        scene.AddObserver(scene.EndCloseEvent, lambda *_: self._let_go())
         scene.AddObserver(scene.EndImportEvent, lambda *_: self._after_import())
+        scene.AddObserver(scene.EndImportEvent, lambda *_: self._mend_views(), _AFTER_THE_WIDGETS)
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._before_removal)
+        scene.AddObserver(scene.NodeAddedEvent, self._after_adding)
+        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+            viewers.watch_slice_view(view)
         atexit.register(self.close)
         spread_rejections()
+        self._mend_views()
 
     @property
     def busy(self) -> bool:
@@ -55,7 +69,7 @@ class Workspace:
         if self.busy:
             raise InputError("USRegQA is busy: wait for the running job, or cancel it.")
         if not self.worker.running:
-            packages.ensure(packages.ENGINE)
+            packages.ensure(packages.ENGINE, self.worker.stop)
         job = self.job = Job(steps, [node for node in nodes if isinstance(node, slicer.vtkMRMLNode)])
         self.on_job_started(job)
         return job
@@ -120,7 +134,9 @@ class Workspace:
             if stored is not None:
                 stored.choose(self.choices)
             self.recall_couch()
+        viewers.follow_chart(stored and stored.part("plot"))
         if stored is not None:
+            self.draw_target("tracking_target" if isinstance(stored, SceneTrack) else "target")
             self.show()
             stored.centre_views()
 
@@ -128,6 +144,7 @@ class Workspace:
         """What follows from the user's changes to the nodes and the choices. Only this and commands alter a record."""
         if self.scene.IsBatchProcessing():
             return
+        self.draw_target()
         self.choices.follow_scans()
         chosen, owner = self.chosen_registration, self._couch_owner
         self._couch_owner = chosen if chosen is not None and chosen.has_its_scans else None
@@ -139,6 +156,16 @@ class Workspace:
             self.choices.follow_scans()
         if isinstance(stored := self.active, SceneRegistration):
             stored.follow_changes(self.choices)
+
+    def draw_target(self, role: str | None = None) -> None:
+        """That of the `role`, or one that has just been chosen, or else the same as before."""
+        chosen, before = {each: self.choices.node(each) for each in _TARGETS}, self._chosen_targets
+        if not before:
+            self._target_role = "tracking_target" if isinstance(self.active, SceneTrack) else "target"
+        new = (each for each, node in chosen.items() if node not in (None, before.get(each, node)))
+        role = role or next(new, self._target_role)
+        self._target_role, self._chosen_targets = role, chosen
+        self._target_display.draw(chosen[role], self.choices[_TARGETS[role]])
 
     def recall_couch(self) -> None:
         """Choose the set-up of the result on show, if its scans are the chosen ones."""
@@ -174,9 +201,30 @@ class Workspace:
             return "Other inputs have been chosen."
         return "The settings have been changed." if self.choices.settings() != stored.result.settings else None
 
+    def _before_closing(self) -> None:
+        self.cancel()
+        # Removing one segmentation makes Slicer modify the next one's display, and then fail to find it in its tree.
+        for display in slicer.util.getNodesByClass("vtkMRMLSegmentationDisplayNode"):
+            display.DisableModifiedEventOn()
+
+    def _let_go(self) -> None:
+        """Of a closed scene's nodes, and so of their voxels."""
+        if self.job is not None and self.job.done:
+            self.job.forget()
+        self._active = self._couch_owner = None
+        self._chosen_targets = {}
+        self._target_display.forget()
+        targets.forget_masks()
+
+    def _mend_views(self) -> None:
+        for stored in self.results():
+            tables.mend_chart(stored)
+        viewers.stop_adding_in_3d()
+
     def _after_import(self) -> None:
         """A scene that is added to this one may bring rejections, and a result of its own on show."""
         spread_rejections()
+        self._chosen_targets = {}
         active = self.active
         in_use = [active.input(role) for role in INPUTS] if active else []
         for stored in self.results():
@@ -185,6 +233,11 @@ class Workspace:
                 for volume in map(stored.input, VOLUMES):
                     if volume is not None and volume not in in_use:
                         viewers.tint(volume, None)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _after_adding(self, scene: Any, event: str, node: Node) -> None:
+        if node.IsA("vtkMRMLSliceNode"):
+            viewers.watch_slice_view(node)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _before_removal(self, scene: Any, event: str, node: Node) -> None:

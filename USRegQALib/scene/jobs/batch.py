@@ -28,7 +28,8 @@ def batch(workspace: Workspace, manifest: PathLike, out: PathLike, options: Mapp
 
 def train(workspace: Workspace, manifest: PathLike, out: PathLike, options: Mapping[str, Any]) -> Steps[TrainingReport]:
     """Not itself a generator: the question about the packages is asked now, outside the job."""
-    packages.ensure(packages.TRAINING)
+    if not workspace.busy:  # Otherwise the job is about to be refused, and the running one needs its worker.
+        packages.ensure(packages.TRAINING, workspace.worker.stop)
     return workspace.worker.call(Tasks.train, manifest, out, dict(options))
 
 

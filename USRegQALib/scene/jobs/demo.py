@@ -20,6 +20,7 @@ def load_case(workspace: Workspace, dimensions: int = 3) -> Steps[tuple[Node, No
     }
     workspace.choices.select(**nodes)
     workspace.choices.update(segment=targets.checked_segment(nodes["target"], None))
+    workspace.draw_target("target")
     viewers.show_alone(nodes["fixed"])
     viewers.centre_on(nodes["fixed"], centre_lps, 110)
     return nodes["fixed"], nodes["moving"], nodes["target"]
@@ -35,6 +36,7 @@ def load_session(workspace: Workspace) -> Steps[tuple[Node, Node]]:
     target_node = create.add_target(target, "Simulated prostate")
     workspace.choices.select(source=sequence, reference=None, tracking_target=target_node)
     workspace.choices.update(tracking_segment=targets.checked_segment(target_node, None))
+    workspace.draw_target("tracking_target")
     viewers.show_whole(streams.volume_of(sequence))
     slicer.modules.sequences.showSequenceBrowser(streams.browser_of(sequence))
     return sequence, target_node

@@ -47,6 +47,7 @@ def track(workspace: Workspace, session: TrackingSession) -> Steps[SceneTrack]:
             stored.set_inputs(source=session.source, target=session.target, reference=session.reference)
             stored.choose_inputs(workspace.choices, trace.settings, segment)
             stored.show_images()
+            workspace.draw_target("tracking_target")
             display = MotionDisplay(stored, stream, trace, figures.target_outline(target, trace.centre_lps))
             session.trace, session.clock = trace, stream.now_s if isinstance(stream, LiveStream) else None
             failure = yield from _follow(workspace, session, stream, display)

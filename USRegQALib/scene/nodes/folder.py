@@ -67,10 +67,14 @@ class ResultFolder:
         part.SetAttribute(ROLE, role)
         set_reference(part, OWNER, self.node)
         self.node.AddNodeReferenceID(_PART, part.GetID())
-        hierarchy = self.node.GetScene().GetSubjectHierarchyNode()
-        if not part.IsA("vtkMRMLPlotSeriesNode"):  # Slicer lists charts, but not their series.
-            hierarchy.CreateItem(hierarchy.GetItemParent(hierarchy.GetItemByDataNode(self.node)), part)
+        self.file(part)
         return part
+
+    def file(self, part: Node) -> None:
+        """List a part in the folder, so that it goes when the user deletes that."""
+        hierarchy = self.node.GetScene().GetSubjectHierarchyNode()
+        if own := hierarchy.GetItemByDataNode(self.node):
+            hierarchy.CreateItem(hierarchy.GetItemParent(own), part)
 
     def remove(self) -> None:
         hierarchy = self.node.GetScene().GetSubjectHierarchyNode()

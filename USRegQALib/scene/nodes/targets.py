@@ -31,7 +31,7 @@ def read_target(
     if target is None:
         return None
     if afresh:
-        _mask.cache_clear()
+        forget_masks()
     segment = checked_segment(target, segment)
     if is_a(target, "vtkMRMLMarkupsROINode"):
         box_to_ras = transforms.to_world_ras(target) @ slicer.util.arrayFromVTKMatrix(target.GetObjectToNodeMatrix())
@@ -48,6 +48,10 @@ def read_target(
         raise InputError(f"The target {target.GetName()} is empty: none of its voxels is marked.")
     index_to_lps = transforms.flip_frame(transforms.to_world_ras(target) @ local)
     return NodeImage(target.GetID(), target.GetName(), voxels, index_to_lps, stamp=0)
+
+
+def forget_masks() -> None:
+    _mask.cache_clear()
 
 
 def checked_segment(target: Node | None, segment: str | int | None) -> str | int | None:

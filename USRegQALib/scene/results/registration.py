@@ -19,7 +19,7 @@ from USRegQALib.scene.nodes.mrml import Node, set_reference
 from USRegQALib.scene.nodes.pair import NodePair
 from USRegQALib.scene.nodes.snapshot import SUBJECTS, InputSnapshot, place, same_place, voxel_hash
 from USRegQALib.scene.results.stored import SceneResult
-from USRegQALib.scene.views import figures, viewers
+from USRegQALib.scene.views import figures, target, viewers
 
 
 class SceneRegistration(SceneResult[RegistrationRecord]):
@@ -42,8 +42,8 @@ class SceneRegistration(SceneResult[RegistrationRecord]):
         for role in snapshot.places:
             if self.input(role) is None:
                 raise InputError(f"{SUBJECTS[role]} has been removed.")
-        fixed, moving, target = map(self.input, INPUTS)
-        return NodePair(fixed, moving, target, snapshot.segment, self.input("left_out"), snapshot.merged_labels)
+        fixed, moving, region = map(self.input, INPUTS)
+        return NodePair(fixed, moving, region, snapshot.segment, self.input("left_out"), snapshot.merged_labels)
 
     @property
     def has_its_scans(self) -> bool:
@@ -105,6 +105,7 @@ class SceneRegistration(SceneResult[RegistrationRecord]):
     def show(self, choices: Choices) -> None:
         fixed, moving = map(self.input, VOLUMES)
         if fixed is not None and moving is not None:
+            target.see_through()
             self._place(choices["after"])
             viewers.blend(fixed, moving, choices["two_colours"])
         figures.show_figures(self, not self.out_of_date(), choices["agreement"] and choices["after"])
@@ -119,6 +120,7 @@ class SceneRegistration(SceneResult[RegistrationRecord]):
             viewers.aim_cameras(result.centre_lps + result.shift_lps_mm / 2, max(2 * reach_mm, 8.0))
 
     def hide(self) -> None:
+        target.restore_looks()
         super().hide()
         viewers.unblend(*map(self.input, VOLUMES))
 

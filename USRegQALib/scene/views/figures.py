@@ -68,6 +68,8 @@ def draw_figures(folder: ResultFolder, result: Result) -> None:
             line.SetYColumnName(name)
     for node in filter(None, [*lines[len(names) :], *map(folder.part, unused)]):
         remove_node(node)
+    if (chart := folder.part("plot")) is not None:
+        tables.fit_axes(chart)
 
 
 def draw_displacement(folder: ResultFolder, record: RegistrationRecord) -> None:
@@ -166,16 +168,20 @@ def _glyphs(points: Any, shape: Any, **options: int) -> Any:
 
 
 def _outer_faces(centres_lps: Array, axes_lps: Array, width_mm: float) -> Any:
-    """The surface of a heap of cubes, drawn a little inside it so that two heaps' outlines do not hide each other."""
+    """The surface of a heap of cubes, drawn a little inside it so that two heaps' outlines do not hide each other.
+
+    The views are centred where cubes meet, and a slice along a face's edge cuts nothing. So the faces overlap a little,
+    and the heap is shifted by more than that, which puts such a slice into one layer of cubes.
+    """
     axes = np.vstack([axes_lps, np.cross(*axes_lps)]) if len(axes_lps) == 2 else axes_lps
     cells = np.rint((centres_lps - centres_lps[:1]) @ axes.T / width_mm).astype(int)
-    taken, square = set(map(tuple, cells.tolist())), np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+    taken, square = set(map(tuple, cells.tolist())), np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * 0.501
     corners = [np.empty((0, 3))]
     for axis in range(3):
         for sign in (-1, 1):
             outward = sign * np.eye(3, dtype=int)[axis]
             bare = np.array([cell not in taken for cell in map(tuple, (cells + outward).tolist())], bool)
-            face = (0.47 * outward + square @ np.delete(np.eye(3), axis, 0)) @ axes * width_mm
+            face = (0.003 + 0.47 * outward + square @ np.delete(np.eye(3), axis, 0)) @ axes * width_mm
             corners.append((centres_lps[bare, None] + face).reshape(-1, 3))
     surface, faces = _points(np.concatenate(corners)), vtk.vtkCellArray()
     faces.SetData(4, numpy_to_vtkIdTypeArray(np.arange(surface.GetNumberOfPoints(), dtype=np.int64), deep=True))

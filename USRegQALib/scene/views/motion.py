@@ -23,6 +23,8 @@ BROWSER, PLOTTED = "browser", "plot data"
 _DRAW_EVERY_S = 0.2
 _PLOTTED_LIVE = 3000
 """The plot scrolls once a running session has this many frames, so that drawing it costs no more with time."""
+_LEAST_LIVE_SPAN = 10.0
+"""Of the time axis, so that it does not race during the first frames."""
 
 
 class MotionDisplay:
@@ -100,6 +102,8 @@ class MotionDisplay:
     def _plot(self, last: int | None) -> None:
         if (data := self.folder.part(PLOTTED)) is not None:
             tables.fill(data, _plot_columns(self.trace, last))
+        if (chart := self.folder.part("plot")) is not None:
+            tables.fit_axes(chart, _LEAST_LIVE_SPAN if last else 0.0)
 
 
 def _add_plot(folder: ResultFolder, trace: Trace) -> Node:
@@ -142,6 +146,8 @@ def _plot_columns(trace: Trace, last: int | None = None) -> dict[str, Array]:
             )
         unreliable = mark_mm if point.outcome is Outcome.UNRELIABLE else np.nan
         rows.append([point.time_s, *(point.shift_mm or [np.nan] * axes), limit_mm, -limit_mm, unreliable, np.nan])
+    if len(rows) == 1:  # VTK reports an error for a line of one point.
+        rows *= 2
     names = [f"+ is {positive}" for _, positive in trace.directions]
     names = ["time", *names, f"+{limit_mm:g} mm", f"-{limit_mm:g} mm", "unreliable", "reference reset"]
     return dict(zip(names, np.reshape(rows, (-1, len(names))).T, strict=True))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
-from vtk.util.numpy_support import numpy_to_vtk
+from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from USRegQALib.scene.nodes.colours import Colour
 from USRegQALib.scene.nodes.folder import ResultFolder
@@ -14,6 +14,9 @@ from USRegQALib.scene.nodes.mrml import Node
 
 # Slicer's table files break on these.
 _UNSAFE = str.maketrans({'"': "'", "\t": " ", "\n": " ", "\r": " "})
+_LEGEND_FONT_SIZE = 12
+_LEGEND_SHARE_PER_LETTER = 0.018
+"""Of the plot's width, in a quarter of a full-HD window and with some to spare."""
 
 
 def fill(table_node: Node, columns: Mapping[str, Sequence[Any] | np.ndarray[Any, Any]]) -> None:
@@ -43,6 +46,42 @@ def add_chart(folder: ResultFolder, title: str, x_title: str, y_title: str) -> N
     return chart
 
 
+def fit_axes(chart: Node, least_x_span: float = 0.0) -> None:
+    """Slicer fits a view only to the first data that it shows. Its legend is always top right, so that is kept free."""
+    lines = [line for line in lines_of(chart) if line.GetTableNode() is not None]
+    x, y = (_finite_values(lines, axis) for axis in "XY")
+    if not (len(x) and len(y)):
+        return
+    legend_share = min(0.5, _LEGEND_SHARE_PER_LETTER * max(len(line.GetName()) for line in lines))
+    x_span, y_margin = max(np.ptp(x), least_x_span) or 1.0, 0.08 * (np.ptp(y) or 1.0)
+    with slicer.util.NodeModify(chart):
+        chart.SetLegendFontSize(_LEGEND_FONT_SIZE)
+        chart.SetXAxisRangeAuto(False)
+        chart.SetYAxisRangeAuto(False)
+        chart.SetXAxisRange(x.min(), x.min() + x_span / (1 - legend_share))
+        chart.SetYAxisRange(y.min() - y_margin, y.max() + y_margin)
+
+
+def lines_of(chart: Node) -> list[Node]:
+    return list(filter(None, map(chart.GetNthPlotSeriesNode, range(chart.GetNumberOfPlotSeriesNodes()))))
+
+
+def mend_chart(folder: ResultFolder) -> None:
+    """While a scene loads, the plot view's controls drop the chart's first line. Version 1 also set no ranges."""
+    if (chart := folder.part("plot")) is None:
+        return
+    lines, shown = folder.parts("vtkMRMLPlotSeriesNode"), lines_of(chart)
+    if not set(lines) <= set(shown):
+        with slicer.util.NodeModify(chart):
+            chart.RemoveAllPlotSeriesNodeIDs()
+            for line in dict.fromkeys(lines + shown):
+                chart.AddAndObservePlotSeriesNodeID(line.GetID())
+    for line in lines:
+        folder.file(line)
+    if chart.GetXAxisRangeAuto():
+        fit_axes(chart)
+
+
 def add_line(folder: ResultFolder, chart: Node, table: Node, x: str, y: str, colour: Colour) -> Node:
     series = folder.add("vtkMRMLPlotSeriesNode", "plot line", name=y)
     with slicer.util.NodeModify(series):
@@ -54,3 +93,11 @@ def add_line(folder: ResultFolder, chart: Node, table: Node, x: str, y: str, col
         series.SetColor(*colour)
     chart.AddAndObservePlotSeriesNodeID(series.GetID())
     return series
+
+
+def _finite_values(lines: list[Node], axis: str) -> np.ndarray[Any, Any]:
+    columns = (
+        line.GetTableNode().GetTable().GetColumnByName(getattr(line, f"Get{axis}ColumnName")()) for line in lines
+    )
+    values = np.concatenate([[], *(vtk_to_numpy(each) for each in columns if isinstance(each, vtk.vtkDataArray))])
+    return values[np.isfinite(values)]

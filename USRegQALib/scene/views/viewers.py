@@ -5,7 +5,7 @@ import slicer
 
 from USRegQALib.arrays import Array
 from USRegQALib.scene.nodes import transforms, volumes
-from USRegQALib.scene.nodes.mrml import Node
+from USRegQALib.scene.nodes.mrml import ROLE, Node
 
 _OWN_COLOURS = "USRegQA.OwnColours"
 _SMALLEST_VIEW_MM = 60.0
@@ -22,6 +22,30 @@ def blend(fixed: Node, moving: Node, two_colours: bool, today_share: float = 0.5
             layers.SetForegroundVolumeID(moving.GetID())
             layers.SetCompositing(layers.Add if added else layers.Alpha)
             layers.SetForegroundOpacity(1.0 if added else today_share)
+    stop_adding_in_3d()
+
+
+def watch_slice_view(view: Node) -> None:
+    view.AddObserver("ModifiedEvent", lambda view, _: stop_adding_in_3d() if view.GetSliceVisible() else None)
+
+
+def stop_adding_in_3d() -> None:
+    """Slicer can crash on resizing a slice whose layers are added and which is also shown in 3D.
+
+    Ours are then mixed half and half, which gives the same colours, only darker.
+    """
+    in_3d = [view.GetLayoutName() for view in slicer.util.getNodesByClass("vtkMRMLSliceNode") if view.GetSliceVisible()]
+    for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode") if in_3d else ():
+        if layers.GetLayoutName() in in_3d and layers.GetCompositing() == layers.Add and _is_tinted(layers):
+            with slicer.util.NodeModify(layers):
+                layers.SetCompositing(layers.Alpha)
+                layers.SetForegroundOpacity(0.5)
+
+
+def _is_tinted(layers: Node) -> bool:
+    volume = layers.GetScene().GetNodeByID(layers.GetBackgroundVolumeID() or "")
+    display = volume and volume.GetDisplayNode()
+    return bool(display and display.GetNodeReferenceID(_OWN_COLOURS))
 
 
 def unblend(*volumes: Node | None) -> None:
@@ -93,6 +117,13 @@ def has_handles(transform: Node | None) -> bool:
 
 def show_chart(chart: Node) -> None:
     slicer.modules.plots.logic().ShowChartInLayout(chart)
+
+
+def follow_chart(chart: Node | None) -> None:
+    """Put it into the plot views, without opening one. A chart of the user's own stays."""
+    for view in slicer.util.getNodesByClass("vtkMRMLPlotViewNode"):
+        if (shown := view.GetPlotChartNode()) is None or shown.GetAttribute(ROLE):
+            view.SetPlotChartNodeID(chart and chart.GetID())
 
 
 def _face(volume: Node) -> None:

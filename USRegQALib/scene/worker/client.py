@@ -26,8 +26,11 @@ _PATIENCE_S = 0.005
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 1024**2), "MALLOC_TRIM_THRESHOLD_": str(128 * 1024**2)}
 """Linux's allocator would otherwise hand the engine's arrays back after each run, and fault them in again."""
 _BOOT = (
-    "import sys; sys.path.insert(0, sys.argv[1]); from USRegQALib.scene.worker.server import serve; serve(sys.argv[2])"
+    "import sys; sys.path[:0] = sys.argv[3:];"
+    "from USRegQALib.scene.worker.priority import regain_priority_of; regain_priority_of(int(sys.argv[2]));"
+    "from USRegQALib.scene.worker.server import serve; serve(sys.argv[1])"
 )
+"""The priority comes first, since the threads that NumPy starts inherit it."""
 
 
 class WorkerError(RuntimeError):
@@ -35,7 +38,9 @@ class WorkerError(RuntimeError):
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, packages: Callable[[], Path]) -> None:
+        """`packages` gives the folder in which the worker looks for a package before it looks among Slicer's."""
+        self._packages = packages
         self.process: subprocess.Popen[bytes] | None = None
         self._connection: Connection | None = None
         self._warm = False
@@ -62,9 +67,10 @@ class Worker:
             self._address = f"{folder}/socket"
             options = {"start_new_session": True}
         python = shutil.which("PythonSlicer") or sys.executable
+        first_on_path = self._packages(), Path(__file__).parents[3]
         self.process = subprocess.Popen(
             # Without -P, a script in the working folder would be imported in place of a library of its name.
-            [python, "-P", "-c", _BOOT, str(Path(__file__).parents[3]), self._address],
+            [python, "-P", "-c", _BOOT, self._address, str(os.getpid()), *map(str, first_on_path)],
             env={**_KEEP_FREED_MEMORY, **os.environ, KEY_VARIABLE: self._key},
             stdin=subprocess.DEVNULL,
             stdout=self._log,

@@ -52,7 +52,7 @@ class Job(Generic[Value]):
             self.error = error
         finally:
             self._stepping = False
-        if self.error:
+        if self.error or self.done:
             self._end()
 
     def cancel(self) -> None:
@@ -67,6 +67,11 @@ class Job(Generic[Value]):
             raise self.error
         return self._value
 
+    def forget(self) -> None:
+        """Once the scene is closed: the value, and the frames in an error's traceback, would keep its nodes alive."""
+        vars(self).pop("_value", None)
+        self.error = Cancelled("Cancelled.")
+
     def _end(self) -> None:
-        self.done = True
+        self.done, self._inputs = True, []
         self._steps.close()

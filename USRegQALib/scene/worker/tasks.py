@@ -3,7 +3,6 @@
 Slicer imports this module to name a task, so the engine is imported only inside them. Answers are pickled.
 """
 
-import importlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
@@ -128,7 +127,6 @@ class Tasks:
         return run_batch(manifest, out, progress=self._progress, **options)
 
     def train(self, manifest: PathLike, out: PathLike, options: Options) -> TrainingReport:
-        importlib.invalidate_caches()  # Its packages may have been installed since this process started.
         from USRegQALib.workflows.train import train
 
         self._progress("Reading the manifest", 0)
