@@ -20,7 +20,10 @@ def shipped_files() -> dict[str, Path]:
 
 def description() -> str:
     """The .s4ext file, from the settings in CMakeLists.txt."""
+    from USRegQALib import __version__
+
     settings = re.findall(r'^set\(EXTENSION_(\w+) "(.*)"\)$', (ROOT / "CMakeLists.txt").read_text(), re.MULTILINE)
+    settings.append(("scmrevision", __version__))  # The Extensions Manager shows this as the version.
     return "".join(f"{key.lower()} {value}\n" for key, value in settings)
 
 
