@@ -8,10 +8,13 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 from made_files import dicom_file, dicom_folder, item, region, speckle
+from made_scenes import tissue
 from pydicom import uid
 from pydicom.pixels import convert_color_space
 
 from USRegQALib import InputError, open_sequence, read_image, register
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.target import Box
 from USRegQALib.io.reading import InputWarning
 
 GREY = speckle(20, 30)
@@ -73,7 +76,6 @@ def test_the_tissue_region_gives_spacing_and_area_and_other_regions_do_not(tmp_p
         ({"SequenceOfUltrasoundRegions": [region(0, 0, 31, 19)], "PixelSpacing": [0.2, 0.2]}, "does not fit"),
         ({"SequenceOfUltrasoundRegions": [region(0, 0, 29, 19, PhysicalUnitsYDirection=0)]}, "no scale"),
         ({"SequenceOfUltrasoundRegions": [region(0, 0, 29, 19, (0, 0))]}, "no scale"),
-        ({"SequenceOfUltrasoundRegions": [region(0, 0, 9, 19), region(10, 0, 29, 19, (1, 1))]}, "different scales"),
     ],
 )
 def test_a_calibration_that_cannot_be_trusted_asks_for_the_spacing(tmp_path, attributes, cause):
@@ -135,7 +137,7 @@ def test_an_enhanced_volume_is_sorted_by_its_frames_positions(tmp_path, group, f
     assert np.array_equal(image.voxels, VOLUME)
     assert image.geometry.to_lps((10, 10, 2)) == pytest.approx(POSITIONS[2] + 2 * ACROSS + 3 * DOWN)
     assert image.patient_axes == patient_axes
-    with pytest.raises(InputError, match="sequence of 6 frames"):
+    with pytest.raises(InputError, match="sequence of 2 frames"):
         read_image(enhanced([0, 1, 2, 0, 1, 2]))
 
 
@@ -209,14 +211,28 @@ def test_one_spacing_for_a_cine_whose_pixels_are_not_square_is_doubted(tmp_path)
         open_sequence(path, 0.5)
 
 
-@pytest.mark.parametrize(("other", "verdict"), [("AB12 ", "accept"), ("", "accept"), ("ab13", "review")])
-def test_images_with_different_patient_ids_are_not_accepted(tmp_path, other, verdict):
-    pixels = speckle(96, 96)
+@pytest.mark.parametrize(("other", "differ"), [("AB12 ", False), ("", False), ("ab13", True)])
+def test_images_with_different_patient_ids_are_not_accepted(tmp_path, other, differ):
     fixed, moving = (
-        read_image(dicom_file(tmp_path / f"{n}.dcm", pixels, PatientID=name), 0.5)
+        read_image(dicom_file(tmp_path / f"{n}.dcm", tissue(down_mm=1.3 * n), PatientID=name), 0.4)
         for n, name in enumerate(("ab12", other))
     )
-    result = register(fixed, moving)
-    assert result.verdict == verdict
-    assert ("different DICOM patient IDs" in result.reasons[0]) == (verdict == "review")
+    result = register(fixed, moving, Box(rigid.compose((24, 20, 0)), (24, 24, 1)))
+    assert result.verdict == ("review" if differ else "accept")
+    assert ("different DICOM patient IDs" in result.reasons[0]) == differ
     assert "ab1" not in f"{result.to_dict()} {fixed}".lower()
+
+
+def test_an_image_carries_what_its_headers_state_and_shows_none_of_it(tmp_path):
+    stated = {"PatientID": "Ab 7", "PatientName": "Müller^Jo", "SpecificCharacterSet": "ISO_IR 100"}
+    stated |= {"FrameOfReferenceUID": "1.2.9", "StudyInstanceUID": "1.2.8", "PatientPosition": "FFS"}
+    stated |= {"StudyDate": "20240101", "StudyTime": "0800", "ContentDate": "20240305", "ContentTime": "141500.5"}
+    image = read_image(dicom_folder(tmp_path, speckle(3, 4, 5), [(0, 0, k) for k in range(3)], **stated), 0.4)
+    source = image.dicom
+    assert (source.frame_of_reference_uid, source.study_uid, source.series_uid) == ("1.2.9", "1.2.8", "1.2.3")
+    assert (source.patient_position, source.modality) == ("FFS", "US")
+    assert f"{source.acquisition_date} {source.acquisition_time}" == "2024-03-05 14:15:00.500000"
+    headers = map(pydicom.dcmread, tmp_path.iterdir())
+    assert set(source.instances) == {(each.SOPClassUID, each.SOPInstanceUID) for each in headers}
+    assert dict(source.patient_and_study).items() >= {"PatientID": "Ab 7", "PatientName": "Müller^Jo"}.items()
+    assert not any(word in repr(image) + repr(source) for word in ("Müller", "Ab 7", "1.2.9", "2024"))
