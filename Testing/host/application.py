@@ -194,6 +194,7 @@ class Application:
 
         settings = Path(self._folder.name, "settings", "Slicer.ini")
         slicer.app = SimpleNamespace(processEvents=self.qt.processEvents, slicerRevisionUserSettingsFilePath=settings)
+        slicer.app.testingEnabled = lambda: False
         os.environ.pop("USREGQA_PACKAGES", None)
         self.packages = settings.with_name("USRegQA-packages-{}.{}".format(*sys.version_info))
         for each in load_requirements(Path(__file__).parents[2] / "Resources" / "requirements.txt"):

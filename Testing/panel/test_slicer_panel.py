@@ -195,6 +195,7 @@ def test_delete_leaves_the_scene_as_it_was(app, pair):
     app.user.answers.append(True)
     app.click("deleteButton")
     assert (nodes.census(), app.scene.GetNumberOfNodes(), hierarchy.GetNumberOfItems()) == before
+    slicer.util.getNode("Target outline").SetDisplayVisibility(False)
     assert np.ptp(app.views["Red"].pixels(), axis=-1).max() == 0 and app.text("banner") == ""
 
 
@@ -221,6 +222,7 @@ def test_todays_volume_follows_its_own_parent_when_that_moves(app, logic, pair):
 
 
 def test_flicker_alternates_the_two_volumes_in_grey_until_the_module_is_left(app, pair):
+    slicer.util.getNode("Target outline").SetDisplayVisibility(False)
     app.click("registerButton")
     layers, blended = app.scene.GetNodeByID("vtkMRMLSliceCompositeNodeRed"), app.views["Red"].pixels()
     app.click("flicker")

@@ -170,6 +170,12 @@ def test_packages_go_into_the_workers_folder_at_first_use_with_consent(app, logi
     assert {"numba", "numpy", "scipy"} <= {each.name for each in metadata.distributions(path=[str(place)])}
 
 
+def test_under_ctest_the_packages_are_installed_without_a_question(app, packages, place, monkeypatch):
+    monkeypatch.setattr(packages.slicer.app, "testingEnabled", lambda: True)
+    packages.ensure(packages.ENGINE, lambda: None)
+    assert app.user.asked == [] and packages.present(packages.ENGINE)
+
+
 def test_the_worker_takes_a_package_from_its_folder_before_slicers(app, logic, pair, place):
     shutil.copytree(app.packages, place)
     (place / "numpy.py").write_text("raise ImportError('the NumPy of the folder')")

@@ -42,7 +42,8 @@ def ensure(requirements: str, stop_worker: Callable[[], None]) -> None:
         return
     names = " and ".join(", ".join(missing).rsplit(", ", 1))
     question = f"USRegQA needs {names}.\n\nDownload them into {folder()}? Slicer's own packages stay as they are."
-    if not slicer.util.confirmOkCancelDisplay(question, "Install Python packages"):
+    # Under --testing nobody can answer, and the self-test must pass on a new Slicer.
+    if not (slicer.app.testingEnabled() or slicer.util.confirmOkCancelDisplay(question, "Install Python packages")):
         raise InputError(f"USRegQA needs {names}, and the installation was declined.")
     # Adding the packages for training must not change the engine that a site has commissioned.
     held = [_installed(each) for each in _load(ENGINE)] if present(ENGINE) else _load(ENGINE)
