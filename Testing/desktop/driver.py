@@ -64,7 +64,7 @@ def logged_faults():
     pause()
     log = slicer.app.errorLogModel()
     rows, _state.log_rows = range(_state.log_rows, log.logEntryCount()), log.logEntryCount()
-    table = log.sourceModel()
+    table = log.sourceModel
     entries = [(*(table.index(row, column).data() for column in (2, 3)), log.logEntryDescription(row)) for row in rows]
     grave = [each for each in entries if each[0] in ("Warning", "Error", "Critical", "Fatal")]
     return [f"{origin}: {text}" for _, origin, text in grave if origin in ("VTK", "Python") or "Traceback" in text]
