@@ -13,8 +13,8 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.io.fan import fan_layout
-from USRegQALib.scene import frames
-from USRegQALib.scene.frames import Node
+from USRegQALib.scene.nodes import transforms
+from USRegQALib.scene.nodes.mrml import Node, is_a, name_of
 from USRegQALib.scene.worker.sources import NodeImage
 
 FAN = "USRegQA.Fan"
@@ -22,17 +22,10 @@ FAN = "USRegQA.Fan"
 SAMPLES = "USRegQA.Samples"
 """On their scan-converted picture: a reference to that node, and an attribute with the picture's first geometry."""
 PATIENT_AXES = "USRegQA.PatientAxes"
+PATIENT = "USRegQA.PatientHash"
 _CONFIRMED = "USRegQA.ConfirmedSpacing"
-DECLARED = (FAN, PATIENT_AXES, _CONFIRMED)
+DECLARED = (FAN, PATIENT_AXES, PATIENT, _CONFIRMED)
 """The attributes that say how a node's voxels are to be read."""
-
-
-def is_a(node: Any, kind: str) -> bool:
-    return isinstance(node, slicer.vtkMRMLNode) and bool(node.IsA(kind))
-
-
-def name_of(node: Any) -> str:
-    return node.GetName() if is_a(node, "vtkMRMLNode") else repr(node)[:40]
 
 
 def check_volume(node: Any) -> None:
@@ -49,27 +42,28 @@ def confirm_spacing(node: Node) -> None:
 
 def read_volume(volume: Node, left_out: Node | None = None) -> NodeImage:
     check_volume(volume)
-    parents = frames.own_parents(volume, left_out)
+    parents = transforms.own_parents(volume, left_out)
     if not volume.GetAttribute(SAMPLES):
         return read_placed(volume, volume, parents)
     # Wherever the picture has been moved, the samples that it stands for go too.
-    index_to_lps = frames.flip_frame(frames.chain_ras(volume, parents) @ index_to_ras(volume))
+    index_to_lps = transforms.flip_frame(transforms.chain_ras(volume, parents) @ index_to_ras(volume))
     samples, first_place = samples_behind(volume), json.loads(volume.GetAttribute(SAMPLES))
     return replace(read_placed(samples, samples, []), index_to_lps=index_to_lps @ np.linalg.inv(first_place))
 
 
 def read_placed(volume: Node, owner: Node, parents: list[Node]) -> NodeImage:
     """`owner` is the sequence that the volume is a frame of, or else the volume itself."""
-    to_world, fan = frames.chain_ras(owner, parents), owner.GetAttribute(FAN)
+    to_world, fan = transforms.chain_ras(owner, parents), owner.GetAttribute(FAN)
     return NodeImage(
         owner.GetID(),
         owner.GetName(),
         voxels_of(volume.GetImageData(), owner.GetName()),
-        frames.flip_transform(to_world) if fan else frames.flip_frame(to_world @ index_to_ras(volume)),
+        transforms.flip_transform(to_world) if fan else transforms.flip_frame(to_world @ index_to_ras(volume)),
         volume.GetImageData().GetMTime(),
         transformed=bool(parents),
         patient_axes=json.loads(owner.GetAttribute(PATIENT_AXES) or "null"),
         spacing_confirmed=owner.GetAttribute(_CONFIRMED) == _spacing_text(volume),
+        patient_hash=owner.GetAttribute(PATIENT) or "",
         files=_files(volume),
         fan=fan_layout(json.loads(fan)) if fan else None,
     )
@@ -93,7 +87,7 @@ def read_points_lps(points: Node, left_out: Node | None = None) -> Array:
         for index in range(points.GetNumberOfControlPoints())
         if points.GetNthControlPointPositionStatus(index) == points.PositionDefined
     ]
-    return frames.flip_points(rigid.apply(frames.to_world_ras(points, left_out), np.reshape(placed, (-1, 3))))
+    return transforms.flip_points(rigid.apply(transforms.to_world_ras(points, left_out), np.reshape(placed, (-1, 3))))
 
 
 def index_to_ras(volume: Node) -> Array:
