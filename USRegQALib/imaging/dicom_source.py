@@ -3,6 +3,24 @@
 from dataclasses import dataclass
 from datetime import date, time
 
+Point = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class TreatmentPlan:
+    """What the plans that go with an image say about the set-up. It identifies nobody."""
+
+    positions: tuple[str, ...] = ()
+    isocentres_lps: tuple[Point, ...] = ()
+    """Each different one, in the image's coordinates."""
+    other_frame: bool = False
+    """Whether the plan names another frame of reference than the image's, and nothing relates the two."""
+    other_patient: bool = False
+    named: bool = False
+    """Whether the user named the plan, and it did not merely lie in the image's folder."""
+    carried: bool = False
+    """Whether a registration object took it into the image's frame."""
+
 
 @dataclass(frozen=True, repr=False)
 class DicomSource:
@@ -22,3 +40,10 @@ class DicomSource:
     """Each file's SOP Class UID and SOP Instance UID."""
     patient_and_study: tuple[tuple[str, str], ...] = ()
     """By keyword, the attributes that a new object in the same study must repeat, exactly as the files have them."""
+    plan: TreatmentPlan | None = None
+    ct_positions: tuple[str, ...] = ()
+    """The patient's position in each CT that shares its folder and its frame."""
+    registered_frames: tuple[tuple[str, tuple[float, ...]], ...] = ()
+    """Each frame that a registration object in its folder relates to its own, with the 4x4 matrix from there."""
+    carried: bool = False
+    """For a target: whether a registration object took it into the planning image's frame."""

@@ -1,0 +1,1 @@
+"""The DICOM objects that go with images: structure sets, segmentations, plans and registrations."""
