@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.fingerprint import Fingerprint
+from USRegQALib.imaging.headers import HeaderFindings
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Box, Target
 from USRegQALib.quality import models
@@ -82,6 +84,7 @@ def register(
     report("Registering", 0.2)
     found = methods.BY_NAME[settings.method](pair, settings)
     result = _result(pair, settings, pair.reference.region.transform(found.optimum.pose), found.optimum, assessed=False)
+    result = replace(result, headers=HeaderFindings.of(fixed, moving, target))
     if model is None or found.body is None:
         return result
     report("Judging the result", 0.7)
@@ -132,6 +135,7 @@ def assess(
     found = _second_opinion(pair, settings)
     ncc = float(ncc_at(found.correlation_map.moving, pair.reference.descriptor_samples, pair.start[None])[0][0])
     result = _result(pair, settings, matrix, Optimum(pair.start, ncc, 0, "assessed, not optimised"), assessed=True)
+    result = replace(result, headers=HeaderFindings.of(fixed, moving, target))
     report("Judging the transform", 0.7)
     return judge(result, pair, body_of(found, pair.targeted), model)
 

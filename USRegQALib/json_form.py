@@ -26,6 +26,11 @@ def plain(value: Any) -> Any:
     return {key: plain(each) for key, each in value.items()} if isinstance(value, Mapping) else list(map(plain, value))
 
 
+def as_tuples(value: Any) -> Any:
+    """JSON's lists, however deep, as they were before they were stored."""
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
+
+
 @contextmanager
 def opening(stored: Mapping[str, Any], noun: str) -> Iterator[None]:
     """Around the parsing of a stored form: refuse one that is newer than this code, or not whole."""

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
 from USRegQALib.arrays import Array
+from USRegQALib.confirmations import checked_confirmations
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.fingerprint import Fingerprint
+from USRegQALib.imaging.headers import HeaderFindings
 from USRegQALib.json_form import FORMAT_VERSION, opening, plain
 from USRegQALib.settings import Settings
 
@@ -78,6 +80,8 @@ class Result:
     """Why the inputs allow no couch correction whatever the match is like, such as "no target was given"."""
     fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict, repr=False)
     """Of the "fixed" and the "moving" image, to know them again in any format."""
+    headers: HeaderFindings = field(default_factory=HeaderFindings)
+    """How the inputs' DICOM headers compare. A conflict among them withholds the couch correction."""
 
     @property
     def dimensions(self) -> int:
@@ -102,6 +106,10 @@ class Result:
     def has_rotation(self) -> bool:
         """Whether a rotation was both measured and determined."""
         return self.settings.motion == "rigid" and self.rotation_determined
+
+    def confirming(self, *names: str) -> "Result":
+        """With these of `CONFIRMATIONS` as all that the user has stated against the headers."""
+        return replace(self, headers=replace(self.headers, confirmed=checked_confirmations(names)))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values that `from_dict` turns back into an equal result."""
@@ -132,12 +140,13 @@ class Result:
                 },
                 features={name: _number(each) for name, each in values["features"].items()},
                 fingerprints={role: Fingerprint.parse(each) for role, each in values["fingerprints"].items()},
+                headers=HeaderFindings.from_dict(values["headers"]),
             )
         return cls(**values)
 
 
 _KEYS = {"fixed_to_moving": "fixed_to_moving_lps", "better_fixed_to_moving": "better_fixed_to_moving_lps"}
-_SINCE_VERSION_2: dict[str, Any] = {"couch_objection": None, "fingerprints": {}}
+_SINCE_VERSION_2: dict[str, Any] = {"couch_objection": None, "fingerprints": {}, "headers": {}}
 
 
 def _number(stored: Any, otherwise: float = math.nan) -> float:

@@ -25,10 +25,11 @@ COMMANDS = {
     "batch": "register every pair of a manifest, and report on the study",
     "commission": "test the registration on your own image pair, against tolerances",
     "report": "sign a stored result off, and draw its report again",
+    "export": "write a signed result as a DICOM registration object",
     "train": "fit the verdict to your own trusted registrations",
 }
 _BAD_INPUT, _STOPPED = 2, 130
-_BRIEF = {"register", "assess", "report"}
+_BRIEF = {"register", "assess", "report", "export"}
 """These end before they make garbage worth collecting, and looking for it slows their imports by a tenth."""
 
 

@@ -8,7 +8,7 @@ from USRegQALib.cli.pair import add_pair, read_pair, save
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pair(parser)
-    text = "from planning points to today's points: ITK (.tfm, .h5, .mat), elastix or result.json"
+    text = "a DICOM registration; or, from planning points to today's: ITK (.tfm, .h5, .mat), elastix, result.json"
     parser.add_argument("transform", type=options.path, metavar="TRANSFORM", help=text)
     options.add_out(parser)
     options.add_subject(parser)
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings, couch = options.settings(arguments), options.couch(arguments)
+    settings = options.settings(arguments) | {"confirmed": arguments.confirmed}
 
     from USRegQALib.records.registration import RegistrationRecord
 
@@ -26,5 +26,5 @@ def run(arguments: argparse.Namespace) -> None:
     from USRegQALib.workflows.pair import assess_pair
 
     assert matrix is not None
-    record = assess_pair(pair, matrix, couch=couch, progress=console.progress, **settings)
+    record = assess_pair(pair, matrix, couch=options.couch(arguments, pair), progress=console.progress, **settings)
     save(arguments, record, pair, RegistrationRecord.summary)

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("couch correction", f"{FRAME_NOTICE} Isocentres are columns of the manifest.")
     group.add_argument("--position", type=str.upper, choices=POSITIONS, help="for rows with no position of their own")
     group.add_argument("--couch-dof", type=int, choices=DEGREES_OF_FREEDOM, default=3, help="(default: 3)")
+    options.add_confirmations(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -35,6 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
         position=arguments.position,
         degrees_of_freedom=arguments.couch_dof,
         spacing_mm=arguments.spacing,
+        confirmed=arguments.confirmed,
         progress=console.progress_after_compilation,
         **settings,
     )

@@ -6,12 +6,14 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from USRegQALib.confirmations import CONFIRMATIONS, option_for
 from USRegQALib.errors import InputError
-from USRegQALib.radiotherapy.room import DEGREES_OF_FREEDOM, FRAME_NOTICE, POSITIONS
+from USRegQALib.radiotherapy.room import ADD_POSITION, DEGREES_OF_FREEDOM, FRAME_NOTICE, POSITIONS
 from USRegQALib.settings import METHODS, MOTIONS, Settings
 
 if TYPE_CHECKING:
     from USRegQALib.radiotherapy.couch import Couch
+    from USRegQALib.workflows.inputs import ImagePair
 
 
 def path(text: str) -> Path:
@@ -75,17 +77,29 @@ def add_fan(parser: argparse._ArgumentGroup) -> None:
 def add_couch(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("couch correction", FRAME_NOTICE)
     point: dict[str, Any] = {"type": float, "nargs": 3, "metavar": ("X", "Y", "Z")}
-    group.add_argument("--position", type=str.upper, choices=POSITIONS, help="how the patient lies")
+    group.add_argument(
+        "--position", type=str.upper, choices=POSITIONS, help="how the patient lies (default: the plan's)"
+    )
     group.add_argument("--couch-dof", type=int, choices=DEGREES_OF_FREEDOM, help="degrees of freedom (default: 3)")
     group.add_argument("--isocentre", **point, help="in the planning image, LPS mm; rotations need it")
     group.add_argument("--moving-isocentre", **point, help="in today's image, if its frame is another")
+    text = "a DICOM RT Plan, for the position and the isocentre (default: any in the folder FIXED or --target)"
+    group.add_argument("--plan", type=path, metavar="FILE", help=text)
+    text = "an RT Plan, or a structure set with an isocentre point, in place of --moving-isocentre"
+    group.add_argument("--moving-plan", type=path, metavar="FILE", help=text)
+    add_confirmations(parser)
 
 
-def couch(arguments: argparse.Namespace) -> "Couch | None":
-    if arguments.position is None:
-        if arguments.couch_dof or arguments.isocentre or arguments.moving_isocentre:
-            raise InputError("A couch correction needs the patient's position, which is never assumed: add --position.")
-        return None
-    from USRegQALib.radiotherapy.couch import Couch
+def add_confirmations(parser: argparse.ArgumentParser) -> None:
+    text = "Conflicting DICOM headers give no couch correction until you state one of these. The result keeps it."
+    group = parser.add_argument_group("your word against the headers", text)
+    for name, statement in CONFIRMATIONS.items():
+        flag: dict[str, Any] = {"dest": "confirmed", "action": "append_const", "const": name, "default": []}
+        group.add_argument(option_for(name), **flag, help=f"{statement[0].lower()}{statement[1:]}")
 
-    return Couch(arguments.position, arguments.couch_dof or 3, arguments.isocentre, arguments.moving_isocentre)
+
+def couch(arguments: argparse.Namespace, pair: "ImagePair") -> "Couch | None":
+    given = arguments.couch_dof, arguments.isocentre, arguments.moving_isocentre
+    if any(given) and pair.couch(arguments.position) is None:
+        raise InputError(f"A couch correction needs the patient's position, which is never assumed: {ADD_POSITION}.")
+    return pair.couch(arguments.position, *given)

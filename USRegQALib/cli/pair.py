@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ _FILE_ARGUMENTS = (
     "moving",
     "target",
     "fan",
+    "plan",
+    "moving_plan",
     "initial",
     "transform",
     "site_model",
@@ -31,11 +34,14 @@ _FILE_ARGUMENTS = (
 
 def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
     path: dict[str, Any] = {"type": options.path, "nargs": "?" if optional else None}
-    formats = "NRRD, MHA, NIfTI, PNG, DICOM or a folder of DICOM slices"
+    formats = "NRRD, MHA, NIfTI, PNG, DICOM or a folder with a DICOM series in it"
     parser.add_argument("fixed", **path, metavar="FIXED", help=f"the planning image: {formats}")
     parser.add_argument("moving", **path, metavar="MOVING", help="today's image")
     group = parser.add_argument_group("images and target")
     add_target(group, "planning image")
+    text = "which of the DICOM series in FIXED, by number, date, description or UID (default: its ultrasound)"
+    group.add_argument("--series", metavar="WHICH", help=text)
+    group.add_argument("--moving-series", metavar="WHICH", help="the same, in MOVING")
     options.add_spacing(group)
     group.add_argument(
         "--moving-spacing", type=float, nargs="+", metavar="MM", help="the same, for today's image alone"
@@ -44,16 +50,21 @@ def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
 
 
 def add_target(group: argparse._ArgumentGroup, image: str) -> None:
-    text = f"a mask, .seg.nrrd or Slicer ROI (.mrk.json) in the {image} (default: all that the scan shows)"
+    text = f"a mask, .seg.nrrd, ROI (.mrk.json), RTSTRUCT or DICOM SEG in the {image} (default: all that it shows)"
     group.add_argument("--target", type=options.path, metavar="FILE", help=text)
-    group.add_argument("--segment", metavar="NAME", help="which segment, or which label's number, is the target")
+    group.add_argument(
+        "--segment", metavar="NAME", help="which structure or segment, or which label's number, is the target"
+    )
 
 
 def pair_files(arguments: argparse.Namespace) -> "PairFiles":
     from USRegQALib.workflows.inputs import PairFiles
 
     names = ("fixed", "moving", "target", "fan", "spacing", "moving_spacing", "segment")
-    return PairFiles(*(getattr(arguments, name) for name in names))
+    dicom: dict[str, Any] = {
+        name: getattr(arguments, name, None) for name in ("plan", "moving_plan", "series", "moving_series")
+    }
+    return PairFiles(*(getattr(arguments, name) for name in names), **dicom)
 
 
 def read_pair(
@@ -65,9 +76,12 @@ def read_pair(
     from USRegQALib.workflows.outputs import check_folder
 
     given = input_files(arguments, ("initial", "transform"))
+    same_patient = "same_patient" in getattr(arguments, "confirmed", ())
+    pair, matrix = pair_files(arguments).read(more_hashes), None
     with hashed(given) as hashes:
-        matrix = read_transform(*given.values()) if given else None
-    pair = pair_files(arguments).read({**hashes, **(more_hashes or {})})
+        for path in given.values():
+            matrix = read_transform(path, pair.fixed, pair.moving, same_patient=same_patient)
+    pair = replace(pair, origin=replace(pair.origin, hashes={**pair.origin.hashes, **hashes}))
     check_folder(kind, arguments.out, input_files(arguments).values())
     console.announce_compilation()
     return pair, matrix

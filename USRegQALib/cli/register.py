@@ -11,14 +11,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_out(parser)
     options.add_subject(parser)
     parser.add_argument(
-        "--initial", type=options.path, metavar="FILE", help="start from this ITK, elastix or result.json file"
+        "--initial",
+        type=options.path,
+        metavar="FILE",
+        help="start from this ITK, elastix, DICOM or result.json file",
     )
     options.add_settings(parser)
     options.add_couch(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings, couch = options.settings(arguments), options.couch(arguments)
+    settings = options.settings(arguments) | {"confirmed": arguments.confirmed}
 
     from USRegQALib.records.registration import RegistrationRecord
 
@@ -26,5 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from USRegQALib.workflows.pair import register_pair
 
-    record = register_pair(pair, couch=couch, initial=matrix, progress=console.progress, **settings)
+    record = register_pair(
+        pair, couch=options.couch(arguments, pair), initial=matrix, progress=console.progress, **settings
+    )
     save(arguments, record, pair, RegistrationRecord.summary)

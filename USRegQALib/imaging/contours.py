@@ -66,7 +66,9 @@ def stacked(planes: Array, levels: Array, below: Array, above: Array, grid: Grid
     """Each of `planes` fills from `below` its level to `above` it. `grid`'s third index is the height in mm."""
     bottom, top = levels[0] - below[0], levels[-1] + above[-1]
     thinnest = float((below + above).min())
-    even = all(np.allclose(each, np.rint(each), atol=0.02) for each in np.array([below + above, levels - levels[0]]) / thinnest)
+    even = all(
+        np.allclose(each, np.rint(each), atol=0.02) for each in np.array([below + above, levels - levels[0]]) / thinnest
+    )
     step = max(thinnest if even else _FINEST_MM, (top - bottom) / (4 * _MOST_ACROSS))
     count = max(round((top - bottom) / step), 1)
     step = (top - bottom) / count
@@ -75,7 +77,9 @@ def stacked(planes: Array, levels: Array, below: Array, above: Array, grid: Grid
     within = np.maximum(np.searchsorted(levels - below, heights) - 1, 0)
     voxels = planes[within]
     voxels[(heights < bottom) | (heights > (levels + above)[within])] = False
-    return Image(voxels.view(np.uint8), Grid(grid.index_to_lps @ Grid.of((1, 1, step), (0, 0, heights[0])).index_to_lps))
+    return Image(
+        voxels.view(np.uint8), Grid(grid.index_to_lps @ Grid.of((1, 1, step), (0, 0, heights[0])).index_to_lps)
+    )
 
 
 def _axes(normal: Array) -> Array:

@@ -40,6 +40,10 @@ class DicomSource:
     """Each file's SOP Class UID and SOP Instance UID."""
     patient_and_study: tuple[tuple[str, str], ...] = ()
     """By keyword, the attributes that a new object in the same study must repeat, exactly as the files have them."""
+    path: str = ""
+    """The file or folder that it was read from."""
+    index_to_lps: tuple[float, ...] = ()
+    """Where the files put it, row by row."""
     plan: TreatmentPlan | None = None
     ct_positions: tuple[str, ...] = ()
     """The patient's position in each CT that shares its folder and its frame."""

@@ -8,6 +8,7 @@ from USRegQALib.confirmations import checked_confirmations
 from USRegQALib.imaging.dicom_source import DicomSource, Point, TreatmentPlan
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
+from USRegQALib.json_form import as_tuples
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,8 @@ class HeaderFindings:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
         values = {name: as_tuples(value) for name, value in stored.items()}
-        return cls(**values | {"confirmed": checked_confirmations(values.get("confirmed", ()))})
-
-
-def as_tuples(value: Any) -> Any:
-    """JSON's lists, however deep, as they were before they were stored."""
-    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
+        values["confirmed"] = checked_confirmations(values.get("confirmed", ()))
+        return cls(**values)
 
 
 def _same_frame(first: DicomSource, second: DicomSource) -> bool | None:

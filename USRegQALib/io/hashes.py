@@ -28,11 +28,22 @@ def file_hash(path: PathLike) -> str:
 
 
 def files_of(path: PathLike) -> set[Path]:
-    """The files behind a path: a folder's, or a header and its voxels."""
+    """The files behind a path: a folder's and the DICOM files below it, or a header and its voxels."""
     path = Path(path)
     if path.is_dir():
-        return {each for each in path.glob("[!.]*") if each.is_file()}
+        return _files_in(path)
     return {path, read_volume_header(path).data_path} if format_of(path) in ("NRRD", "MetaImage") else {path}
+
+
+def _files_in(folder: Path) -> set[Path]:
+    """Other files further down are left out, since results may be written there."""
+    entries = set(folder.glob("[!.]*"))
+    files = {each for each in entries if each.is_file()}
+    if any(each.is_dir() for each in entries - files):
+        from USRegQALib.io.dicom.contents import files_within, may_be_dicom
+
+        files.update(each for each in files_within(folder) if each not in files and may_be_dicom(each))
+    return files
 
 
 class _InputHashes(Mapping[str, str]):

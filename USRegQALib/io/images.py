@@ -16,6 +16,7 @@ from USRegQALib.io.formats import format_of, read_stored
 from USRegQALib.io.formats.header import NO_PATIENT_AXES, NOTES
 from USRegQALib.io.reading import InputWarning, PathLike, name_for_itk, quiet_libraries
 from USRegQALib.io.spacing import GivenGeometry
+from USRegQALib.io.stored import StoredImage
 
 ASSUMED_SPACING = "A file's spacing of 1 was taken as 1 mm. If it is a placeholder, every distance is wrong."
 _OTHER_EXTENT = (
@@ -25,22 +26,30 @@ _WRITTEN = (".nrrd", ".mha", ".nii", ".nii.gz")
 _WRITTEN_AS = {"bool": "uint8", "float16": "float32"}
 
 
-def read_image(path: PathLike, spacing_mm: ArrayLike | None = None, fan: PathLike | None = None) -> Image:
+def read_image(
+    path: PathLike, spacing_mm: ArrayLike | None = None, fan: PathLike | None = None, series: str | None = None
+) -> Image:
     """Read NRRD, MetaImage, NIfTI, a picture, a DICOM file or a folder of DICOM slices, in grey.
 
     `spacing_mm`, one value or one for each axis in (i, j, k) order, takes the place of the file's, and is needed
     where the file has none. With `fan`, a fan description's path, it holds a probe's samples before scan conversion.
+    `series` picks one of a folder's by its number, date, description or UID.
     """
     given = GivenGeometry.of(spacing_mm, fan)
-    return given.place(path, read_stored(Path(path), given.has_slice_spacing))
+    return given.place(path, read_stored(Path(path), given.has_slice_spacing, series=series))
 
 
-def read_images(*sources: tuple[Path, ArrayLike | None], fan: PathLike | None) -> list[Image]:
-    """`read_image` for several paths, each with its spacing, unpacked side by side."""
+def read_images(*sources: tuple[Path, ArrayLike | None, str | None], fan: PathLike | None) -> list[Image]:
+    """`read_image` for several paths, each with its spacing and series, unpacked side by side."""
     layout = None if fan is None else read_fan(fan)
-    paths, given = [path for path, _ in sources], [GivenGeometry(spacing_mm, layout) for _, spacing_mm in sources]
+    paths, spacings_mm, series = zip(*sources, strict=True)
+    given = [GivenGeometry(spacing_mm, layout) for spacing_mm in spacings_mm]
+
+    def read(path: Path, geometry: GivenGeometry, series: str | None) -> StoredImage:
+        return read_stored(path, geometry.has_slice_spacing, series=series)
+
     with ThreadPoolExecutor() as pool:
-        stored = list(pool.map(read_stored, paths, [each.has_slice_spacing for each in given]))
+        stored = list(pool.map(read, paths, given, series))
     # Only now, since a warning would be lost while another thread has stderr muted.
     first, *others = map(GivenGeometry.place, given, paths, stored)
     return [first, *(image.beside(first) for image in others)]

@@ -1,9 +1,11 @@
 """The manifest of a study: a table with one image pair a row."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from USRegQALib.confirmations import checked_confirmations
 from USRegQALib.errors import InputError
 from USRegQALib.io.reading import PathLike
 from USRegQALib.io.table import Row, read_table
@@ -13,6 +15,9 @@ _ISOCENTRE = ("isocentre_x_mm", "isocentre_y_mm", "isocentre_z_mm")
 _MOVING_ISOCENTRE = tuple(f"moving_{column}" for column in _ISOCENTRE)
 _ALWAYS = ("case", "fixed", "moving")
 _OPTIONAL = ("patient", "target", "segment", "fan", "transform", "spacing_mm", "position")
+_DICOM = ("plan", "moving_plan", "series", "moving_series", "confirm")
+FILE_ROLES = ("fixed", "moving", "target", "fan", "plan", "moving_plan")
+"""The files that one registration reads."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +43,17 @@ class Entry:
     """Which segment, or which label's number, is the target."""
     fan: Path | None = None
     """The probe's geometry, for images that are not scan-converted."""
+    plan: Path | None = None
+    moving_plan: Path | None = None
+    series: str | None = None
+    moving_series: str | None = None
+    confirmed: tuple[str, ...] = ()
+    """The user's word against the DICOM headers."""
 
     @property
     def image_files(self) -> dict[str, Path]:
         """What a registration of the row reads, by role."""
-        return {role: path for role in ("fixed", "moving", "target", "fan") if (path := getattr(self, role))}
+        return {role: path for role in FILE_ROLES if (path := getattr(self, role))}
 
     def with_default_spacing(self, spacing_mm: float | None) -> "Entry":
         """For a row that gives neither a spacing nor a fan."""
@@ -59,7 +70,7 @@ class BadRow:
 def read_manifest(path: PathLike, required: Sequence[str] = ()) -> list[Entry | BadRow]:
     """Every row, in order. `required` names columns that each row must fill besides case, fixed and moving."""
     needed = (*_ALWAYS, *required)
-    rows = read_table(path, needed, (*_OPTIONAL, *REFERENCE_COLUMNS, *_ISOCENTRE, *_MOVING_ISOCENTRE))
+    rows = read_table(path, needed, (*_OPTIONAL, *_DICOM, *REFERENCE_COLUMNS, *_ISOCENTRE, *_MOVING_ISOCENTRE))
     folder = Path(path).absolute().parent
     entries: list[Entry | BadRow] = []
     seen: set[str] = set()
@@ -83,7 +94,7 @@ def _entry(row: Row, needed: Sequence[str], folder: Path) -> Entry:
     row.check()
     if missing := [column for column in needed if not row.label(column)]:
         raise InputError(f"{row.where} has nothing under {' or '.join(missing)}.")
-    if row.label("segment") and not row.text("target"):
+    if row.label("segment") and not row.text("target") and not file("fixed").is_dir():
         raise InputError(f"{row.where} names a segment, but no target to pick it from.")
     return Entry(
         case=row.label("case"),
@@ -99,4 +110,9 @@ def _entry(row: Row, needed: Sequence[str], folder: Path) -> Entry:
         moving_isocentre_lps=row.vector_mm(_MOVING_ISOCENTRE),
         segment=row.label("segment") or None,
         fan=file("fan") if row.text("fan") else None,
+        plan=file("plan") if row.text("plan") else None,
+        moving_plan=file("moving_plan") if row.text("moving_plan") else None,
+        series=row.label("series") or None,
+        moving_series=row.label("moving_series") or None,
+        confirmed=checked_confirmations(re.findall(r"[^\s,;]+", row.label("confirm"))),
     )

@@ -1,4 +1,4 @@
-"""The target from a file: a mask, a segment of Slicer's .seg.nrrd, or Slicer's ROI box."""
+"""The target from a file: a mask, a segment of Slicer's .seg.nrrd, Slicer's ROI box, or a DICOM structure."""
 
 import itertools
 import re
@@ -27,6 +27,12 @@ def read_target(path: PathLike, fixed: Image, segment: str | None = None) -> Tar
         raise InputError(f"{path} holds points, not a box: draw an ROI in Slicer, or give a mask.")
     if path.suffix.lower() == ".json":
         return _read_box(path)
+    if format_of(path) == "DICOM":
+        from USRegQALib.io.dicom.contents import DicomContents
+        from USRegQALib.io.dicom.rt.structures import read_structure
+
+        if (structure := read_structure(DicomContents.of(path), fixed, segment)) is not None:
+            return structure
     header = read_volume_header(path) if format_of(path) in VOLUMES else None
     if header is None:
         mask = read_stored(path, slice_spacing_given=True, as_mask=True)

@@ -1,5 +1,6 @@
 """Transform files. ITK's convention is ours: LPS millimetres, from fixed points to moving points."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
+from USRegQALib.imaging.image import Image
 from USRegQALib.io.atomic import whole_file
 from USRegQALib.io.elastix import is_elastix, read_elastix
 from USRegQALib.io.reading import PathLike, name_for_itk, quiet_libraries, read_json, reading
@@ -16,10 +18,13 @@ from USRegQALib.io.transform_parameters import matrix_of, read_matlab_transform,
 from USRegQALib.result import Result
 
 
-def read_transform(path: PathLike) -> Array:
-    """The rigid 4x4 fixed-to-moving matrix in an ITK file, an elastix parameter file or our result.json.
+def read_transform(
+    path: PathLike, fixed: Image | None = None, moving: Image | None = None, *, same_patient: bool = False
+) -> Array:
+    """The rigid 4x4 fixed-to-moving matrix in an ITK file, an elastix file, a DICOM registration or our result.json.
 
-    A 2D transform acts on x and y, which is where a 2D image lies.
+    A 2D transform acts on x and y, which is where a 2D image lies. A DICOM registration may run either way, and the
+    images tell which; without them its own frame is taken for the fixed one. `same_patient` overrules its patient ID.
     """
     path = Path(path)
     ending = path.suffix.lower()
@@ -32,8 +37,15 @@ def read_transform(path: PathLike) -> Array:
     elif ending in (*_READERS, ".toml"):
         with reading(path, "ITK or elastix transform"):
             matrix = read_elastix(path, _read_itk) if is_elastix(path) else _read_itk(path)
+    elif holds_dicom(path):
+        from USRegQALib.io.dicom.rt.registration import read_registration
+
+        matrix = read_registration(path, fixed, moving, same_patient)
     else:
-        raise InputError(f"{path} is not named as a transform: give {', '.join(_READERS)}, .toml or a result.json.")
+        raise InputError(
+            f"{path} is not named as a transform: give {', '.join(_READERS)}, .toml, a result.json or a DICOM "
+            "registration."
+        )
     return rigid.checked(matrix, f"The transform in {path}")
 
 
@@ -59,6 +71,18 @@ def write_transform(path: PathLike, fixed_to_moving: ArrayLike, dimensions: int 
 def _read_itk(path: Path) -> Array:
     with reading(path, "ITK or elastix transform"):
         return _READERS[path.suffix.lower()](path)
+
+
+def holds_dicom(path: Path) -> bool:
+    if path.suffix.lower() in (*_READERS, ".toml", ".json"):
+        return False
+    from USRegQALib.io.dicom import is_dicom
+
+    if path.is_dir() or path.suffix.lower() == ".dcm":
+        return True
+    with suppress(OSError):
+        return path.is_file() and is_dicom(path)
+    return False
 
 
 def _read_hdf5(path: Path) -> Array:

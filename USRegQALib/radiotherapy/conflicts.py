@@ -32,6 +32,11 @@ class Conflict:
     resolved: bool
 
     @property
+    def is_between_files(self) -> bool:
+        """Whether it casts doubt on the displacement itself, and not only on the couch's set-up."""
+        return self.confirmation in ("same_patient", "ignore_dates", "same_planning_frame")
+
+    @property
     def finding(self) -> str:
         return f"{self.phrase[0].upper()}{self.phrase[1:]}."
 

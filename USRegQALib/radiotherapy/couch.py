@@ -10,7 +10,9 @@ from scipy.spatial.transform import Rotation
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
-from USRegQALib.radiotherapy.room import CONVENTION, DEGREES_OF_FREEDOM, LPS_TO_ROOM, POSITIONS
+from USRegQALib.imaging.headers import HeaderFindings
+from USRegQALib.radiotherapy.conflicts import conflicts
+from USRegQALib.radiotherapy.room import ADD_POSITION, CONVENTION, DEGREES_OF_FREEDOM, LPS_TO_ROOM, POSITIONS
 from USRegQALib.result import Result, Verdict
 
 # For each field of a correction: its name, its unit, and the words for a negative and a positive value.
@@ -101,6 +103,32 @@ class Couch:
         if self.isocentre_lps is None and self.moving_isocentre_lps is not None:
             raise InputError("Today's isocentre ties two frames together only with the planning image's: give both.")
 
+    @classmethod
+    def planned(
+        cls,
+        headers: HeaderFindings,
+        position: str | None = None,
+        degrees_of_freedom: int | None = None,
+        isocentre_lps: Sequence[float] | None = None,
+        moving_isocentre_lps: Sequence[float] | None = None,
+    ) -> "Couch | None":
+        """What is given, and the rest from the treatment plan. None if neither states a position that a couch has."""
+        if position is None and headers.has_plan:
+            position = next((stated for _, stated in headers.positions[:1] if stated in POSITIONS), None)
+        if position is None:
+            if isocentre_lps is not None or moving_isocentre_lps is not None:
+                raise InputError(f"An isocentre is given but no position, which is never assumed: {ADD_POSITION}.")
+            return None
+        if isocentre_lps is None and len(headers.isocentres_lps) == 1:
+            (isocentre_lps,) = headers.isocentres_lps
+        if moving_isocentre_lps is None and len(todays := headers.moving_isocentres_lps) > 1:
+            raise InputError(f"Today's plan has {len(todays)} isocentres: give the one in use (--moving-isocentre).")
+        if moving_isocentre_lps is None and headers.moving_isocentres_lps:
+            (moving_isocentre_lps,) = headers.moving_isocentres_lps
+        return cls(
+            position, 3 if degrees_of_freedom is None else degrees_of_freedom, isocentre_lps, moving_isocentre_lps
+        )
+
     @property
     def initial(self) -> Array | None:
         """Where the frames differ, the `initial` to register from: it takes one isocentre to the other."""
@@ -120,6 +148,8 @@ class Couch:
         With `signed_by`, that person answers for the match in place of the software's verdict.
         """
         verdict = _usable_verdict(result, signed_by)
+        if unresolved := [each for each in conflicts(result.headers, self) if not each.resolved]:
+            raise NoCorrection(f"No couch correction: {' Also, '.join(f'{e.phrase}. {e.remedy}' for e in unresolved)}")
         result = self.in_one_frame(result)
         to_room = np.array(LPS_TO_ROOM[self.position], float)
         undo = Rotation.from_matrix(to_room @ result.fixed_to_moving[:3, :3].T @ to_room.T)

@@ -8,6 +8,7 @@ from typing import Any, Self
 from USRegQALib import words
 from USRegQALib.imaging.fingerprint import Fingerprint
 from USRegQALib.json_form import plain
+from USRegQALib.radiotherapy.conflicts import Conflict, conflicts, remarks
 from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection
 from USRegQALib.radiotherapy.room import CONVENTION
 from USRegQALib.radiotherapy.study.rows import RESULT
@@ -31,8 +32,10 @@ class RegistrationRecord(Record):
 
     @property
     def judged(self) -> Result:
-        """The software's word: the engine's, and at best "review" under a study's objection."""
+        """The software's word: the engine's, and at best "review" under an objection from a study or the headers."""
         found, objection = self.found, self.study_objection
+        if self._doubts and found.verdict == Verdict.ACCEPT:
+            found = replace(found, verdict=Verdict.REVIEW, reasons=self._doubts)
         if objection is None:
             return found
         accepted = found.verdict == Verdict.ACCEPT
@@ -60,6 +63,40 @@ class RegistrationRecord(Record):
     def fingerprints(self) -> Mapping[str, Fingerprint]:
         return self.found.fingerprints
 
+    @property
+    def conflicts(self) -> tuple[Conflict, ...]:
+        """Where the DICOM headers contradict each other or the couch's set-up, whether resolved or not."""
+        return conflicts(self.found.headers, self.couch)
+
+    @property
+    def header_notes(self) -> tuple[str, ...]:
+        """Each conflict with its remedy or with the user's word on it, and what else the headers brought about."""
+        return (*map(str, self.conflicts), *remarks(self.found.headers, self.couch))
+
+    @property
+    def export_objection(self) -> str | None:
+        """Why this may not leave as a DICOM registration, from which another system will work out a couch move."""
+        if self.rejection:
+            return "The result was rejected at sign-off, so it is not exported."
+        if not self.acceptances:
+            return "Only a signed result is exported: approve it first."
+        if self.found.dimensions != 3 or self.found.verdict is None:
+            return "Only a result from 3D images, and with a verdict, is exported."
+        if objection := self.judged.couch_objection:
+            return f"The result is not exported: {objection}."
+        # Relating two frames is what the object is for.
+        unresolved = (each for each in self.conflicts if not each.resolved and each.confirmation != "same_frame")
+        return next((f"The result is not exported: {each.phrase}. {each.remedy}" for each in unresolved), None)
+
+    @property
+    def _doubts(self) -> tuple[str, ...]:
+        return tuple(each.finding for each in self.conflicts if each.is_between_files and not each.resolved)
+
+    def confirming(self, *names: str) -> Self:
+        """With these of `CONFIRMATIONS` as all that the user has stated. Any change ends every approval."""
+        found = self.found.confirming(*names)
+        return self if found.headers == self.found.headers else replace(self, found=found).lapsed()
+
     def with_couch(self, couch: Couch | None) -> Self:
         """Another set-up ends every approval."""
         return self if couch == self.couch else replace(self, couch=couch).lapsed()
@@ -84,7 +121,10 @@ class RegistrationRecord(Record):
 
     def summary(self) -> str:
         """The lines that the command prints."""
-        return words.summary(self.displacement) + (f"\n{self.couch_in_words()}" if self.couch else "")
+        couch = [self.couch_in_words()] if self.couch else []
+        said = {str(each) for each in self.conflicts if couch and each.phrase in couch[0]}
+        headers = (f"DICOM headers: {line}" for line in self.header_notes if line not in said)
+        return "\n".join([words.summary(self.displacement), *headers, *couch])
 
     def couch_in_words(self) -> str:
         """The correction to act on, a person's before the software's, or why there is none."""
@@ -105,7 +145,7 @@ class RegistrationRecord(Record):
 
     def _as_signed(self, findings: dict[str, Any]) -> dict[str, Any]:
         """A program that reads only `verdict` and `couch` never acts on what a person has rejected or merely wished."""
-        if self.rejection or self.study_objection:
+        if self.rejection or self.study_objection or self._doubts:
             findings |= {f"software_{key}": findings[key] for key in _OVERRULED}
             findings |= {key: plain(getattr(self.result, key)) for key in _OVERRULED}
         if self.couch:

@@ -50,7 +50,7 @@ def case_row(entry: Entry, record: RegistrationRecord, reused: bool) -> CaseRow:
         entry.case,
         entry.patient,
         str(result.verdict),
-        (*result.reasons, *record.provenance.notes),
+        (*result.reasons, *record.header_notes, *record.provenance.notes),
         _files(entry),
         entry.spacing_mm,
         _shift_mm(result),
@@ -64,6 +64,8 @@ def case_row(entry: Entry, record: RegistrationRecord, reused: bool) -> CaseRow:
         reused,
         entry.segment,
         _moves(record.signed_correction()),
+        entry.series,
+        entry.moving_series,
     )
 
 

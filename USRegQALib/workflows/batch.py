@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
@@ -11,6 +11,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from USRegQALib.confirmations import checked_confirmations
 from USRegQALib.errors import InputError
 from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
 from USRegQALib.io.hashes import hashed
@@ -43,15 +44,18 @@ def run_batch(
     position: str | None = None,
     degrees_of_freedom: int = 3,
     spacing_mm: float | None = None,
+    confirmed: Iterable[str] = (),
     progress: Callable[[str, float], None] | None = None,
     **options: Any,
 ) -> Study:
     """Write a result.json for each case, then results.csv, study.json and report.html. A rerun resumes.
 
     An `executor`'s workers must see the caller's files. Without one, the cases run on `workers` cores, or on all.
-    `position` and `spacing_mm` serve rows that give none. The other options are those of `Settings`.
+    `position` and `spacing_mm` serve rows that give none, and `confirmed` every row. The other options are those of
+    `Settings`.
     """
     settings, folder = Settings.of(options), Path(out).absolute()
+    confirmed = checked_confirmations(confirmed)
     threads = os.cpu_count() if workers is None else int(checked_number("workers", workers, Integral, 1, 1024))
     if not settings.quality:
         raise InputError("A batch needs the quality check: its statistics count accepted results only.")
@@ -69,7 +73,7 @@ def run_batch(
         with whole_files(folder):  # Finds out, before any work, whether the folder can be written to.
             pass
         each_case = None if workers is None else 1
-        job = BatchJob(uuid.uuid4().hex, folder, settings, dict(models), couch, each_case, _rejected(folder))
+        job = BatchJob(uuid.uuid4().hex, folder, settings, dict(models), couch, each_case, _rejected(folder), confirmed)
         outcomes = _run(job, entries, executor, threads, progress or (lambda stage, share: None))
         job = replace(job, rejected=_rejected(folder))
         return _conclude(job, listed, outcomes, Provenance.of(Origin(hashes), models))

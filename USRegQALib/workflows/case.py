@@ -9,6 +9,7 @@ from threading import Lock
 from typing import Any
 
 from USRegQALib.errors import InputError
+from USRegQALib.imaging.headers import HeaderFindings
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.atomic import check_replaceable
@@ -26,7 +27,7 @@ from USRegQALib.records.provenance import Provenance
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.settings import Settings
-from USRegQALib.workflows.inputs import ImagePair, PairFiles, optional_target
+from USRegQALib.workflows.inputs import ImagePair, PairFiles, with_optional_plan
 
 _PENDING = ".pending.json"
 """A rerun's result, until the whole run has ended and it can take its place together with the new table."""
@@ -47,18 +48,18 @@ class BatchJob:
     """The most that one case may take."""
     rejected: Sequence[Record]
     """Every record in the study's folder that someone has ever rejected."""
+    confirmed: Sequence[str] = ()
+    """The user's word against the DICOM headers of every row."""
 
     def result_path(self, entry: Entry) -> Path:
         return self.folder / folder_name(entry.case) / RESULT
 
-    def couch(self, entry: Entry) -> Couch | None:
+    def couch(self, entry: Entry, headers: HeaderFindings) -> Couch | None:
         own = {name: getattr(entry, name) for name in ("position", "isocentre_lps", "moving_isocentre_lps")}
-        options = {**self.couch_options, **{name: value for name, value in own.items() if value}}
-        if options.get("position"):
-            return Couch(**options)
-        if entry.isocentre_lps or entry.moving_isocentre_lps:
-            raise InputError("The row has an isocentre but no position, which is never assumed.")
-        return None
+        return Couch.planned(headers, **{**self.couch_options, **{name: value for name, value in own.items() if value}})
+
+    def confirmations(self, entry: Entry) -> tuple[str, ...]:
+        return (*self.confirmed, *entry.confirmed)
 
     def with_sign_offs(self, record: RegistrationRecord, entry: Entry) -> RegistrationRecord:
         return with_history(record, self.result_path(entry)).heeding(filter(record.same_images, self.rejected))
@@ -75,7 +76,8 @@ class FinishedCase:
     def final(self, job: BatchJob, objection: str | None) -> tuple[RegistrationRecord, bool]:
         """The record that the run leaves, and whether that is yet to be written."""
         stored = read_as(RegistrationRecord, self.source)
-        record = stored.with_couch(job.couch(self.entry)).with_study_objection(objection)
+        record = stored.with_couch(job.couch(self.entry, stored.found.headers)).with_study_objection(objection)
+        record = record.confirming(*job.confirmations(self.entry))
         record = job.with_sign_offs(record, self.entry)
         return record, record is not stored or self.source.name != RESULT
 
@@ -95,27 +97,30 @@ class FinishedCase:
 
 def run_case(job: BatchJob, entry: Entry) -> FinishedCase:
     """Register the case, unless a stored result came from the same inputs, settings and software."""
-    path, couch = job.result_path(entry), job.couch(entry)
+    path, files = job.result_path(entry), PairFiles.of(entry)
     check_replaceable([path], entry.image_files.values())
-    spacing_mm = None if entry.spacing_mm is None else (entry.spacing_mm,)
-    files = PairFiles(entry.fixed, entry.moving, entry.target, entry.fan, spacing_mm, segment=entry.segment)
+    todays = {role: file for role, file in entry.image_files.items() if role.startswith("moving")}
     with _plans_lock:
-        plan = _plan(job.run_id, replace(files, moving=""))
+        plan = _plan(job.run_id, replace(files, moving="", moving_plan=None, moving_series=None))
     for source in filter(Path.is_file, map(path.with_name, (RESULT, _PENDING, SUPERSEDED))):
-        now = Provenance.of(files.origin({**plan.hashes(), "moving": file_hash(entry.moving)}), job.model_hashes)
+        origin = files.origin({**plan.hashes(), **{role: file_hash(file) for role, file in todays.items()}})
+        now = Provenance.of(origin, job.model_hashes)
         with suppress(InputError):
-            if _holds(record := read_as(RegistrationRecord, source), now, job.settings, couch):
+            record = read_as(RegistrationRecord, source)
+            if _holds(record, now, job.settings, job.couch(entry, record.found.headers)):
                 return FinishedCase(entry, source, True, _scans(entry, record))
 
     from USRegQALib.compiled import limited_to
     from USRegQALib.workflows.pair import register_pair
 
     fixed, target, plan_hashes = plan.read()
-    with hashed({"moving": entry.moving}) as hashes:
-        moving = read_image(entry.moving, spacing_mm, entry.fan)
+    with hashed(todays) as hashes:
+        moving = read_image(entry.moving, files.spacing_mm, entry.fan, entry.moving_series)
+        moving = with_optional_plan(moving, entry.moving_plan)
     pair = ImagePair(fixed, moving, target, files.origin({**plan_hashes, **hashes}))
     with limited_to(job.threads):
-        record = register_pair(pair, couch=couch, **asdict(job.settings))
+        couch, confirmed = job.couch(entry, pair.headers), job.confirmations(entry)
+        record = register_pair(pair, couch=couch, confirmed=confirmed, **asdict(job.settings))
     with locked(path.parent):
         source = path.with_name(_PENDING) if path.exists() else path
         with replacing(source, job.with_sign_offs(record, entry) if source == path else record):
@@ -153,8 +158,7 @@ class _Plan:
         with self._lock:
             if self._read is None:
                 with hashed(files.by_role) as hashes:
-                    fixed = read_image(files.fixed, files.spacing_mm, files.fan)
-                    target = optional_target(files.target, fixed, files.segment)
+                    fixed, target = files.planning(read_image(files.fixed, files.spacing_mm, files.fan, files.series))
                 self._read = fixed, target, dict(hashes)
             return self._read
 
@@ -180,7 +184,7 @@ def _scans(entry: Entry, record: RegistrationRecord) -> CaseScans:
     return CaseScans(
         record.fingerprints["fixed"],
         record.fingerprints["moving"],
-        pair=(entry.patient, hashes["fixed"], hashes["moving"]),
+        pair=(entry.patient, hashes["fixed"], hashes["moving"], entry.series, entry.moving_series),
         target=(hashes.get("target"), entry.segment),
         match=(*found.centre_lps.round(3), round(found.metric, 6)),
     )

@@ -1,20 +1,25 @@
 """The two images and the target that a task works on, and reading them from files."""
 
+import warnings
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from USRegQALib.errors import InputError
+from USRegQALib.imaging.headers import HeaderFindings
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.hashes import hashed
 from USRegQALib.io.images import read_images
-from USRegQALib.io.reading import PathLike
+from USRegQALib.io.manifest import FILE_ROLES, Entry
+from USRegQALib.io.reading import InputWarning, PathLike
 from USRegQALib.io.targets import read_target
+from USRegQALib.radiotherapy.conflicts import conflicts
+from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.records.provenance import Origin, Provenance
 
 
@@ -24,6 +29,14 @@ class ImagePair:
     moving: Image
     target: Target | None = None
     origin: Origin = field(default_factory=Origin)
+
+    @property
+    def headers(self) -> HeaderFindings:
+        return HeaderFindings.of(self.fixed, self.moving, self.target)
+
+    def couch(self, *given: Any, **named: Any) -> Couch | None:
+        """The set-up with the arguments of `Couch`, where the treatment plan gives whatever is left out."""
+        return Couch.planned(self.headers, *given, **named)
 
     def provenance(self, models: Mapping[str, str]) -> Provenance:
         return Provenance.of(self.origin, models, fixed=self.fixed, moving=self.moving)
@@ -40,10 +53,24 @@ class PairFiles:
     spacing_mm: ArrayLike | None = None
     moving_spacing_mm: ArrayLike | None = None
     segment: str | None = None
+    """Without a `target`, a structure in the folder `fixed`."""
+    plan: PathLike | None = None
+    """An RT Plan. By default, any in the folder `fixed` or `target`."""
+    moving_plan: PathLike | None = None
+    """An RT Plan or a structure set with the isocentre in today's image. It is never used unless named here."""
+    series: str | None = None
+    moving_series: str | None = None
+
+    @classmethod
+    def of(cls, entry: Entry) -> Self:
+        """A manifest's row."""
+        spacing_mm = None if entry.spacing_mm is None else (entry.spacing_mm,)
+        names = (*FILE_ROLES, "segment", "series", "moving_series")
+        return cls(spacing_mm=spacing_mm, **{name: getattr(entry, name) for name in names})
 
     @property
     def by_role(self) -> dict[str, PathLike]:
-        return {role: path for role in ("fixed", "moving", "target", "fan") if (path := getattr(self, role))}
+        return {role: path for role in FILE_ROLES if (path := getattr(self, role))}
 
     @property
     def spacings_mm(self) -> dict[str, Any]:
@@ -51,22 +78,54 @@ class PairFiles:
         return {"fixed": self.spacing_mm, "moving": today}
 
     def origin(self, hashes: Mapping[str, str]) -> Origin:
-        options = {name: getattr(self, name) for name in ("spacing_mm", "moving_spacing_mm", "segment")}
+        names = ("spacing_mm", "moving_spacing_mm", "segment", "series", "moving_series")
+        options = {name: getattr(self, name) for name in names}
         return Origin(hashes, options, [role for role, given in self.spacings_mm.items() if given is None])
 
     def read(self, more_hashes: Mapping[str, str] | None = None) -> ImagePair:
         """`more_hashes` are those of the task's other files, such as "initial" or "landmarks"."""
         with hashed(self.by_role) as hashes:
-            sources = ((Path(getattr(self, role)), given) for role, given in self.spacings_mm.items())
-            fixed, moving = read_images(*sources, fan=self.fan)
-            target = optional_target(self.target, fixed, self.segment)
+            fixed, moving = read_images(
+                (Path(self.fixed), self.spacings_mm["fixed"], self.series),
+                (Path(self.moving), self.spacings_mm["moving"], self.moving_series),
+                fan=self.fan,
+            )
+            fixed, target = self.planning(fixed)
+            moving = with_optional_plan(moving, self.moving_plan)
         return ImagePair(fixed, moving, target, self.origin({**hashes, **(more_hashes or {})}))
+
+    def planning(self, fixed: Image) -> tuple[Image, Target | None]:
+        """The planning image with its treatment plan, and its target."""
+        within = self.fixed if self.segment is not None and Path(self.fixed).is_dir() else None
+        target = optional_target(within if self.target is None else self.target, fixed, self.segment)
+        if self.plan is None and self.target is not None and Path(self.target).is_dir():
+            from USRegQALib.io.dicom.contents import DicomContents
+            from USRegQALib.io.dicom.rt.plan import with_plan_among
+
+            return with_plan_among(fixed, DicomContents.of(Path(self.target))), target
+        return with_optional_plan(fixed, self.plan), target
+
+
+def with_optional_plan(image: Image, plan: PathLike | None) -> Image:
+    if plan is None:
+        return image
+    from USRegQALib.io.dicom.rt.plan import with_plan
+
+    return with_plan(image, plan)
 
 
 def optional_target(path: PathLike | None, fixed: Image, segment: str | None) -> Target | None:
     if segment is not None and path is None:
         raise InputError("--segment picks from the file given with --target: add that.")
     return None if path is None else read_target(path, fixed, segment)
+
+
+def with_header_doubts(provenance: Provenance, headers: HeaderFindings) -> Provenance:
+    """For a task that gives no couch move, and so has none to withhold."""
+    doubts = [each.finding for each in conflicts(headers, None) if each.is_between_files]
+    for doubt in doubts:
+        warnings.warn(doubt, InputWarning, stacklevel=3)
+    return replace(provenance, notes=(*provenance.notes, *doubts))
 
 
 def hashed_models(options: Mapping[str, Any]) -> AbstractContextManager[Mapping[str, str]]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from USRegQALib.errors import InputError
+from USRegQALib.imaging.fingerprint import Fingerprint
 from USRegQALib.io.atomic import check_replaceable, utf8, whole_files
 from USRegQALib.io.lock import locked
 from USRegQALib.io.overlay import overlay_png
@@ -12,7 +14,7 @@ from USRegQALib.io.reading import PathLike, name_for_itk
 from USRegQALib.io.transforms import write_transform
 from USRegQALib.radiotherapy.tracking.table import to_csv
 from USRegQALib.records.commissioning import CommissioningRecord
-from USRegQALib.records.files import Kind, read_record
+from USRegQALib.records.files import Kind, read_as, read_record
 from USRegQALib.records.folder import OVERLAY, REPORT, TRACK_TABLE, TRANSFORM, replacing, with_history
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
@@ -79,6 +81,46 @@ def sign_file(
     return record
 
 
+def export_registration(
+    path: PathLike, record: RegistrationRecord, pair: ImagePair, inputs: Iterable[PathLike] = ()
+) -> None:
+    """Write a signed result as a DICOM Spatial Registration. `pair` holds its two images, as read from DICOM."""
+    from USRegQALib.io.dicom.rt.registration_out import write_registration
+
+    if objection := record.export_objection:
+        raise InputError(objection)
+    for role, image in (("fixed", pair.fixed), ("moving", pair.moving)):
+        if role not in record.fingerprints or not record.fingerprints[role].matches(Fingerprint.of(image)):
+            raise InputError(f"The result does not show that it was made with this {role} image: register again.")
+    inputs = list(inputs)
+    # Any DICOM file within a folder counts toward its hash.
+    if {Path(each).resolve() for each in inputs}.intersection(Path(path).resolve().parents):
+        raise InputError(f"Writing {path} would change an input folder: choose a place outside it.")
+    result, signed = record.judged, record.acceptances[-1]
+    rotation = "" if result.has_rotation or result.assessed else ", rotation not determined"
+    write_registration(
+        path,
+        result.fixed_to_moving,
+        pair.fixed,
+        pair.moving,
+        signer=signed.name,
+        signed=datetime.fromisoformat(signed.time),
+        comment=f"USRegQA: {result.verdict}, bound {result.error_bound_mm:.1f} mm{rotation}",
+        by_content=not result.assessed,
+        inputs=inputs,
+    )
+
+
+def export_file(path: PathLike, record_path: PathLike, files: PairFiles) -> RegistrationRecord:
+    """`export_registration` for a stored result, with any rejection that its folder holds. It needs no target."""
+    record = with_history(read_as(RegistrationRecord, record_path), Path(record_path))
+    if objection := record.export_objection:
+        raise InputError(objection)
+    pair = _own_images(record, files, with_target=False)
+    export_registration(path, record, pair, [record_path, *files.by_role.values()])
+    return record
+
+
 def report_html(record: Record, pair: ImagePair | None = None, subject: str | None = None) -> str:
     """The report alone. It names nobody but `subject` and whoever signed. A registration needs its `pair`."""
     return _drawings(record, pair, subject)[REPORT]().decode()
@@ -110,10 +152,10 @@ def _drawings(record: Record, pair: ImagePair | None, subject: str | None) -> di
     }
 
 
-def _own_images(record: RegistrationRecord, files: PairFiles) -> ImagePair:
+def _own_images(record: RegistrationRecord, files: PairFiles, with_target: bool = True) -> ImagePair:
     """Read as they were for the result. Nobody should sign beneath the overlay of other images."""
     hashes, before = record.provenance.input_hashes, record.provenance.input_options
-    for role in hashes.keys() & {"target", "fan"} - files.by_role.keys():
+    for role in hashes.keys() & ({"target", "fan"} if with_target else {"fan"}) - files.by_role.keys():
         raise InputError(f"The result was made with a {role}: add --{role}.")
     if before is not None:
         asked = files.origin({})
@@ -122,6 +164,7 @@ def _own_images(record: RegistrationRecord, files: PairFiles) -> ImagePair:
                 option = name.removesuffix("_mm").replace("_", "-")
                 raise InputError(f"The result was not made with this --{option}: leave it out.")
         files = replace(files, **{name: before[name] for name in before.keys() & asked.options})
+    files = files if with_target else replace(files, target=None, segment=None)
     pair = files.read()
     for role, path in files.by_role.items():
         # A script gives the hashes after it has read the files, so only the fingerprints show what it read.

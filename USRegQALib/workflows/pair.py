@@ -1,33 +1,50 @@
 """Register, assess or commission one pair of images. The other options are those of `register`."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from USRegQALib import engine
+from USRegQALib.confirmations import checked_confirmations
 from USRegQALib.io.landmarks import Landmarks
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.records.commissioning import CommissioningRecord
 from USRegQALib.records.registration import RegistrationRecord
-from USRegQALib.workflows.inputs import ImagePair, hashed_models
+from USRegQALib.workflows.inputs import ImagePair, hashed_models, with_header_doubts
 
 
 def register_pair(
-    pair: ImagePair, *, couch: Couch | None = None, initial: ArrayLike | None = None, **options: Any
+    pair: ImagePair,
+    *,
+    couch: Couch | None = None,
+    initial: ArrayLike | None = None,
+    confirmed: Iterable[str] = (),
+    **options: Any,
 ) -> RegistrationRecord:
-    """Without an `initial` transform, a couch's two isocentres give the start."""
+    """Without an `initial` transform, a couch's two isocentres give the start.
+
+    Without a `couch`, a treatment plan gives one. `confirmed` holds the user's word against the DICOM headers.
+    """
+    couch, confirmed = couch or pair.couch(), checked_confirmations(confirmed)
     start = couch.initial if initial is None and couch else initial
     with hashed_models(options) as models:
         found = engine.register(pair.fixed, pair.moving, pair.target, initial=start, **options)
-    return RegistrationRecord(found=found, couch=couch, provenance=pair.provenance(models))
+    return RegistrationRecord(found=found.confirming(*confirmed), couch=couch, provenance=pair.provenance(models))
 
 
 def assess_pair(
-    pair: ImagePair, fixed_to_moving: ArrayLike, *, couch: Couch | None = None, **options: Any
+    pair: ImagePair,
+    fixed_to_moving: ArrayLike,
+    *,
+    couch: Couch | None = None,
+    confirmed: Iterable[str] = (),
+    **options: Any,
 ) -> RegistrationRecord:
+    couch, confirmed = couch or pair.couch(), checked_confirmations(confirmed)
     with hashed_models(options) as models:
         found = engine.assess(pair.fixed, pair.moving, fixed_to_moving, pair.target, **options)
-    return RegistrationRecord(found=found, couch=couch, provenance=pair.provenance(models))
+    return RegistrationRecord(found=found.confirming(*confirmed), couch=couch, provenance=pair.provenance(models))
 
 
 def commission_pair(pair: ImagePair, landmarks: Landmarks | None = None, **options: Any) -> CommissioningRecord:
@@ -36,4 +53,4 @@ def commission_pair(pair: ImagePair, landmarks: Landmarks | None = None, **optio
 
     with hashed_models(options) as models:
         found = commission(pair.fixed, pair.moving, pair.target, landmarks, **options)
-    return CommissioningRecord(found=found, provenance=pair.provenance(models))
+    return CommissioningRecord(found=found, provenance=with_header_doubts(pair.provenance(models), pair.headers))

@@ -6,6 +6,7 @@ from typing import Any
 
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.fingerprint import Fingerprint
+from USRegQALib.imaging.headers import HeaderFindings
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.reading import InputWarning
@@ -14,6 +15,7 @@ from USRegQALib.radiotherapy.tracking.replay import first_usable, play
 from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.records.track import TrackRecord
 from USRegQALib.tracking.tracker import Tracker
+from USRegQALib.workflows.inputs import with_header_doubts
 
 _UNTIMED = "The frames have no time stamps, so times count frames. For seconds, give --frame-rate."
 
@@ -49,4 +51,5 @@ def begin_tracking(
     tracker.trace.timed = timed
     scans = {"fixed": Fingerprint.of(reference), "moving": Fingerprint.of(first)} if first else {}
     provenance = Provenance.of(origin or Origin(), reference=reference)
+    provenance = with_header_doubts(provenance, HeaderFindings.of(reference, first or reference, target))
     return tracker, TrackRecord(trace=tracker.trace, scans=scans, provenance=provenance)

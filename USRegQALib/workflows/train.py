@@ -5,20 +5,20 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
 from USRegQALib.io.hashes import file_hash, hashed
-from USRegQALib.io.images import read_image
 from USRegQALib.io.lock import locked
 from USRegQALib.io.manifest import BadRow, Entry, read_manifest
 from USRegQALib.io.reading import PathLike
-from USRegQALib.io.targets import read_target
-from USRegQALib.io.transforms import read_transform
+from USRegQALib.io.transforms import holds_dicom, read_transform
 from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.reports.training import training_report
 from USRegQALib.training.report import TrainingReport
+from USRegQALib.workflows.inputs import PairFiles
 
 MODEL, REPORT = FILES = ("site-model.zip", "report.html")
 
@@ -46,7 +46,7 @@ def train(
     files = {path for each in entries for path in (*each.image_files.values(), each.transform) if path}
     if missing := sorted(path for path in files if not path.exists()):
         raise InputError(f"{manifest} names {len(missing)} file(s) that do not exist, such as {missing[0]}.")
-    cases = [TrustedCase(each.patient, partial(_images, each), read_transform(str(each.transform))) for each in entries]
+    cases = [TrustedCase(each.patient, partial(_images, each), _transform(each)) for each in entries]
     check_replaceable([Path(out, file) for file in FILES], [manifest, *files])
     with locked(Path(out), wait_s=0), whole_files(out) as staging:
         found = train_site_model(cases, staging / MODEL, name, seed, progress)
@@ -66,5 +66,12 @@ def _entries(manifest: PathLike) -> list[Entry]:
 
 
 def _images(entry: Entry) -> tuple[Image, Image, Target | None]:
-    fixed, moving = (read_image(path, entry.spacing_mm, entry.fan) for path in (entry.fixed, entry.moving))
-    return fixed, moving, read_target(entry.target, fixed, entry.segment) if entry.target else None
+    pair = PairFiles.of(entry).read()
+    return pair.fixed, pair.moving, pair.target
+
+
+def _transform(entry: Entry) -> Array:
+    """Only the images tell which way a DICOM registration runs."""
+    path = Path(str(entry.transform))
+    images = _images(entry)[:2] if holds_dicom(path) else ()
+    return read_transform(path, *images, same_patient="same_patient" in entry.confirmed)

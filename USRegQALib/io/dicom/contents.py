@@ -13,7 +13,13 @@ from USRegQALib.io.dicom import is_dicom, read_header, stated
 from USRegQALib.io.reading import cannot_read, reading
 
 MAX_FILES = 50_000
-STRUCTURE_SET, SEGMENTATION, PLAN, REGISTRATION, IMAGE = "structure set", "segmentation", "plan", "registration", "image"
+STRUCTURE_SET, SEGMENTATION, PLAN, REGISTRATION, IMAGE = (
+    "structure set",
+    "segmentation",
+    "plan",
+    "registration",
+    "image",
+)
 _KINDS = {
     uid.RTStructureSetStorage: STRUCTURE_SET,
     uid.SegmentationStorage: SEGMENTATION,
@@ -41,7 +47,7 @@ class DicomContents:
         contents, is_folder = cls(path), path.is_dir()
         for file in files_within(path) if is_folder else [path]:
             try:
-                if not is_folder or _may_be_dicom(file):
+                if not is_folder or may_be_dicom(file):
                     header = read_header(file)
                     with reading(file, "DICOM", checked=True):
                         contents.headers.setdefault(kind_of(header), {})[file] = header
@@ -98,7 +104,7 @@ def _walk(folder: Path, seen: set[Path], top: bool = False) -> Iterator[Path]:
         yield from _walk(folder / each.name, seen)
 
 
-def _may_be_dicom(path: Path) -> bool:
+def may_be_dicom(path: Path) -> bool:
     """What may be a broken slice must be refused, not passed over. A file that is named by its UID ends in digits."""
     ending = path.suffix[1:].lower()
     try:

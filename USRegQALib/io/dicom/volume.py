@@ -8,7 +8,9 @@ from pydicom import Dataset
 
 from USRegQALib.errors import InputError
 from USRegQALib.io.dicom import read_header
+from USRegQALib.io.dicom.contents import IMAGE, DicomContents, kind_of
 from USRegQALib.io.dicom.pixels import FrameReader
+from USRegQALib.io.dicom.rt.context import in_context
 from USRegQALib.io.dicom.series import check_slice_count, series_in
 from USRegQALib.io.dicom.slices import are_parallel, planes, slices_of, time_points
 from USRegQALib.io.dicom.stack import describe, not_parallel, voxels_of
@@ -16,9 +18,12 @@ from USRegQALib.io.reading import reading
 from USRegQALib.io.stored import StoredImage, not_a_volume
 
 
-def read_dicom(path: Path, slice_spacing_given: bool = False) -> StoredImage:
-    """One file, or the series in a folder."""
-    return read_series(path, series_in(path) if path.is_dir() else {path: read_header(path)}, slice_spacing_given)
+def read_dicom(path: Path, slice_spacing_given: bool = False, series: str | None = None) -> StoredImage:
+    """One file, or a series in a folder."""
+    if not path.is_dir():
+        return read_series(path, {path: read_header(path)}, slice_spacing_given)
+    contents = DicomContents.of(path)
+    return in_context(read_series(path, series_in(contents, series), slice_spacing_given), contents)
 
 
 def read_series(path: Path, files: Mapping[Path, Dataset], slice_spacing_given: bool = False) -> StoredImage:
@@ -28,6 +33,8 @@ def read_series(path: Path, files: Mapping[Path, Dataset], slice_spacing_given: 
     """
     with reading(next(iter(files)), "DICOM"), FrameReader() as reader:
         first = next(iter(files.values()))
+        if "Rows" not in first and kind_of(first) not in (IMAGE, ""):
+            raise InputError(f"{path} holds no image, but a DICOM {kind_of(first)}: give the folder with the scan.")
         if "Rows" not in first:
             raise InputError(f"{path} holds no image: it is cut short, or a DICOM object of another kind.")
         slices = slices_of(files)
@@ -37,4 +44,6 @@ def read_series(path: Path, files: Mapping[Path, Dataset], slice_spacing_given: 
             raise not_a_volume(path, len(points))
         check_slice_count(path, len(slices))
         stored, order = describe(path, slices, slice_spacing_given)
-        return replace(stored, voxels=voxels_of(reader, slices, order))
+        place = tuple(stored.grid.index_to_lps.ravel().tolist())
+        source = stored.dicom and replace(stored.dicom, path=str(path.absolute()), index_to_lps=place)
+        return replace(stored, voxels=voxels_of(reader, slices, order), dicom=source)

@@ -33,8 +33,12 @@ def read_volume_header(path: Path) -> VolumeHeader:
         return parser.parse_header(path)
 
 
-def read_stored(path: Path, slice_spacing_given: bool = False, as_mask: bool = False) -> StoredImage:
+def read_stored(
+    path: Path, slice_spacing_given: bool = False, as_mask: bool = False, series: str | None = None
+) -> StoredImage:
     """A single image in any format."""
+    if series is not None and path.is_file():
+        raise InputError(f"A series is chosen from a folder, and {path} is a file.")
     kind = format_of(path)
     if kind in VOLUMES:
         from USRegQALib.io.formats.voxels import read_volume
@@ -49,4 +53,4 @@ def read_stored(path: Path, slice_spacing_given: bool = False, as_mask: bool = F
         raise InputError(f"{path} is a video, not a single image: {instead}.")
     from USRegQALib.io.dicom.volume import read_dicom
 
-    return read_dicom(path, slice_spacing_given)
+    return read_dicom(path, slice_spacing_given, series)

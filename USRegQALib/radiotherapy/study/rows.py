@@ -34,7 +34,7 @@ class CaseRow:
     reasons: tuple[str, ...]
     """The verdict's reasons and the result's notes, or the one line of the error."""
     files: Mapping[str, str] = field(default_factory=dict)
-    """The paths of "fixed", "moving" and, where given, "target" and "fan"."""
+    """The paths of "fixed", "moving" and, where given, "target", "fan", "plan" and "moving_plan"."""
     spacing_mm: float | None = None
     shift_mm: Mapping[str, float] = field(default_factory=dict)
     """The target's displacement in each measured direction, such as "left" or "down in the image"."""
@@ -52,6 +52,8 @@ class CaseRow:
     segment: str | None = None
     signed_couch: Mapping[str, float] = field(default_factory=dict)
     """The correction for which a person has signed."""
+    series: str | None = None
+    moving_series: str | None = None
 
     @property
     def differences_mm(self) -> dict[str, float]:

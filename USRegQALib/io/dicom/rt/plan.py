@@ -47,8 +47,8 @@ def with_plan_among(image: Image, contents: DicomContents) -> Image:
 def _attached(image: Image, stated: list[_Stated], contents: DicomContents, named: bool) -> Image:
     source = image.dicom or DicomSource()
     # An image that was converted to another format is taken to be the plan's own, as it is for a target.
-    frame, patient = source.frame_of_reference_uid or stated[0].frame_uid, image.patient_id or stated[0].patient_id
-    own = [each for each in stated if each.frame_uid in (frame, "")]
+    frame, patient = source.frame_of_reference_uid, image.patient_id or stated[0].patient_id
+    own = [each for each in stated if not frame or each.frame_uid in (frame, "")]
     # Beside the patient's plan there may be others: on a phantom, or on an earlier CT.
     carried = [] if own else list(filter(None, (_carried(each, image, contents) for each in stated)))
     used = own or carried or stated
@@ -64,7 +64,7 @@ def _attached(image: Image, stated: list[_Stated], contents: DicomContents, name
         named=named,
         carried=bool(carried),
     )
-    return replace(image, patient_id=patient, dicom=replace(source, frame_of_reference_uid=frame, plan=plan))
+    return replace(image, patient_id=patient, dicom=replace(source, plan=plan))
 
 
 def _carried(stated: _Stated, image: Image, contents: DicomContents) -> _Stated | None:

@@ -68,7 +68,9 @@ def registered_frames(contents: DicomContents, frame_uid: str) -> dict[str, Arra
             for own in (each for each in items if each.frame_uid == frame_uid):
                 for other in (each for each in items if each.frame_uid not in (frame_uid, "")):
                     found[other.frame_uid].append(np.linalg.solve(own.to_registered, other.to_registered))
-    return {frame: first for frame, (first, *more) in found.items() if all(np.allclose(first, m, atol=1e-3) for m in more)}
+    return {
+        frame: first for frame, (first, *more) in found.items() if all(np.allclose(first, m, atol=1e-3) for m in more)
+    }
 
 
 def into_frame(frame_uid: str, image: Image, contents: DicomContents) -> Array | None:
@@ -122,7 +124,7 @@ def _items_of(path: Path, items: list[_Item], source: DicomSource, role: str) ->
 
 def _items(path: Path, header: Dataset) -> list[_Item]:
     if "DeformableRegistrationSequence" in header:
-        raise InputError(f"The transform in {path} is not rigid: it is a deformable registration. Export the rigid one.")
+        raise InputError(f"The transform in {path} is not rigid: it is a deformable registration.")
     items, own_frame = [], str(header.get("FrameOfReferenceUID") or "")
     with reading(path, "DICOM registration"):
         for item in header.RegistrationSequence:

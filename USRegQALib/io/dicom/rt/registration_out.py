@@ -13,6 +13,7 @@ from USRegQALib import __version__
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.dicom_source import DicomSource
+from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.atomic import whole_file
 from USRegQALib.io.reading import PathLike
@@ -78,10 +79,15 @@ def write_registration(
 
 def _source(image: Image, name: str) -> DicomSource:
     source = image.dicom
-    if source is None or not source.instances:
+    if source is None or not source.index_to_lps:
         raise InputError(f"{name} was not read from DICOM, so a DICOM registration cannot refer to it.")
     if not (source.frame_of_reference_uid and image.patient_axes):
         raise InputError(f"{name} lies in no DICOM frame of reference, so a DICOM registration cannot place it.")
+    if not (
+        isinstance(image.geometry, Grid)
+        and np.allclose(image.geometry.index_to_lps.flat, source.index_to_lps, atol=1e-3)
+    ):
+        raise InputError(f"{name} was moved or given another spacing, so the result does not hold for its DICOM files.")
     if not (source.study_uid and source.series_uid and all(map(all, source.instances))):
         raise InputError(f"{name} lacks a study, series or instance UID, so a DICOM registration cannot refer to it.")
     return source
@@ -125,5 +131,6 @@ def _text(text: str) -> str:
 
 def _item(**attributes: Any) -> Dataset:
     item = Dataset()
-    item.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
     return item

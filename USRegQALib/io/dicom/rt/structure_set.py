@@ -71,7 +71,9 @@ def isocentre_points(path: Path, header: Dataset) -> list[tuple[str, Point]]:
 def _contours(header: Dataset) -> dict[int, list[Dataset]]:
     found: dict[int, list[Dataset]] = {}
     for item in header.get("ROIContourSequence") or ():
-        own = [each for each in item.get("ContourSequence") or () if getattr(each.get_item("ContourData"), "value", None)]
+        own = [
+            each for each in item.get("ContourSequence") or () if getattr(each.get_item("ContourData"), "value", None)
+        ]
         found.setdefault(int(item.ReferencedROINumber), []).extend(own)
     return found
 
