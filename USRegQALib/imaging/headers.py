@@ -18,7 +18,7 @@ class HeaderFindings:
     positions: tuple[tuple[str, str], ...] = ()
     """Who states a position, and which, such as ("the plan", "HFS"). The plan comes first."""
     same_frame: bool | None = None
-    """Of the two images. None unless both name their frame of reference."""
+    """Of the two images. None unless both name their frame of reference, and lie in it."""
     in_other_frame: tuple[str, ...] = ()
     """Which of "the target", "the plan" and "today's plan" name another frame than their image."""
     carried: tuple[str, ...] = ()
@@ -48,7 +48,10 @@ class HeaderFindings:
             "today's plan": todays_plan.positions,
             "today's image": (today.patient_position,),
         }
-        placed = fixed.patient_axes and moving.patient_axes
+        same_frame = _same_frame(planning, today) if fixed.patient_axes and moving.patient_axes else None
+        # The headers no longer speak for an image that has been moved.
+        if same_frame and not (fixed.lies_as_stated and moving.lies_as_stated):
+            same_frame = None
         parts = {
             "the target": (_same_frame(planning, drawn) is False, drawn.carried),
             "the plan": (plan.other_frame, plan.carried),
@@ -57,14 +60,14 @@ class HeaderFindings:
         patients = {image.patient_id for image in images} - {""}
         return cls(
             tuple((who, position) for who, positions in stated.items() for position in positions if position),
-            _same_frame(planning, today) if placed else None,
+            same_frame,
             tuple(name for name, (other_frame, _) in parts.items() if other_frame),
             tuple(name for name, (_, carried) in parts.items() if carried),
             len(patients) > 1 or plan.other_patient or todays_plan.other_patient,
             _is_later(planning, today),
             planning.plan is not None,
-            plan.isocentres_lps,
-            named.isocentres_lps,
+            plan.isocentres_lps if fixed.lies_as_stated else (),
+            named.isocentres_lps if moving.lies_as_stated else (),
         )
 
     @classmethod

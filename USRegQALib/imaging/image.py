@@ -38,6 +38,8 @@ class Image:
     """Whether the first row is the one that the scanner showed at the bottom."""
     frame_index: int | None = None
     """Its place in the recording that it came from."""
+    replaced_spacing_mm: Array | None = None
+    """The file's own, where it stated a trustworthy one and the user gave another."""
 
     def __post_init__(self) -> None:
         if self.voxels.ndim != 3 or self.voxels.dtype.kind not in "buif" or not self.voxels.size:
@@ -87,6 +89,13 @@ class Image:
     def spacing_mm(self) -> Array:
         """Along i, j and k; a fan's is that at its middle."""
         return np.linalg.norm(self.voxel_axes_mm, axis=0)
+
+    @property
+    def lies_as_stated(self) -> bool:
+        """False once it has been moved from where its DICOM files put it, or given another spacing."""
+        if not (stated := self.dicom and self.dicom.index_to_lps):
+            return True
+        return isinstance(self.geometry, Grid) and np.allclose(self.geometry.index_to_lps.ravel(), stated, atol=1e-3)
 
     def off_plane(self, pose: Array) -> tuple[float, float]:
         """How far a pose's origin (mm) and its x-y plane (degrees) lie off a slice's plane. Both are 0 for a volume."""

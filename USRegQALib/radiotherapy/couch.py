@@ -1,7 +1,7 @@
 """Couch corrections. No other code works in the room's axes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -128,6 +128,11 @@ class Couch:
         return cls(
             position, 3 if degrees_of_freedom is None else degrees_of_freedom, isocentre_lps, moving_isocentre_lps
         )
+
+    @classmethod
+    def completed(cls, couch: "Couch | None", headers: HeaderFindings) -> "Couch | None":
+        """`planned` for a set-up that may lack its isocentres, or be missing altogether."""
+        return cls.planned(headers, **(asdict(couch) if couch else {}))
 
     @property
     def initial(self) -> Array | None:

@@ -98,7 +98,8 @@ class RegistrationRecord(Record):
         return self if found.headers == self.found.headers else replace(self, found=found).lapsed()
 
     def with_couch(self, couch: Couch | None) -> Self:
-        """Another set-up ends every approval."""
+        """Another set-up ends every approval. The treatment plan gives what it leaves out."""
+        couch = Couch.completed(couch, self.found.headers)
         return self if couch == self.couch else replace(self, couch=couch).lapsed()
 
     def with_study_objection(self, objection: str | None) -> Self:

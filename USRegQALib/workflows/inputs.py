@@ -17,6 +17,7 @@ from USRegQALib.io.hashes import hashed
 from USRegQALib.io.images import read_images
 from USRegQALib.io.manifest import FILE_ROLES, Entry
 from USRegQALib.io.reading import InputWarning, PathLike
+from USRegQALib.io.spacing import check_one_spacing
 from USRegQALib.io.targets import read_target
 from USRegQALib.radiotherapy.conflicts import conflicts
 from USRegQALib.radiotherapy.couch import Couch
@@ -30,9 +31,21 @@ class ImagePair:
     target: Target | None = None
     origin: Origin = field(default_factory=Origin)
 
+    def __post_init__(self) -> None:
+        if self._holds_images:
+            if self.origin.options.get("moving_spacing_mm") is None:
+                check_one_spacing(self.fixed, self.moving)
+            # Reports must show today's image where the engine takes it to be.
+            object.__setattr__(self, "moving", self.moving.beside(self.fixed))
+
+    @property
+    def _holds_images(self) -> bool:
+        """Anything else is for the engine to refuse."""
+        return isinstance(self.fixed, Image) and isinstance(self.moving, Image)
+
     @property
     def headers(self) -> HeaderFindings:
-        return HeaderFindings.of(self.fixed, self.moving, self.target)
+        return HeaderFindings.of(self.fixed, self.moving, self.target) if self._holds_images else HeaderFindings()
 
     def couch(self, *given: Any, **named: Any) -> Couch | None:
         """The set-up with the arguments of `Couch`, where the treatment plan gives whatever is left out."""
@@ -79,8 +92,7 @@ class PairFiles:
 
     def origin(self, hashes: Mapping[str, str]) -> Origin:
         names = ("spacing_mm", "moving_spacing_mm", "segment", "series", "moving_series")
-        options = {name: getattr(self, name) for name in names}
-        return Origin(hashes, options, [role for role, given in self.spacings_mm.items() if given is None])
+        return Origin(hashes, {name: getattr(self, name) for name in names})
 
     def read(self, more_hashes: Mapping[str, str] | None = None) -> ImagePair:
         """`more_hashes` are those of the task's other files, such as "initial" or "landmarks"."""

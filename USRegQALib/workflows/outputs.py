@@ -92,7 +92,7 @@ def export_registration(
     for role, image in (("fixed", pair.fixed), ("moving", pair.moving)):
         if role not in record.fingerprints or not record.fingerprints[role].matches(Fingerprint.of(image)):
             raise InputError(f"The result does not show that it was made with this {role} image: register again.")
-    inputs = list(inputs)
+    inputs = [*inputs, *(image.dicom.path for image in (pair.fixed, pair.moving) if image.dicom and image.dicom.path)]
     # Any DICOM file within a folder counts toward its hash.
     if {Path(each).resolve() for each in inputs}.intersection(Path(path).resolve().parents):
         raise InputError(f"Writing {path} would change an input folder: choose a place outside it.")

@@ -24,9 +24,9 @@ def register_pair(
 ) -> RegistrationRecord:
     """Without an `initial` transform, a couch's two isocentres give the start.
 
-    Without a `couch`, a treatment plan gives one. `confirmed` holds the user's word against the DICOM headers.
+    A treatment plan gives what `couch` leaves out. `confirmed` holds the user's word against the DICOM headers.
     """
-    couch, confirmed = couch or pair.couch(), checked_confirmations(confirmed)
+    couch, confirmed = Couch.completed(couch, pair.headers), checked_confirmations(confirmed)
     start = couch.initial if initial is None and couch else initial
     with hashed_models(options) as models:
         found = engine.register(pair.fixed, pair.moving, pair.target, initial=start, **options)
@@ -41,7 +41,7 @@ def assess_pair(
     confirmed: Iterable[str] = (),
     **options: Any,
 ) -> RegistrationRecord:
-    couch, confirmed = couch or pair.couch(), checked_confirmations(confirmed)
+    couch, confirmed = Couch.completed(couch, pair.headers), checked_confirmations(confirmed)
     with hashed_models(options) as models:
         found = engine.assess(pair.fixed, pair.moving, fixed_to_moving, pair.target, **options)
     return RegistrationRecord(found=found.confirming(*confirmed), couch=couch, provenance=pair.provenance(models))

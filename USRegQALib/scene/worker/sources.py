@@ -9,6 +9,7 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.imaging.dicom_source import DicomSource
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image, to_grey
 from USRegQALib.imaging.target import Box, Target
@@ -47,6 +48,8 @@ class NodeImage:
     files: tuple[str, ...] = ()
     """Where the volume may have come from. They need not exist any more."""
     fan: FanLayout | None = None
+    dicom: DicomSource | None = None
+    """Known only for a volume or a segment that we read ourselves."""
 
     def sha256(self) -> str:
         digest = hashlib.sha256(str(self.voxels.shape).encode())
@@ -57,10 +60,16 @@ class NodeImage:
         voxels = to_grey(self.voxels) if self.voxels.ndim == 4 else self.voxels
         if path := next(filter(_is_dicom, self.files), None):
             from USRegQALib.io.dicom import patient_id, read_header
+            from USRegQALib.io.dicom.source import source_of
 
             header = read_header(path)
-            return replace(self._placed(voxels, header), patient_id=hashed_id(patient_id(header)))
-        return replace(self._placed(voxels, None), patient_id=self.patient_hash)
+            whole = path if int(header.get("NumberOfFrames") or 1) > 1 else str(Path(path).parent)
+            source = self.dicom or replace(source_of([header]), path=whole)
+            return replace(self._placed(voxels, header), patient_id=hashed_id(patient_id(header)), dicom=source)
+        return replace(self._placed(voxels, None), patient_id=self.patient_hash, dicom=self.dicom)
+
+    def as_mask(self) -> Image:
+        return Image(self.voxels, Grid(self.index_to_lps), patient_id=self.patient_hash, dicom=self.dicom)
 
     def _placed(self, voxels: Array, header: "Dataset | None") -> Image:
         if self.fan is not None:
@@ -81,14 +90,17 @@ class NodeImage:
 
     def _checked_against_file(self, image: Image, header: "Dataset") -> Image:
         """Slicer takes an ultrasound file's spacing only from a single region, and does not check that it fits."""
-        from USRegQALib.io.dicom import frame_count
-        from USRegQALib.io.dicom.regions import calibration, frame_value
+        from USRegQALib.io.dicom import frame_count, frame_value
+        from USRegQALib.io.dicom.regions import calibration
+        from USRegQALib.io.dicom.vendors import packing
 
         stated, slices = calibration(header), len(image.voxels)
         placed = frame_value(header, 0, "PlaneOrientationSequence", "ImageOrientationPatient") is not None
         stepped = frame_value(header, 0, "PixelMeasuresSequence", "SpacingBetweenSlices")
         same_pixels = image.voxels.shape[1:] == (header.get("Rows"), header.get("Columns"))
-        timed = "FrameTime" in header or "FrameTimeVector" in header
+        # This refuses the preview of a vendor's volume, which is all that Slicer loads of it without an extension.
+        packed = same_pixels and slices == frame_count(header) and packing(Path(header.filename), header)
+        timed = ("FrameTime" in header or "FrameTimeVector" in header) and not packed
         if slices > 1 and frame_count(header) > 1 and timed and not stepped:
             raise InputError(f"{self.name} is a cine, not a volume: load it as a sequence, through the DICOM module.")
         if stated.spacing_mm is None:
@@ -103,7 +115,12 @@ class NodeImage:
         elif slices > 1 and not placed and not stepped:
             self._doubt(image, "but its DICOM file does not say how far apart the slices are")
         tissue = stated.tissue if same_pixels else None
-        return Image(image.voxels, image.geometry, tissue, placed or self.transformed)
+        anchor = None
+        if stated.anchor and same_pixels and not placed and not self.transformed:
+            own, as_stated = Grid(self.index_to_lps), Grid.of((*(stated.spacing_mm or (1, 1)), 1))
+            if np.allclose(own.index_to_lps[:2, :2], np.diag(own.spacing_mm[:2])):
+                anchor = stated.anchor.respaced(as_stated, Grid.of(own.spacing_mm))
+        return Image(image.voxels, image.geometry, tissue, placed or self.transformed, anchor=anchor)
 
     def _doubt(self, image: Image, why: str) -> None:
         if not self.spacing_confirmed:
@@ -157,7 +174,7 @@ def hashed_id(patient_id: str) -> str:
 
 
 def as_target(source: NodeImage | Box | None) -> Target | None:
-    return Image(source.voxels, Grid(source.index_to_lps)) if isinstance(source, NodeImage) else source
+    return source.as_mask() if isinstance(source, NodeImage) else source
 
 
 def _is_dicom(path: str) -> bool:
