@@ -6,7 +6,7 @@ from USRegQALib.errors import InputError
 
 CONFIRMATIONS = {
     "same_frame": "Both images are in the treatment room's frame of reference",
-    "same_planning_frame": "The target and the plan are in the planning image's frame of reference",
+    "same_planning_frame": "The target and the plan share their image's frame of reference",
     "same_patient": "All the files are of one patient",
     "ignore_dates": "The planning image is the reference, whatever the dates say",
     "override_position": "The position that I give holds, whatever the files say",

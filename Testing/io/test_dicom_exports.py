@@ -40,6 +40,7 @@ def test_the_ultrasound_is_found_among_everything_else_in_an_export(tmp_path):
     (made.planning / "rt" / "broken.dcm").write_text("not DICOM")
     assert np.array_equal(read_image(made.planning).voxels, scan())
     assert read_image(made.planning, series=read_image(made.ct).dicom.series_uid).voxels.shape == (22, 48, 48)
+    shutil.rmtree(made.planning / "backup")
     (made.us / "US7.dcm").write_bytes(b"")
     with pytest.raises(InputError, match=r"US7\.dcm is empty"):
         read_image(made.planning)

@@ -1,5 +1,7 @@
 """Structure sets and DICOM segmentations as targets."""
 
+import re
+
 import numpy as np
 import pydicom
 import pytest
@@ -140,7 +142,8 @@ def test_a_structure_is_chosen_by_name_or_number_and_each_refusal_says_what_ther
 
 def test_a_structure_set_that_is_cut_short_never_gives_part_of_a_target(tmp_path):
     whole = structure_set(tmp_path / "RS.dcm", {"ball": SHAPES["ball"]}).read_bytes()
-    for size in np.linspace(140, len(whole) - 200, 40).astype(int):
+    items = [found.start() for found in re.finditer(b"\xfe\xff\0\xe0", whole)]
+    for size in (*items, *np.linspace(140, len(whole) - 200, 20).astype(int)):
         (tmp_path / "cut.dcm").write_bytes(whole[:size])
         with pytest.raises(InputError):
             read_target(tmp_path / "cut.dcm", FIXED, "ball")

@@ -90,7 +90,7 @@ def test_a_registration_object_is_audited_and_ties_no_frames(logic, tmp_path):
     path = registration(tmp_path / "REG.dcm", OTHER_FRAME, (PLANNING_FRAME, rigid.compose(SHIFT)))
     result = logic.assess(fixed, moving, path, structures, segment="Prostate")
     assert result.verdict == "accept" and result.shift_lps_mm == pytest.approx(SHIFT)
-    with pytest.raises(InputError, match="nothing ties them"):
+    with pytest.raises(InputError, match="different DICOM frames"):
         logic.correction()
     edit(path, PatientID="other")
     with pytest.raises(InputError, match="another DICOM patient ID"):

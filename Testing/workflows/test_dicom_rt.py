@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,15 @@ def test_an_export_goes_to_a_couch_move_and_a_registration_object_with_no_coordi
         written = Path("out", name).read_text().casefold()
         assert not any(secret in written for secret in ("müller", "ller^j", "id-4711", "2020-01", "1.2.3.90"))
     assert errors_in("REG.dcm") == []
+
+
+def test_the_manuals_examples_run(made):
+    page = (Path(__file__).parents[2] / "docs" / "dicom.md").read_text(encoding="utf-8")
+    commands, script = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    for line in commands.splitlines():
+        run(line.removeprefix("usregqa"))
+    assert move(json.loads(Path("audit/result.json").read_text())) == MOVES["HFS"]
+    exec(script, {})
 
 
 def test_plastimatch_writes_the_same_matrices_for_our_transform(tmp_path):
@@ -202,7 +212,8 @@ def test_two_isocentres_tie_two_frames_but_a_registration_and_a_stray_plan_do_no
     typed = "--moving-isocentre " + " ".join(map(str, ISOCENTRE + offset))
     for line in (f"{audit} {typed}", f"{REGISTER} {typed}", f"{REGISTER} --moving-plan iso.dcm"):
         assert move(run(line)) == MOVES["HFS"]
-    assert "--same-planning-frame" in run(f"{audit} --moving-plan planning/rt/RP.dcm")["couch_withheld"]
+    for word in ("", "--same-planning-frame"):
+        assert "--same-frame" in run(f"{audit} --moving-plan planning/rt/RP.dcm {word}")["couch_withheld"]
 
 
 def test_structures_on_a_ct_in_another_frame_come_through_the_exports_own_registration(made):
@@ -241,10 +252,11 @@ def test_a_batch_takes_plans_series_and_the_users_word_row_by_row(made):
         assert main(["batch", "cases.csv", "--out", "study", "--workers", "1", *options]) == 0
         with Path("study/results.csv").open(encoding="utf-8-sig") as table:
             rows = list(csv.DictReader(table))
-        return [row["couch_lateral_mm"] and round(float(row["couch_lateral_mm"])) for row in rows], rows
+        return [mm and round(float(mm)) for mm in (row.get("couch_lateral_mm", "") for row in rows)], rows
 
     moves, rows = batch()
     assert moves == [-3, -3, "", ""] and "--same-frame" in rows[2]["reasons"] and rows[3]["verdict"] == "error"
+    assert "In 1 of the cases nothing ties" in Path("study/report.html").read_text()
     assert batch("--same-frame")[0] == [-3, -3, -3, ""]
     assert all(case["reused"] for case in json.loads(Path("study/study.json").read_text())["cases"][:3])
     assert batch()[0] == [-3, -3, "", ""]

@@ -39,8 +39,10 @@ class HeaderFindings:
         images = [fixed, moving, *([target] if isinstance(target, Image) else [])]
         planning, today, drawn, *_ = [*(image.dicom or DicomSource() for image in images), DicomSource()]
         plan, todays_plan = planning.plan or TreatmentPlan(), today.plan or TreatmentPlan()
-        # A plan that merely lies beside today's image may hold another system's match in its isocentre.
+        # A plan that merely lies beside today's image may hold another system's match in its isocentre. One that a
+        # registration took there certainly does, and would hide the target's motion.
         named = todays_plan if todays_plan.named else TreatmentPlan()
+        named = TreatmentPlan(other_frame=True) if named.carried else named
         stated = {
             "the plan": plan.positions,
             "the planning CT": planning.ct_positions,
@@ -55,7 +57,7 @@ class HeaderFindings:
         parts = {
             "the target": (_same_frame(planning, drawn) is False, drawn.carried),
             "the plan": (plan.other_frame, plan.carried),
-            "today's plan": (named.other_frame, named.carried),
+            "today's plan": (named.other_frame, False),
         }
         patients = {image.patient_id for image in images} - {""}
         return cls(

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
 _SAME_POINT_MM = 0.2
 """Planning systems show an isocentre to a tenth of a millimetre on each axis."""
+UNTIED = "The displacement may include an offset between the frames"
 _REMEDIES = {
-    "same_frame": "Give each image's isocentre, or confirm that both are in the room's frame",
+    "same_frame": f"{UNTIED}. Give each image's isocentre, or confirm that both are in the room's frame",
     "same_planning_frame": "Give the files that belong to this scan, or confirm that they share its coordinates",
     "same_patient": "Give one patient's files, or confirm that these are",
     "ignore_dates": "Swap the two, or confirm the order",
@@ -82,7 +83,7 @@ def _between_files(headers: HeaderFindings) -> Iterator[tuple[str, str]]:
 def _with_set_up(headers: HeaderFindings, couch: "Couch | None") -> Iterator[tuple[str, str]]:
     if couch is None or couch.moving_isocentre_lps is None:
         if headers.same_frame is False:
-            yield "same_frame", "the two images have different DICOM frames of reference, and nothing ties them"
+            yield "same_frame", "the two images have different DICOM frames of reference"
         elif headers.same_frame is None and headers.has_plan and couch is not None:
             yield "same_frame", "the files do not say that today's image is in the plan's frame of reference"
     if couch is None:

@@ -123,9 +123,13 @@ class RegistrationRecord(Record):
     def summary(self) -> str:
         """The lines that the command prints."""
         couch = [self.couch_in_words()] if self.couch else []
-        said = {str(each) for each in self.conflicts if couch and each.phrase in couch[0]}
-        headers = (f"DICOM headers: {line}" for line in self.header_notes if line not in said)
+        headers = (f"DICOM headers: {line}" for line in self.header_notes_beside_couch())
         return "\n".join([words.summary(self.displacement), *headers, *couch])
+
+    def header_notes_beside_couch(self) -> list[str]:
+        """Those that `couch_in_words` does not give as its reason."""
+        said = {str(each) for each in self.conflicts if each.phrase in self.couch_in_words()}
+        return [line for line in self.header_notes if line not in said]
 
     def couch_in_words(self) -> str:
         """The correction to act on, a person's before the software's, or why there is none."""

@@ -36,7 +36,7 @@ def registration_report(record: RegistrationRecord, views: list[View], subject: 
         "Assessment of a given transform" if result.assessed else "Registration report",
         banner(_TONES[result.verdict] if result.verdict else "", headline, result.reasons, record),
         side_by_side(_findings(record.displacement), _correction(record)),
-        section("DICOM headers", *map(note, record.header_notes)) if record.header_notes else None,
+        note(f"DICOM headers: {headers}") if (headers := " ".join(record.header_notes_beside_couch())) else None,
         section("Before and after", side_by_side(_overlays(views), tag("div", *_plots(result)))),
         provenance(result.settings, record.provenance),
         sign_off(record),

@@ -18,6 +18,7 @@ from USRegQALib.io.hashes import hashed
 from USRegQALib.io.lock import locked
 from USRegQALib.io.manifest import BadRow, Entry, read_manifest
 from USRegQALib.io.reading import PathLike
+from USRegQALib.radiotherapy.conflicts import UNTIED
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.study.repeats import objections
 from USRegQALib.radiotherapy.study.rows import ERROR, FILES, REPORT, RESULT, STUDY, TABLE, CaseRow, Study
@@ -113,6 +114,9 @@ def _run(
 def _conclude(job: BatchJob, listed: Sequence[Entry | BadRow], outcomes: Outcomes, provenance: Provenance) -> Study:
     """Nothing of an earlier run changes before the new table and report are ready."""
     rows, changes = _rows(job, listed, outcomes)
+    if untied := sum(any(UNTIED in reason for reason in row.reasons) for row in rows):
+        note = f"In {untied} of the cases nothing ties the two DICOM frames of reference. {UNTIED}."
+        provenance = replace(provenance, notes=(note,))
     record = StudyRecord(settings=job.settings, rows=rows, provenance=provenance)
     study = record.study(job.folder)
     if all(row.verdict == ERROR for row in rows) and any(job.folder.glob(f"*/{RESULT}")):

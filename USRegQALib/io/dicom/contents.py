@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from pydicom import Dataset, uid
+from pydicom.dataelem import RawDataElement
 
 from USRegQALib.errors import InputError
 from USRegQALib.io.dicom import is_dicom, read_header, stated
@@ -71,6 +72,13 @@ def kind_of(header: Dataset) -> str:
     sop_class = stated(header.file_meta, "MediaStorageSOPClassUID") or uid.UID("")
     kind = _KINDS.get(sop_class) or _MODALITIES.get(str(stated(header, "Modality")))
     return kind or (IMAGE if "Rows" in header or "Image" in sop_class.name else "")
+
+
+def check_whole(header: Dataset) -> None:
+    """pydicom reads a sequence that is cut short as a shorter one. Call it within `reading`."""
+    for element in header.elements():
+        if isinstance(element, RawDataElement) and len(element.value or b"") < element.length < 0xFFFFFFFF:
+            raise EOFError
 
 
 def same_bytes(first: Path, second: Path) -> bool:

@@ -12,7 +12,7 @@ from USRegQALib.imaging import rigid
 from USRegQALib.imaging.dicom_source import DicomSource, Point, TreatmentPlan
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.dicom import patient_id
-from USRegQALib.io.dicom.contents import PLAN, STRUCTURE_SET, DicomContents
+from USRegQALib.io.dicom.contents import PLAN, STRUCTURE_SET, DicomContents, check_whole
 from USRegQALib.io.dicom.rt.registration import into_frame
 from USRegQALib.io.dicom.rt.structure_set import frames_of, isocentre_points
 from USRegQALib.io.reading import PathLike, reading
@@ -80,6 +80,7 @@ def _plans(contents: DicomContents) -> list[_Stated]:
     found = []
     for path, header in contents.objects(PLAN).items():
         with reading(path, "RT Plan"):
+            check_whole(header)
             if header.get("ApprovalStatus") != "REJECTED" or path == contents.path:
                 found.append(_Stated(_frame(header, contents), patient_id(header), *_set_up(header)))
     return found

@@ -19,7 +19,7 @@ from USRegQALib.imaging import rigid
 from USRegQALib.imaging.dicom_source import DicomSource
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.dicom import patient_id
-from USRegQALib.io.dicom.contents import REGISTRATION, DicomContents
+from USRegQALib.io.dicom.contents import REGISTRATION, DicomContents, check_whole
 from USRegQALib.io.reading import InputWarning, reading
 
 
@@ -127,6 +127,7 @@ def _items(path: Path, header: Dataset) -> list[_Item]:
         raise InputError(f"The transform in {path} is not rigid: it is a deformable registration.")
     items, own_frame = [], str(header.get("FrameOfReferenceUID") or "")
     with reading(path, "DICOM registration"):
+        check_whole(header)
         for item in header.RegistrationSequence:
             (registration,) = item.MatrixRegistrationSequence
             first, *later = (_numbers(step) for step in registration.MatrixSequence)

@@ -9,7 +9,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging.dicom_source import DicomSource
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.dicom import patient_id
-from USRegQALib.io.dicom.contents import IMAGE, SEGMENTATION, STRUCTURE_SET, DicomContents, kind_of
+from USRegQALib.io.dicom.contents import IMAGE, SEGMENTATION, STRUCTURE_SET, DicomContents, check_whole, kind_of
 from USRegQALib.io.dicom.rt import segmentation, structure_set
 from USRegQALib.io.dicom.rt.registration import into_frame
 from USRegQALib.io.reading import reading
@@ -50,6 +50,7 @@ def structures_in(contents: DicomContents) -> list[Structure]:
     found = []
     for path, header in contents.objects(STRUCTURE_SET).items():
         with reading(path, "RT Structure Set"):
+            check_whole(header)
             frames, outlined = structure_set.frames_of(header), structure_set.outlined(header)
             names = structure_set.names_of(header).items()
             found += [Structure(path, header, n, name, frames[n], n in outlined) for n, name in names]
