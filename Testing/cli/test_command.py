@@ -35,15 +35,20 @@ def tissue(*shape, seed=0):
     return np.clip(128 + 35 * blobs / blobs.std(), 1, 255).astype(np.uint8)
 
 
+def rescanned(voxels):
+    """The same tissue under noise of its own, since a scan against itself gives no couch correction."""
+    return np.clip(voxels + np.random.default_rng(1).normal(0, 8, voxels.shape), 1, 255).astype(np.uint8)
+
+
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
-    """The command's arguments for a volume and its copy that differs only in origin."""
+    """The command's arguments for two scans of one tissue that differ in origin."""
     folder = tmp_path_factory.mktemp("scans") / "Müller 前立腺"
     folder.mkdir()
     voxels, mask = tissue(72, 72, 72), np.zeros((72, 72, 72), np.uint8)
     mask[22:51, 22:51, 22:51] = 1
     fixed = itk_file(folder / "Planung ä.nrrd", voxels, origin=ORIGIN)
-    moving = itk_file(folder / "今日.mha", voxels, origin=ORIGIN + SHIFT)
+    moving = itk_file(folder / "今日.mha", rescanned(voxels), origin=ORIGIN + SHIFT)
     return [fixed, moving, "--target", itk_file(folder / "the gland.nii.gz", mask, origin=ORIGIN)]
 
 
@@ -111,7 +116,7 @@ def test_a_hash_covers_detached_voxels_and_every_file_of_a_folder(tmp_path):
 
 
 def test_two_isocentres_tie_distant_frames_together(usregqa, pair, tmp_path):
-    far = itk_file(tmp_path / "linac.nrrd", tissue(72, 72, 72), origin=ORIGIN + SHIFT + (-300, 0, 400))
+    far = itk_file(tmp_path / "linac.nrrd", rescanned(tissue(72, 72, 72)), origin=ORIGIN + SHIFT + (-300, 0, 400))
     isocentres = ["--isocentre", 130, -170.5, 80, "--moving-isocentre", -170, -170.5, 480]
     printed, record = usregqa("register", pair[0], far, *pair[2:], "--position", "FFP", "--couch-dof", 6, *isocentres)
     assert "3.0 mm left, 4.0 mm posterior, 5.0 mm superior" in printed

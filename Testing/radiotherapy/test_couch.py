@@ -9,6 +9,7 @@ from made_results import made_record, made_result
 
 from USRegQALib import Couch, InputError, Settings, Verdict, register
 from USRegQALib.imaging import rigid
+from USRegQALib.phantom.copies import noisy
 from USRegQALib.phantom.demo import demo_case
 from USRegQALib.radiotherapy.couch import NoCorrection
 from USRegQALib.radiotherapy.room import POSITIONS
@@ -173,7 +174,7 @@ def test_the_correction_puts_a_moved_phantom_back_on_plan_with_a_far_isocentre(p
         case.centre_lps + np.array([90, -60, 120]),
         rigid.compose((3, 4, 5), (2, -4, 3), case.centre_lps),
     )
-    today = case.fixed.moved(motion)
+    today = noisy(case.fixed, np.random.default_rng(0), 0.1).moved(motion)
     correction = Couch(position, degrees_of_freedom, isocentre).correction(register(case.fixed, today, case.target))
     assert correction.degrees_of_freedom == degrees_of_freedom
     move = couch_move_lps(correction, isocentre)

@@ -26,8 +26,10 @@ from USRegQALib import (
 )
 from USRegQALib.cli import main
 from USRegQALib.imaging import rigid
+from USRegQALib.imaging.headers import HeaderFindings
 from USRegQALib.io.images import write_image
 from USRegQALib.io.landmarks import Landmarks
+from USRegQALib.phantom.copies import noisy
 from USRegQALib.phantom.demo import demo_case
 from USRegQALib.records.commissioning import CommissioningRecord
 from USRegQALib.records.files import record_text
@@ -102,7 +104,7 @@ def one_page(tab):
 def moved():
     """The target 3 mm left, 4 mm posterior and 5 mm superior of plan, in a frame 100 mm away."""
     case = demo_case()
-    today, couch = case.fixed.moved(rigid.compose((103, 4, 5))), Couch("HFS", 6, (0, 0, 0), (100, 0, 0))
+    today, couch = noisy(case.fixed, np.random.default_rng(0), 0.1).moved(rigid.compose((103, 4, 5))), Couch("HFS", 6, (0, 0, 0), (100, 0, 0))
     result = register(case.fixed, today, case.target, initial=couch.initial)
     return replace(result, fixed_to_moving=rigid.compose((103, 4, 5))), couch, ImagePair(case.fixed, today, case.target)
 
@@ -136,6 +138,14 @@ def test_a_registration_prints_on_one_page_with_the_right_signs(show, moved):
     })""")
     assert len(tints) == 6
     assert (np.array(tints[3:]) < np.array(tints[:3]) / 2).all()
+
+
+def test_overruled_headers_are_printed_with_the_correction_on_the_same_page(show, moved):
+    result, couch, images = moved
+    headers = HeaderFindings((("the plan", "FFS"),), plan_is_later=True, carried=("the target",))
+    result = replace(result, headers=headers).confirming("override_position", "ignore_dates")
+    text = one_page(show(report_html(made_record(result, couch, **HASHES).approve("Physicist"), images)))
+    assert "but the plan says FFS. The user confirmed" in text and "dated later" in text and "-3.0 mm" in text
 
 
 def test_many_reasons_still_fit_and_users_text_stays_text(show, moved):

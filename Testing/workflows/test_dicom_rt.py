@@ -260,6 +260,7 @@ def test_a_batch_takes_plans_series_and_the_users_word_row_by_row(made):
     assert batch("--same-frame")[0] == [-3, -3, -3, ""]
     assert all(case["reused"] for case in json.loads(Path("study/study.json").read_text())["cases"][:3])
     assert batch()[0] == [-3, -3, "", ""]
+    assert not read_record("study/two/result.json").same_images(read_record("study/three/result.json"))
     plan(made.plan, "FFS")
     assert batch()[0] == ["", "", "", ""]
 

@@ -110,7 +110,10 @@ class Record(ABC):
             return False
         mine, theirs = self.provenance.input_hashes, other.provenance.input_hashes
         roles = mine.keys() & theirs.keys() & {"fixed", "moving", "sequence", "reference"}
-        if roles - {"fixed", "reference"} and all(mine[role] == theirs[role] for role in roles):
+        # One folder may hold several scans.
+        options = [each.provenance.input_options or {} for each in (self, other)]
+        same_series = all(options[0].get(name) == options[1].get(name) for name in ("series", "moving_series"))
+        if same_series and roles - {"fixed", "reference"} and all(mine[role] == theirs[role] for role in roles):
             return True
         if self.fingerprints and other.fingerprints:
             prints = zip(self.fingerprints.values(), other.fingerprints.values(), strict=False)

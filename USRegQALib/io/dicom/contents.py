@@ -51,7 +51,9 @@ class DicomContents:
                 if not is_folder or may_be_dicom(file):
                     header = read_header(file)
                     with reading(file, "DICOM", checked=True):
-                        contents.headers.setdefault(kind_of(header), {})[file] = header
+                        if (kind := kind_of(header)) == IMAGE and "Rows" not in header:
+                            raise EOFError
+                        contents.headers.setdefault(kind, {})[file] = header
             except InputError as error:
                 if not is_folder:
                     raise

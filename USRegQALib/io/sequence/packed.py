@@ -19,7 +19,7 @@ from USRegQALib.io.formats.voxels import check_frame, read_frames
 from USRegQALib.io.reading import PathLike
 from USRegQALib.io.sequence.frames import Recording, check_count, needs_frame_rate, not_a_sequence, or_problem
 from USRegQALib.io.sequence.plus import PlusFrames, read_calibration
-from USRegQALib.io.sequence.plus_view import View, has_scale
+from USRegQALib.io.sequence.plus_view import PlusView, has_scale
 from USRegQALib.io.spacing import GivenGeometry
 from USRegQALib.io.stored import StoredImage
 
@@ -81,7 +81,7 @@ def _in_image(header: VolumeHeader, plus: PlusFrames, given: GivenGeometry) -> P
     blank, place = _blank(header), given.for_frames()
 
     @lru_cache(1)
-    def model(view: View) -> Image:
+    def model(view: PlusView) -> Image:
         return place(header.path, view.applied_to(blank))
 
     model(plus.view(plus.first_valid(header.frames)))
@@ -108,7 +108,7 @@ def _in_room(header: VolumeHeader, plus: PlusFrames, given: GivenGeometry, calib
     first_view, calibrated_once = plus.view(first), not isinstance(route[0][0], str)
 
     @lru_cache(1)
-    def model(view: View) -> Image:
+    def model(view: PlusView) -> Image:
         return place(path, view.applied_to(blank))
 
     def index_to_room(index: int) -> Array:

@@ -13,7 +13,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.io.formats.header import plus_entry
 from USRegQALib.io.reading import PathLike, reading, small_file
-from USRegQALib.io.sequence.plus_view import View, has_scale, scale_of
+from USRegQALib.io.sequence.plus_view import PlusView, has_scale, scale_of
 
 _TRANSFORM = re.compile(r"Seq_Frame\d+_((\w+?)To([A-Z]\w*)Transform)")
 _ROOMS = ("Tracker", "Reference")
@@ -119,21 +119,21 @@ class PlusFrames:
             matrix = (np.linalg.inv(step) if inverted else step) @ matrix
         return matrix
 
-    def view(self, index: int) -> View:
+    def view(self, index: int) -> PlusView:
         if self._on_probe and has_scale(to_probe := self.image_to_room(index, self._on_probe)):
-            return View(tuple(scale_of(to_probe)), tuple((to_probe @ self.flip()).flat))
+            return PlusView(tuple(scale_of(to_probe)), tuple((to_probe @ self.flip()).flat))
         stated = (self._numbers(index, *names) for names in _SPACINGS)
         spacing = next((each[:2] for each in stated if len(each) > 1 and min(each[:2]) > 0 and each[:2] != (1, 1)), ())
         origin, depths = self._numbers(index, *_ORIGINS)[:2], self._numbers(index, *_DEPTHS)
         if spacing and len(origin) == 2:
             to_probe = np.diag([*spacing, spacing[0], 1]) @ rigid.compose((-origin[0], -origin[1], 0)) @ self.flip()
-            return View((*spacing, spacing[0]), tuple(to_probe.flat))
+            return PlusView((*spacing, spacing[0]), tuple(to_probe.flat))
         # A pose in the room holds the pixels' size even while the tracker has lost the probe.
         for name in self._to_room[: not spacing]:
             with suppress(ValueError):
                 if has_scale(pose := _matrix(self._field(index, name))):
                     spacing = tuple(scale_of(pose)[:2].round(5))
-        return View((*spacing, *spacing[:1]), (), (*origin, *depths))
+        return PlusView((*spacing, *spacing[:1]), (), (*origin, *depths))
 
     def _numbers(self, index: int, *names: str) -> tuple[float, ...]:
         numbers = (_number(word) for name in names for word in self._field(index, name).split())

@@ -11,7 +11,7 @@ from USRegQALib.io.stored import StoredImage
 
 
 @dataclass(frozen=True)
-class View:
+class PlusView:
     spacing_mm: tuple[float, ...] = ()
     """Along i, j and k."""
     index_to_probe: tuple[float, ...] = ()
@@ -29,7 +29,7 @@ class View:
         figures = (*self.spacing_mm[:2], *self.figures)
         return replace(stored, anchor=Anchor(np.eye(4), figures)) if figures else stored
 
-    def is_close_to(self, other: "View") -> bool:
+    def is_close_to(self, other: "PlusView") -> bool:
         own, others = ((*each.spacing_mm, *each.index_to_probe, *each.figures) for each in (self, other))
         return len(own) == len(others) and np.allclose(own, others, rtol=5e-3, atol=1e-4)
 

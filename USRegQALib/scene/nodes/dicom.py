@@ -18,7 +18,7 @@ HEADERS = "USRegQA.DicomHeaders"
 
 def headers_text(source: DicomSource | None) -> str | None:
     """Without the patient's name, ID and birth date."""
-    return source and json.dumps(asdict(replace(source, patient_and_study=())), default=str)
+    return json.dumps(asdict(replace(source, patient_and_study=())), default=str) if source else None
 
 
 @lru_cache(maxsize=8)
