@@ -204,7 +204,8 @@ def test_the_demo_is_right_and_its_images_give_the_same_result_again(usregqa, tm
 
 
 def test_the_overlay_is_coloured_before_and_grey_after(usregqa, pair, tmp_path):
-    usregqa("register", *pair)
+    noiseless = itk_file(tmp_path / "copy.mha", tissue(72, 72, 72), origin=ORIGIN + SHIFT)
+    usregqa("register", pair[0], noiseless, *pair[2:])
     picture = np.asarray(PIL.Image.open(tmp_path / "out" / "overlay.png"), float)
     for column in (168, 496, 824):
         before, after = (picture[row - 40 : row + 40, column - 40 : column + 40] for row in (186, 532))

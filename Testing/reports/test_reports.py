@@ -104,7 +104,10 @@ def one_page(tab):
 def moved():
     """The target 3 mm left, 4 mm posterior and 5 mm superior of plan, in a frame 100 mm away."""
     case = demo_case()
-    today, couch = noisy(case.fixed, np.random.default_rng(0), 0.1).moved(rigid.compose((103, 4, 5))), Couch("HFS", 6, (0, 0, 0), (100, 0, 0))
+    today, couch = (
+        noisy(case.fixed, np.random.default_rng(0), 0.1).moved(rigid.compose((103, 4, 5))),
+        Couch("HFS", 6, (0, 0, 0), (100, 0, 0)),
+    )
     result = register(case.fixed, today, case.target, initial=couch.initial)
     return replace(result, fixed_to_moving=rigid.compose((103, 4, 5))), couch, ImagePair(case.fixed, today, case.target)
 
