@@ -1,5 +1,6 @@
 """What Slicer's console offers. Each call takes the panel's route through the worker, and waits."""
 
+import os
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import asdict
@@ -18,7 +19,7 @@ from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.registration.landmarks import LandmarkFit
 from USRegQALib.result import Result
 from USRegQALib.scene import couch_setup
-from USRegQALib.scene.jobs import batch, commission, demo, fans, register, track
+from USRegQALib.scene.jobs import batch, commission, demo, dicom, fans, register, track
 from USRegQALib.scene.nodes import create, transforms, volumes
 from USRegQALib.scene.nodes.mrml import Node, is_a, name_of
 from USRegQALib.scene.nodes.pair import NodePair
@@ -65,6 +66,16 @@ class Logic:
         """Add a simulated planning volume, today's volume and the target, and return them."""
         return self.workspace.run(demo.load_case(self.workspace, dimensions))
 
+    def load_planning(
+        self, folder: PathLike, *, series: str | None = None, plan: PathLike | None = None
+    ) -> tuple[Node, Node | None]:
+        """Add a planning export's ultrasound, which keeps the plan, and a segmentation of its structures."""
+        return self.workspace.run(dicom.load_planning(self.workspace, folder, series, plan))
+
+    def load_today(self, folder: PathLike, *, series: str | None = None, plan: PathLike | None = None) -> Node:
+        """Add today's scan from a DICOM folder. `plan` gives the isocentre in its frame of reference."""
+        return self.workspace.run(dicom.load_today(self.workspace, folder, series, plan))
+
     def create_roi(self, volume: Node) -> Node:
         """A box to drag around the target."""
         return create.add_roi(volume)
@@ -85,7 +96,7 @@ class Logic:
 
         `target` is an ROI, a segmentation or a label map; `segment` picks a segment by name or a label by number.
         `initial` is a transform node, or a fixed-to-moving matrix in LPS. `confirm_spacing` vouches for a spacing that
-        may be a placeholder. The other options are those of `Settings`.
+        may be a placeholder. The other options are `confirmed`, as for `confirm`, and those of `Settings`.
         """
         pair = _pair(fixed, moving, target, segment, confirm_spacing)
         steps = register.register(self.workspace, pair, initial, couch, options)
@@ -103,9 +114,10 @@ class Logic:
         confirm_spacing: bool = False,
         **options: Any,
     ) -> Result:
-        """Judge a transform node, applied to today's volume or not, or a fixed-to-moving matrix in LPS."""
+        """Judge a transform node, applied to today's volume or not, a fixed-to-moving matrix in LPS, or a file."""
         pair = _pair(fixed, moving, target, segment, confirm_spacing)
-        steps = register.assess(self.workspace, pair, transform, couch, options)
+        job = dicom.assess_file if isinstance(transform, str | os.PathLike) else register.assess
+        steps = job(self.workspace, pair, transform, couch, options)
         return deepcopy(self.workspace.run(steps, [*pair.nodes, transform]).result)
 
     def nudge(self, shift_ras_mm: ArrayLike = (0, 0, 0), rotation_ras_deg: ArrayLike = (0, 0, 0)) -> None:
@@ -150,6 +162,17 @@ class Logic:
         elif record.couch is None:
             raise InputError("A couch correction needs the patient's position: pass logic.couch(...).")
         return stored.record.correction()
+
+    def confirm(self, *names: str) -> None:
+        """State these of `CONFIRMATIONS`, and no others, against the DICOM headers of the result on show."""
+        self.workspace.follow_changes()
+        stored = self.registration()
+        if (record := stored.current_record().confirming(*names)) is not stored.record:
+            stored.write(record)
+
+    def export_registration(self, path: PathLike) -> None:
+        """Write the result on show, once it is signed, as a DICOM Spatial Registration."""
+        self.workspace.run(dicom.export_registration(self.workspace, self.registration(), path))
 
     def signed_correction(self) -> Correction | None:
         """The couch move of the person who signed their own match, or who overrode "review" or "reject"."""

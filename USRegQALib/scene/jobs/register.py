@@ -46,6 +46,8 @@ def assess_again(
     workspace: Workspace, pair: NodePair, nudged: SceneRegistration, couch: Couch | None, options: Mapping[str, Any]
 ) -> Steps[SceneRegistration]:
     """Judge a nudged transform as a result of its own. The earlier result then gets its own transform back."""
+    if nudged.has_its_scans and pair == nudged.pair:
+        options = {"confirmed": nudged.record.found.headers.confirmed, **options}
     stored = yield from assess(workspace, pair, nudged.require_transform(), couch, options)
     nudged.set_transform(nudged.result.fixed_to_moving)
     if pair.fixed is nudged.input("fixed") and pair.moving is nudged.input("moving"):

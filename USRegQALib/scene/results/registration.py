@@ -77,8 +77,8 @@ class SceneRegistration(SceneResult[RegistrationRecord]):
         figures.draw_displacement(self, record)
 
     def set_couch(self, couch: Couch | None) -> None:
-        if couch != self.record.couch:
-            self.write(self.record.with_couch(couch))
+        if (record := self.record.with_couch(couch)) is not self.record:
+            self.write(record)
 
     def set_transform(self, fixed_to_moving: Array) -> None:
         if self.transform is not None:
