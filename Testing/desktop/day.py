@@ -52,8 +52,9 @@ def click_at(name, point_ras):
 
 def assert_plot_shows(chart):
     """Every line is there, within the axes as they are drawn, and the data fills a good part of them."""
-    view = slicer.app.layoutManager().plotWidget(0).plotView()
-    assert view.visible and view.mrmlPlotViewNode().GetPlotChartNode() is chart
+    widget = slicer.app.layoutManager().plotWidget(0)
+    view = widget.plotView()
+    assert view.visible and widget.mrmlPlotViewNode().GetPlotChartNode() is chart
     lines = [chart.GetNthPlotSeriesNode(number) for number in range(chart.GetNumberOfPlotSeriesNodes())]
     assert view.chart().GetNumberOfPlots() == len(lines) >= 3
     for column, side in (("X", vtk.vtkAxis.BOTTOM), ("Y", vtk.vtkAxis.LEFT)):
@@ -231,6 +232,7 @@ def a_session_is_tracked_and_its_plot_shows_the_whole_excursion():
     click("sessionDemoButton")
     click("startButton", wait=False)
     driver.until(lambda: "has moved" in text("state") or not logic().workspace.busy)
+    assert text("trackingMessage") == ""
     assert "has moved" in text("state") and list(map(driver.place, buttons)) == first
     driver.photograph("monitoring-dark", settle=False)
     driver.finish()

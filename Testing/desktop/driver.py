@@ -53,7 +53,9 @@ def _take_steps():
         try:
             value = function()
         except Exception:
-            faults.append(traceback.format_exc())
+            picture = SCRATCH / f"{function.__name__}.png"
+            slicer.util.mainWindow().grab().save(str(picture))
+            faults.append(f"{traceback.format_exc()}The window then: {picture}")
         outcomes[function.__name__] = {"value": value, "faults": faults + logged_faults()}
         (SCRATCH / "outcomes.json").write_text(json.dumps(outcomes))
     print("The last step is done.", flush=True)
@@ -67,7 +69,7 @@ def logged_faults():
     table = log.sourceModel
     entries = [(*(table.index(row, column).data() for column in (2, 3)), log.logEntryDescription(row)) for row in rows]
     grave = [each for each in entries if each[0] in ("Warning", "Error", "Critical", "Fatal")]
-    return [f"{origin}: {text}" for _, origin, text in grave if origin in ("VTK", "Python") or "Traceback" in text]
+    return [f"{origin}: {text}" for _, origin, text in grave if origin in ("VTK", "Python", "Stream")]
 
 
 def _answer_dialog():
@@ -124,7 +126,11 @@ def place(widget):
 
 def in_sight(widget):
     """All of it, with no scrolling."""
-    return widget.visible and widget.visibleRegion().boundingRect() == widget.rect
+    ancestor = widget
+    while (ancestor := ancestor.parentWidget()) is not None:
+        if not ancestor.rect.contains(qt.QRect(widget.mapTo(ancestor, qt.QPoint(0, 0)), widget.size)):
+            return False
+    return widget.visible
 
 
 def click(name, wait=True):

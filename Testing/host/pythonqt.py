@@ -7,16 +7,16 @@ from PyQt5 import QtCore, QtGui, QtWidgets
 # A member that is not listed is an error. Check a new one before adding it: a Qt class's against PythonQt's generated
 # wrappers, a ctk or qMRML class's against its header, of which Python sees only properties, slots and Q_INVOKABLEs.
 MEMBERS = {
-    "QObject": "children",
+    "QObject": "children objectName",
     # PythonQt replaces QTimer's singleShot property by a static method.
     "QTimer": "interval setSingleShot isActive start stop timeout()",
     "QFile": "exists open",
     "QLayout": "addWidget",
     "QWidget": "enabled visible toolTip styleSheet layout setFocus isAncestorOf",
     "QLabel": "text",
-    "QLineEdit": "text textChanged(QString)",
+    "QLineEdit": "text placeholderText textChanged(QString)",
     "QAbstractButton": "text checked click clicked() toggled(bool)",
-    "QComboBox": "currentIndex currentText count addItem clear currentIndexChanged(int)",
+    "QComboBox": "currentIndex currentText count addItem setItemText clear currentIndexChanged(int)",
     "QSpinBox": "value valueChanged(int)",
     "QDoubleSpinBox": "value valueChanged(double)",
     "QProgressBar": "value format",
@@ -94,6 +94,28 @@ def qt_names(user):
             assert all(isinstance(text, str) for text in (caption, directory, name_filter))
             return str(user.paths.pop(0))
 
+        @staticmethod
+        def getOpenFileName(parent, caption):
+            return QFileDialog.getSaveFileName(parent, caption, "", "")
+
+        getExistingDirectory = getOpenFileName
+
+    class QInputDialog:
+        """The user's answer is the number of an entry, or None to cancel."""
+
+        def __init__(self, parent):
+            self.setLabelText = user.asked.append
+
+        def setComboBoxItems(self, items):
+            self._items = items
+
+        def exec_(self):
+            self._chosen = user.answers.pop(0)
+            return self._chosen is not None
+
+        def textValue(self):
+            return self._items[self._chosen]
+
     class QDesktopServices:
         @staticmethod
         def openUrl(url):
@@ -105,6 +127,7 @@ def qt_names(user):
         "QFile": QFile,
         "QFileDialog": QFileDialog,
         "QIcon": QtGui.QIcon,
+        "QInputDialog": QInputDialog,
         "QTimer": lambda: wrap(QtCore.QTimer()),
         "QUiLoader": QUiLoader,
         "QUrl": QtCore.QUrl,

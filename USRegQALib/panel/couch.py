@@ -11,6 +11,7 @@ from USRegQALib.radiotherapy.couch import NoCorrection
 from USRegQALib.radiotherapy.room import DEGREES_OF_FREEDOM, FRAME_NOTICE, POSITIONS
 from USRegQALib.result import Result, Verdict
 from USRegQALib.scene import couch_setup
+from USRegQALib.scene.nodes.transforms import flip_points
 
 _ISOCENTRES = {"isocentre": "isocentre", "moving_isocentre": "movingIsocentre"}
 _FIGURE_PX = {3: 26, 4: 21, 6: 17}
@@ -30,11 +31,22 @@ class CouchSection(Section):
     def refresh(self) -> None:
         for role, widgets in _ISOCENTRES.items():
             getattr(self.ui, f"{widgets}Text").enabled = self.choices.node(role) is None
+        self._show_planned()
         try:
             card = self._card()
         except InputError as error:
             card = _no_move(str(error))
         text.show_card(self.ui.correction, *card)
+
+    def _show_planned(self) -> None:
+        """What the treatment plan gives stands in the fields that the user has left empty."""
+        couch = couch_setup.usable_couch(self.choices)
+        planned = couch.position if couch and self.choices["position"] is None else None
+        self.ui.position.setItemText(0, _("{}, from the plan").format(planned) if planned else _("Not stated"))
+        for role, widgets in _ISOCENTRES.items():
+            point = couch and self.choices.node(role) is None and getattr(couch, f"{role}_lps")
+            hint = _("Plan: {:z.1f} {:z.1f} {:z.1f}").format(*flip_points(point)) if point else _("R A S in mm")
+            getattr(self.ui, f"{widgets}Text").placeholderText = hint
 
     def _card(self) -> tuple[Tone, str, str]:
         stored, couch = self.workspace.chosen_registration, couch_setup.chosen_couch(self.choices)
@@ -47,7 +59,7 @@ class CouchSection(Section):
         try:
             correction = record.signed_correction() or record.correction()
         except NoCorrection as refusal:
-            return _no_move(ask or str(refusal), _displacement(record.displacement))
+            return _no_move(ask or text.without_options(str(refusal)), _displacement(record.displacement))
         unchecked = correction.verdict == Verdict.REVIEW and not correction.signed_by
         rows = [(axis, size.replace(" degrees", "\N{DEGREE SIGN}"), way) for axis, size, way in correction.in_words()]
         content = text.figures(rows, _FIGURE_PX[len(rows)]) + text.small(" ".join(correction.notes))

@@ -9,10 +9,11 @@ from slicer.util import VTKObservationMixin
 
 from USRegQALib.panel.adjust import AdjustSection
 from USRegQALib.panel.couch import CouchSection
+from USRegQALib.panel.dicom import DicomSection
 from USRegQALib.panel.form import Form
 from USRegQALib.panel.register import RegisterSection
 from USRegQALib.panel.result import ResultSection
-from USRegQALib.panel.section import Section, Shared
+from USRegQALib.panel.section import Section, Shared, load_ui
 from USRegQALib.panel.sign import SignSection
 from USRegQALib.panel.studies import StudiesSection
 from USRegQALib.panel.tracking import TrackingSection
@@ -66,9 +67,9 @@ class Panel(VTKObservationMixin):
 
         scene = self.workspace.scene
         self._form = Form(self.workspace.choices, scene)
-        widget = _load("USRegQA")
+        widget = load_ui("USRegQA")
         for page, name in _PAGES.items():
-            getattr(slicer.util.childWidgetVariables(widget), page).layout().addWidget(_load(name))
+            getattr(slicer.util.childWidgetVariables(widget), page).layout().addWidget(load_ui(name))
         layout.addWidget(widget)
         self._ui = slicer.util.childWidgetVariables(widget)
         for job in ("register", "tracking", "studies"):
@@ -77,8 +78,8 @@ class Panel(VTKObservationMixin):
         shared = Shared(logic, self._form, widget, self._ui, self._on_change, self._clear_messages)
         self.register, self.views = RegisterSection(shared), ViewsSection(shared)
         self.tracking, self.studies = TrackingSection(shared), StudiesSection(shared)
-        answers = ResultSection(shared), CouchSection(shared), AdjustSection(shared), SignSection(shared)
-        self._sections: list[Section] = [self.register, *answers, self.views, self.tracking, self.studies]
+        others = (kind(shared) for kind in (ResultSection, CouchSection, AdjustSection, SignSection, DicomSection))
+        self._sections: list[Section] = [self.register, *others, self.views, self.tracking, self.studies]
         self._on_show: Any = None
         self._folded: list[Any] = []
         self._clear_messages()
@@ -206,7 +207,3 @@ class Panel(VTKObservationMixin):
                 self._warm_up()
         for section in self._sections:
             section.show_progress()
-
-
-def _load(name: str) -> Any:
-    return slicer.util.loadUI(str(packages.RESOURCES / "UI" / f"{name}.ui"))

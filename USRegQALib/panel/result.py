@@ -10,6 +10,7 @@ from USRegQALib import words
 from USRegQALib.panel import text
 from USRegQALib.panel.section import Section
 from USRegQALib.panel.text import Tone
+from USRegQALib.radiotherapy.conflicts import remarks
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.result import Result, Verdict
 from USRegQALib.scene.nodes.folder import RECORD
@@ -44,7 +45,7 @@ class ResultSection(Section):
         else:
             record = stored.record
             self._show_verdict(record)
-            findings = text.bullets([*record.provenance.notes, *record.result.reasons])
+            findings = text.bullets(_reasons(record))
             details = _details(record.displacement, stored.input("target") is not None)
         ui.findings.text, ui.details.text = findings, details
         ui.plotButton.enabled = isinstance(stored, SceneRegistration) and stored.part("plot") is not None
@@ -79,6 +80,12 @@ class ResultSection(Section):
         question = _("Delete {name}? That cannot be undone. Whatever was signed stays on record in the scene.")
         if stored is not None and slicer.util.confirmOkCancelDisplay(question.format(name=stored.name)):
             self.logic.remove(stored)
+
+
+def _reasons(record: RegistrationRecord) -> list[str]:
+    """A conflict between headers is left to its check box."""
+    lines = *record.provenance.notes, *record.result.reasons, *remarks(record.found.headers, record.couch)
+    return [text.without_options(line) for line in lines if line not in [each.finding for each in record.conflicts]]
 
 
 def _details(result: Result, has_target: bool) -> str:

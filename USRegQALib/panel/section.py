@@ -15,6 +15,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.panel.form import Form
 from USRegQALib.scene.logic import Logic
 from USRegQALib.scene.nodes import volumes
+from USRegQALib.scene.packages import RESOURCES
 from USRegQALib.scene.results.registration import SceneRegistration
 from USRegQALib.scene.worker.job import Cancelled, Job
 from USRegQALib.scene.worker.sources import SpacingInDoubt
@@ -128,6 +129,13 @@ class Section:
     def ask_where_to_report(self) -> str:
         return self.ask_where(_("Save the report"), "report.html", _("Web pages (*.html)"))
 
+    def recover(self, error: BaseException) -> bool:
+        """Ask what a failed job needed to know, and try again. False if the error stands."""
+        if not (isinstance(error, SpacingInDoubt) and self._action and self._vouched_for(error)):
+            return False
+        self.attempt(self._action, self._then)
+        return True
+
     def _finish(self, job: Job[Any]) -> None:
         error = job.error
         if error is None:
@@ -135,9 +143,7 @@ class Section:
                 self._then(job.result())
         elif isinstance(error, Cancelled):
             self.say(_("Cancelled."))
-        elif isinstance(error, SpacingInDoubt) and self._action and self._vouched_for(error):
-            self.attempt(self._action, self._then)
-        else:
+        elif not self.recover(error):
             self.say(str(error), error=True)
             if not isinstance(error, InputError):
                 logging.error("USRegQA failed", exc_info=error)
@@ -152,6 +158,10 @@ class Section:
 
     def _part(self, name: str) -> Any:
         return getattr(self.ui, f"{self.ACTIVITY}{name}")
+
+
+def load_ui(name: str) -> Any:
+    return slicer.util.loadUI(str(RESOURCES / "UI" / f"{name}.ui"))
 
 
 def open_in_browser(path: Any) -> None:

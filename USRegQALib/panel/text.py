@@ -1,5 +1,6 @@
 """Rich text for labels. Whatever comes from a user or a file is escaped here."""
 
+import re
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from html import escape
@@ -59,6 +60,11 @@ def paragraphs(lines: Iterable[str], bold: bool = False) -> str:
     return "".join(
         f'<div style="margin-top: 2px; font-weight: {weight}">{escape(line)}</div>' for line in lines if line
     )
+
+
+def without_options(sentence: str) -> str:
+    """The command's, such as "(--position)"."""
+    return re.sub(r" \(--[a-z-]+\)", "", sentence)
 
 
 def bullets(lines: Iterable[str]) -> str:

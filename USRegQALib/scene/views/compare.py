@@ -19,6 +19,8 @@ TODAY_VIEWS = tuple(f"{name}+" for name in PLAN_VIEWS)
 _OWN_LAYOUT = "USRegQA.OwnLayout"
 """On the layout node while the views are side by side: the arrangement to go back to."""
 _WIDEST_VIEW_PX = 4096
+_QUEUED_CALL = 43
+"""QEvent::MetaCall."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,10 @@ def _arrange(side_by_side: bool) -> None:
     _link(False)  # A linked view that gets another volume would drag the others to that volume's edge.
     if side_by_side:
         layout.SetAttribute(_OWN_LAYOUT, own or str(layout.GetViewArrangement()))
-        layout.SetViewArrangement(ours)
+        if layout.GetViewArrangement() != ours:
+            layout.SetViewArrangement(ours)
+            # A new view's slider has queued a move to 0, which must not come after the views are linked.
+            slicer.app.sendPostedEvents(None, _QUEUED_CALL)
     else:
         layout.RemoveAttribute(_OWN_LAYOUT)
         if layout.GetViewArrangement() == ours:
