@@ -65,14 +65,15 @@ def test_the_motion_plot_holds_the_whole_excursion_and_leaves_room_for_the_legen
     assert -6 < low_mm < -3 and 12 < high_mm < 15 and first_s == 0 and 0.5 < 40 / last_s < 0.75
 
 
-def test_a_running_plot_has_its_ranges_and_never_a_line_of_one_point(app, logic, session):
+def test_a_running_plot_has_its_ranges_and_never_fewer_than_two_points(app, logic, session):
     volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "Scanner")
     volume.CopyContent(session[0].GetNthDataNode(0))
     running = logic.start_tracking(volume, session[1], confirm_spacing=True)
     (chart,) = slicer.util.getNodesByClass("vtkMRMLPlotChartNode")
     table = chart.GetNthPlotSeriesNode(0).GetTableNode()
+    assert not running.trace.points and table.GetNumberOfRows() == 2
     volume.CopyContent(session[0].GetNthDataNode(2))
-    app.run_until(table.GetNumberOfRows)
+    app.run_until(lambda: not chart.GetYAxisRangeAuto())
     assert len(running.trace.points) == 1 and table.GetNumberOfRows() == 2
     assert chart.GetYAxisRange()[1] > 12 and np.ptp(chart.GetXAxisRange()) > 10
 

@@ -112,7 +112,9 @@ def _add_plot(folder: ResultFolder, trace: Trace) -> Node:
     time, *names = columns
     chart = tables.add_chart(folder, "Target motion", f"Time ({trace.time_unit})", "Shift (mm)")
     for name, colour in zip(names[: len(trace.axes_lps)], colours.AXES, strict=False):
-        tables.add_line(folder, chart, data, time, name, colour)
+        line = tables.add_line(folder, chart, data, time, name, colour)
+        line.SetMarkerStyle(line.MarkerStyleCircle)  # A position between two unreliable frames has no line.
+        line.SetMarkerSize(4)
     upper, lower, unreliable, reset = names[len(trace.axes_lps) :]
     for name in (upper, lower):
         line = tables.add_line(folder, chart, data, time, name, colours.GREY)
@@ -146,8 +148,8 @@ def _plot_columns(trace: Trace, last: int | None = None) -> dict[str, Array]:
             )
         unreliable = mark_mm if point.outcome is Outcome.UNRELIABLE else np.nan
         rows.append([point.time_s, *(point.shift_mm or [np.nan] * axes), limit_mm, -limit_mm, unreliable, np.nan])
-    if len(rows) == 1:  # VTK reports an error for a line of one point.
-        rows *= 2
+    if len(rows) < 2:  # VTK reports an error for a line of fewer points.
+        rows = 2 * (rows or [[0.0, *[np.nan] * axes, limit_mm, -limit_mm, np.nan, np.nan]])
     names = [f"+ is {positive}" for _, positive in trace.directions]
     names = ["time", *names, f"+{limit_mm:g} mm", f"-{limit_mm:g} mm", "unreliable", "reference reset"]
     return dict(zip(names, np.reshape(rows, (-1, len(names))).T, strict=True))
