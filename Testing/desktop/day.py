@@ -42,6 +42,12 @@ def plane(name):
     return slicer.util.arrayFromVTKMatrix(slice_view(name).mrmlSliceNode().GetSliceToRAS())
 
 
+def assert_rows_agree():
+    for name in ("Red", "Green", "Yellow"):
+        upper, lower = (slice_view(each).mrmlSliceNode().GetFieldOfView()[:2] for each in (name, f"{name}+"))
+        assert np.allclose(plane(name), plane(f"{name}+")) and np.allclose(upper, lower, rtol=0.01), (upper, lower)
+
+
 def click_at(name, point_ras):
     view = slice_view(name).sliceView()
     xy_to_ras = slicer.util.arrayFromVTKMatrix(slice_view(name).mrmlSliceNode().GetXYToRAS())
@@ -80,8 +86,9 @@ def the_log_shows_a_traceback_and_a_warning_from_vtk():
 def the_installed_module_opens_and_fits_the_screen():
     assert Path(slicer.modules.usregqa.path).is_relative_to(SCRATCH), "this Slicer has another USRegQA: uninstall it"
     slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
-    slicer.util.selectModule("USRegQA")
     driver.set_theme("Light Slicer")
+    slicer.util.selectModule("USRegQA")
+    pause(2)
     assert (slicer.util.mainWindow().width, slicer.util.mainWindow().height) == driver.WINDOW_PX
     assert_nothing_moved_or_hidden()
 
@@ -139,8 +146,8 @@ def side_by_side_stays_on_the_target_and_scrolls_as_one():
     find("view").currentIndex = SIDE_BY_SIDE
     pause()
     assert np.allclose(plane("Red"), centred)
+    assert_rows_agree()
     for name in ("Red", "Green", "Yellow"):
-        assert np.allclose(plane(name), plane(f"{name}+"))
         shown = [slice_view(each).sliceLogic().GetBackgroundLayer().GetVolumeNode() for each in (name, f"{name}+")]
         assert [each.GetName() for each in shown] == ["Simulated plan, smoothed", "Simulated today, smoothed"]
     slice_view("Red+").sliceController().setSliceOffsetValue(centred[2, 3] + 5)
@@ -159,6 +166,7 @@ def nothing_moves_under_the_mouse_while_nudging():
     assert_nothing_moved_or_hidden()
     click("assessAgainButton")
     assert "Accept" not in text("banner")
+    assert_rows_agree()
     turn_to("reasonsPage")
     assert_nothing_moved_or_hidden()
     photograph("reasons-light")
@@ -228,8 +236,8 @@ def a_saved_scene_comes_back_as_it_was():
 def a_session_is_tracked_and_its_plot_shows_the_whole_excursion():
     turn_to("monitoringPage")
     buttons = [find(name) for name in ("startButton", "stopButton", "tracePlotButton")]
+    click("sessionDemoButton")  # Slicer adds its toolbar for sequences above the panel.
     first = list(map(driver.place, buttons))
-    click("sessionDemoButton")
     click("startButton", wait=False)
     driver.until(lambda: "has moved" in text("state") or not logic().workspace.busy)
     assert text("trackingMessage") == ""
@@ -255,6 +263,7 @@ def a_saved_session_comes_back_with_its_plot():
 def after_reload_only_the_new_panel_chooses():
     slicer.mrmlScene.Clear()
     turn_to("setUpPage")
+    assert all(driver.in_sight(find(name)) for name in DAILY_PATH), "it must fit under the toolbar for sequences too"
     click("demoButton")
     yesterday = find("movingSelector").currentNode()
     slicer.util.reloadScriptedModule("USRegQA")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import slicer
+from host import pythonqt
 from made_exports import ISOCENTRE, MOVES, OTHER_FRAME, export, series
 from made_scans import scan
 
@@ -10,10 +11,11 @@ pytest_plugins = ["host.fixtures"]
 
 
 def register(app, made):
+    app.find("jobs").currentIndex = 0
     app.user.paths += [made.planning, made.today]
     app.click("planningExportButton")
     app.click("todaysScanButton")
-    assert app.find("targetSegment").currentIndex == -1
+    assert app.find("targetSegment").currentIndex == -1 and pythonqt.unwrap(app.find("targetSegment")).width() > 80
     app.find("targetSegment").currentIndex = 1
     app.click("registerButton")
 

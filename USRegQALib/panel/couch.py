@@ -9,12 +9,13 @@ from USRegQALib.panel.section import Section
 from USRegQALib.panel.text import Tone
 from USRegQALib.radiotherapy.couch import NoCorrection
 from USRegQALib.radiotherapy.room import DEGREES_OF_FREEDOM, FRAME_NOTICE, POSITIONS
-from USRegQALib.result import Result, Verdict
+from USRegQALib.records.registration import RegistrationRecord
+from USRegQALib.result import Verdict
 from USRegQALib.scene import couch_setup
 from USRegQALib.scene.nodes.transforms import flip_points
 
 _ISOCENTRES = {"isocentre": "isocentre", "moving_isocentre": "movingIsocentre"}
-_FIGURE_PX = {3: 26, 4: 21, 6: 17}
+_FIGURE_PX = {3: 26, 4: 20, 6: 16}
 """By the number of axes: the card keeps its height."""
 
 
@@ -22,6 +23,7 @@ class CouchSection(Section):
     MESSAGE = "registerMessage"
 
     def connect(self) -> None:
+        self.ui.frameNotice.text = FRAME_NOTICE
         self.form.choice(self.ui.position, "position", (None, *POSITIONS))
         self.form.choice(self.ui.freedom, "degrees_of_freedom", DEGREES_OF_FREEDOM)
         for role, widgets in _ISOCENTRES.items():
@@ -59,10 +61,11 @@ class CouchSection(Section):
         try:
             correction = record.signed_correction() or record.correction()
         except NoCorrection as refusal:
-            return _no_move(ask or text.without_options(str(refusal)), _displacement(record.displacement))
+            return _no_move(ask or text.without_options(str(refusal)), _displacement(record))
         unchecked = correction.verdict == Verdict.REVIEW and not correction.signed_by
         rows = [(axis, size.replace(" degrees", "\N{DEGREE SIGN}"), way) for axis, size, way in correction.in_words()]
-        content = text.figures(rows, _FIGURE_PX[len(rows)]) + text.small(" ".join(correction.notes))
+        notes = correction.notes[bool(correction.signed_by) :]  # The title already says who answers for the move.
+        content = text.figures(rows, _FIGURE_PX[len(rows)]) + text.small(" ".join(notes))
         return Tone.DOUBT if unchecked else Tone.MOVE, correction.title, content
 
 
@@ -71,9 +74,10 @@ def _no_move(why: str, more: str = "") -> tuple[Tone, str, str]:
     return Tone.BLANK, _("How to move the couch"), text.headline(Tone.BLANK, _("Not available"), [why]) + more
 
 
-def _displacement(result: Result) -> str:
+def _displacement(record: RegistrationRecord) -> str:
     """Shown only in place of a correction: side by side, the target's right and the couch's get mixed up."""
-    if result.verdict == Verdict.REJECT or result.couch_objection:
+    result, in_conflict = record.displacement, not all(each.resolved for each in record.conflicts)
+    if result.verdict == Verdict.REJECT or result.couch_objection or in_conflict:
         return ""
     where = _("Target today, not a couch move: {shift}.").format(shift=", ".join(words.shift_in_words(result)))
     return text.paragraphs([where], bold=True)

@@ -19,8 +19,8 @@ TODAY_VIEWS = tuple(f"{name}+" for name in PLAN_VIEWS)
 _OWN_LAYOUT = "USRegQA.OwnLayout"
 """On the layout node while the views are side by side: the arrangement to go back to."""
 _WIDEST_VIEW_PX = 4096
-_QUEUED_CALL = 43
-"""QEvent::MetaCall."""
+_LAYOUT_PASSES = 3
+"""Each layout that is worked out asks for the next one inside it."""
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,18 @@ def _arrange(side_by_side: bool) -> None:
         layout.SetAttribute(_OWN_LAYOUT, own or str(layout.GetViewArrangement()))
         if layout.GetViewArrangement() != ours:
             layout.SetViewArrangement(ours)
-            # A new view's slider has queued a move to 0, which must not come after the views are linked.
-            slicer.app.sendPostedEvents(None, _QUEUED_CALL)
+            _settle()
     else:
         layout.RemoveAttribute(_OWN_LAYOUT)
         if layout.GetViewArrangement() == ours:
             layout.SetViewArrangement(int(own))
+            _settle()
+
+
+def _settle() -> None:
+    """Before they are linked or centred, views need their new sizes, and a new slider has queued a move to 0."""
+    for _ in range(_LAYOUT_PASSES):
+        slicer.app.sendPostedEvents()
 
 
 def _link(linked: bool) -> None:
