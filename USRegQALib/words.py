@@ -52,7 +52,7 @@ def details_in_words(result: Result) -> list[tuple[str, str]]:
     if result.dispersion_mm is not None:
         rows.append(("Dispersion", f"{result.dispersion_mm:.2f} mm (repeatability, not accuracy)"))
     if opinions := opinions_in_words(result):
-        asked = 'They ask for a match to one voxel, so "poor" is usual between days. They are not the verdict.'
+        asked = 'Not the verdict: they ask for one voxel, so "poor" is usual between days.'
         rows.append(("Second opinions", f"{opinions}. {asked}"))
     return rows
 

@@ -208,7 +208,6 @@ def the_other_views_give_the_layout_back():
 @step
 def the_similarity_plot_follows_the_result_on_show():
     turn_to("detailsPage")
-    find("detailsArea").ensureWidgetVisible(find("plotButton"))
     click("plotButton")
     assert assert_plot_shows(logic().active.part("plot")) == 3
     find("resultSelector").setCurrentNode(logic().results[0].node)

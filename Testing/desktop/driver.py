@@ -152,6 +152,7 @@ def set_theme(name):
     slicer.app.setStyle(name)
     slicer.app.setPalette(slicer.app.style().standardPalette())
     pause()
+    assert (slicer.util.mainWindow().palette.color(qt.QPalette.Window).lightness() < 128) == ("Dark" in name)
 
 
 def photograph(name, settle=True):

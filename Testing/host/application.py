@@ -132,6 +132,7 @@ class Application:
         scene = self.scene = slicer.mrmlScene = slicer.vtkMRMLScene()
         self.logic = slicer.vtkSlicerApplicationLogic()
         self.logic.SetMRMLScene(scene)
+        self.logic.SetSliceLogics(vtk.vtkCollection())
         self.logic.SetTemporaryPath(self._folder.name)
         scene.SetCacheManager(slicer.vtkCacheManager())
         scene.GetCacheManager().SetRemoteCacheDirectory(self._folder.name)

@@ -54,6 +54,7 @@ class SliceView(View):
         self.logic = slicer.vtkMRMLSliceLogic()
         self.logic.SetMRMLApplicationLogic(app_logic)
         self.logic.SetMRMLScene(app_logic.GetMRMLScene())
+        app_logic.GetSliceLogics().AddItem(self.logic)
         node = self.logic.AddSliceNode(name)
         node.SetDefaultOrientation(orientation)
         node.SetOrientation(orientation)

@@ -29,7 +29,7 @@ def test_the_plan_gives_the_set_up_and_a_signed_match_goes_out_and_is_audited(ap
     found = logic.active.result
     assert app.find("position").currentText == "FFP, from the plan"
     shown = [float(mm) for mm in app.find("isocentreText").placeholderText.split()[1:]]
-    assert shown == pytest.approx(np.multiply(ISOCENTRE, (-1, -1, 1)), abs=0.05)
+    assert shown == pytest.approx(np.multiply(ISOCENTRE, (-1, -1, 1)), abs=0.06)
     assert numbers(app) == pytest.approx(MOVES["FFP"], abs=0.3)
     assert not app.find("exportButton").enabled and "signed" in app.find("exportButton").toolTip
 

@@ -126,6 +126,7 @@ def test_a_registration_prints_on_one_page_with_the_right_signs(show, moved):
         "-5.0 mm out, away from the gantry",
         "+4.0 mm up",
         "site.onnx",
+        "Second opinions",
         HASHES["moving"],
         "Approved by Physicist",
     ):
@@ -153,7 +154,9 @@ def test_overruled_headers_are_printed_with_the_correction_on_the_same_page(show
 
 def test_many_reasons_still_fit_and_users_text_stays_text(show, moved):
     result, couch, images = moved
-    reasons = ("The error may be as large as 4.1 mm, which is over the tolerance, and the images leave much open.",) * 7
+    reason = "The error may be as large as 4.1 mm, which is over the tolerance, and the images leave much open."
+    advised = f"{reason} Check that the contour lies on the same organ in both images, or scan again."
+    reasons = (advised,) * 3 + (reason,) * 4
     result = replace(result, verdict=Verdict.REVIEW, reasons=reasons, calibration=MARKUP)
     record = made_record(result, couch, **HASHES)
     tab = show(report_html(record.approve(MARKUP, MARKUP), images, subject=MARKUP))

@@ -17,7 +17,7 @@ SHOWN = {
     "Overridden": ("Review, overridden", "\nVerdict overridden to ACCEPT by B. Physicist", "REVIEW BEFORE USE"),
     "Rejected": ("Rejected at sign-off", "Gas in the rectum", "No couch correction"),
     "Rejected, then changed": ("Rejected at sign-off", "Wrong probe", "No couch correction"),
-    "opened 1": ("✔ Accept", "Error bound 0.8 mm", "State the patient's position"),
+    "opened 1": ("✔ Accept\nError bound 0.8 mm", "Not signed off", "State the patient's position"),
 }
 
 

@@ -188,7 +188,7 @@ def test_the_worker_takes_a_package_from_its_folder_before_slicers(app, logic, p
 
 
 def test_adding_the_training_packages_holds_the_engines_and_a_failure_changes_nothing(app, packages, place):
-    shutil.copytree(app.packages, place)
+    shutil.copytree(app.packages, place, ignore=shutil.ignore_patterns("scikit*", "skl2onnx*"))
     before = sorted(place.parent.rglob("*"))
     app.user.answers += [True, True]
     app.user.unavailable.add("skl2onnx")

@@ -77,9 +77,10 @@ def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...
         wrong = found.apart_mm - found.match_bound_mm > tolerance
         wrong |= settings.motion == "rigid" and found.apart_deg - found.match_bound_deg > settings.tolerance_deg
         gravity = reject if wrong else review if found.apart_deg > settings.tolerance_deg else notes
+        advise = gravity is not notes or bound > tolerance
         gravity.append(
             f"A clearly better alignment exists, {found.apart_mm:.1f} mm and {found.apart_deg:.1f} degrees away."
-            + (" Register again with the automatic method and rigid motion." if gravity is not notes else "")
+            + (" Register again with the automatic method and rigid motion." if advise else "")
         )
     if found.rival_mm:
         review.append(

@@ -39,7 +39,10 @@ class RegistrationRecord(Record):
         if objection is None:
             return found
         accepted = found.verdict == Verdict.ACCEPT
-        reasons = (f"{objection[0].upper()}{objection[1:]}.", *(() if accepted else found.reasons))
+        reasons = (
+            f"{objection[0].upper()}{objection[1:]}. Give each row its own scan.",
+            *(() if accepted else found.reasons),
+        )
         verdict = Verdict.REVIEW if accepted else found.verdict
         return replace(found, verdict=verdict, reasons=reasons, couch_objection=found.couch_objection or objection)
 

@@ -1,6 +1,6 @@
 """What every report shares: the page, the banner, the provenance and the sign-off."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -44,19 +44,21 @@ def banner(tone: str, headline: str, lines: Iterable[str], record: Record) -> El
     return tag("div", tag("strong", headline), tag("ul", *items), class_=f"banner {tone}")
 
 
-def provenance(settings: object, origin: Provenance) -> Element:
-    """The settings, input hashes and versions. Folders stay out, since their names may be people's."""
+def provenance(settings: object, origin: Provenance, details: Sequence[tuple[str, str]] = ()) -> Element:
+    """Any `details`, the settings, input hashes and versions. Folders stay out: their names may be people's."""
     shown = {
         name: PureWindowsPath(value).name if name in _PATH_SETTINGS else value
         for name, value in plain(settings).items()
         if value is not None
     }
     rows: list[tuple[str, Content]] = [
+        *details,
         ("Settings", _listed({**shown, **(origin.input_options or {})})),
         *((f"SHA-256, {role}", tag("code", digest)) for role, digest in origin.input_hashes.items()),
         ("Versions", _listed(origin.versions)),
     ]
-    return section("Settings, inputs and versions", table(rows), class_="small")
+    title = "Details, settings, inputs and versions" if details else "Settings, inputs and versions"
+    return section(title, table(rows), class_="small")
 
 
 def sign_off(record: Record) -> Element:

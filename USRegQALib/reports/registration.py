@@ -22,6 +22,7 @@ from USRegQALib.result import Result, Verdict
 _TONES = {Verdict.ACCEPT: "good", Verdict.REVIEW: "doubt", Verdict.REJECT: "bad"}
 _SIDES = ("left", "right", "top", "bottom")
 _PLOT_PX = (215, 135)
+_LETTERS_A_LINE = 130
 
 
 def record_views(record: RegistrationRecord, fixed: Image, moving: Image, target: Target | None) -> list[View]:
@@ -32,17 +33,23 @@ def registration_report(record: RegistrationRecord, views: list[View], subject: 
     """The HTML for a record and its `record_views`."""
     result = record.judged
     headline = f"Verdict: {result.verdict.upper() if result.verdict else 'none, the quality check was off'}"
+    pictures = side_by_side(_overlays(views), tag("div", *_plots(result)))
     return page(
         "Assessment of a given transform" if result.assessed else "Registration report",
         banner(_TONES[result.verdict] if result.verdict else "", headline, result.reasons, record),
         side_by_side(_findings(record.displacement), _correction(record)),
         note(f"DICOM headers: {headers}") if (headers := " ".join(record.header_notes_beside_couch())) else None,
-        section("Before and after", side_by_side(_overlays(views), tag("div", *_plots(result)))),
-        _details(result),
-        provenance(result.settings, record.provenance),
+        section("Before and after", tag("div", pictures, style=f"width: {_picture_width(result.reasons)}%")),
+        provenance(result.settings, record.provenance, words.details_in_words(result)),
         sign_off(record),
         subject=subject,
     )
+
+
+def _picture_width(reasons: tuple[str, ...]) -> int:
+    """In per cent. The pictures give way to many lines of reasons, so that the report stays on one page."""
+    lines = sum(1 + len(reason) // _LETTERS_A_LINE for reason in reasons)
+    return int(np.clip(120 - 5 * lines, 55, 100))
 
 
 def _findings(result: Result) -> Element:
@@ -56,11 +63,6 @@ def _findings(result: Result) -> Element:
             ("Calibrated on", result.calibration),
         ]
     return section("Displacement from plan (not a couch move)", table(rows), class_="labelled")
-
-
-def _details(result: Result) -> Element | None:
-    rows = words.details_in_words(result)
-    return section("Details", table(rows), class_="small") if rows else None
 
 
 def _correction(record: RegistrationRecord) -> Element:
