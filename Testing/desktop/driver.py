@@ -77,9 +77,9 @@ def _answer_dialog():
     if isinstance(dialog, qt.QFileDialog):
         slicer.util.findChild(dialog, "fileNameEdit").text = str(user.paths.pop(0))
         dialog.accept()
-    elif isinstance(dialog, qt.QMessageBox):
+    elif dialog is not None and dialog.inherits("QMessageBox"):
         user.asked.append(dialog.text)
-        dialog.button(qt.QMessageBox.Ok).click()
+        dialog.done(qt.QMessageBox.Ok)
 
 
 def until(condition):

@@ -40,6 +40,8 @@ def start(display, tmp_path_factory):
     folder = tmp_path_factory.mktemp("desktop")
     (folder / "slicer.org").mkdir()
     (folder / "slicer.org" / "Slicer.ini").write_text(SETTINGS)
+    # pip looks for its settings there too, and a site may have an index of its own.
+    (folder / "pip").symlink_to(Path(os.environ.get("XDG_CONFIG_HOME", Path.home() / ".config"), "pip"))
     subprocess.run([sys.executable, HERE.parents[1] / "Utilities" / "package.py", "--out", folder], check=True)
     environment = {"USREGQA_PACKAGES": str(folder), "USREGQA_PICTURES": str(folder), **os.environ}
     environment |= {name: str(Path(environment[name]).absolute()) for name in ("USREGQA_PACKAGES", "USREGQA_PICTURES")}
