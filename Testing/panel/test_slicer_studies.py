@@ -137,6 +137,21 @@ def test_picking_a_row_of_a_batch_opens_that_case(app, logic, manifest):
     assert app.find("cases").count == 3 and app.user.opened == [str(manifest.parent / "out" / "report.html")]
 
 
+def test_a_repeated_scan_stays_in_doubt_when_it_is_registered_again(app, logic, manifest):
+    manifest.write_text(manifest.read_text() + "\nagain,p2,plan.nrrd,near.nrrd,target.nrrd")
+    opened = logic.open_case(logic.batch(manifest, manifest.parent / "out"), "again")
+    assert "not the study" in app.text("signatures")
+    objection, pair = opened.result.couch_objection, opened.pair
+    logic.remove(opened)
+
+    again = logic.register(*pair.nodes)
+
+    assert again.verdict == "review" and again.couch_objection == objection and "another row" in objection
+    slicer.util.arrayFromVolume(pair.moving)[0, 50:60] ^= 1
+    slicer.util.arrayFromVolumeModified(pair.moving)
+    assert logic.register(*pair.nodes).couch_objection is None and "study" not in app.text("signatures")
+
+
 def test_a_case_opens_only_when_picked_and_can_be_picked_again(app, logic, manifest):
     logic.batch(manifest, manifest.parent / "out")
     app.find("studyFolder").currentPath = str(manifest.parent / "out")
@@ -218,15 +233,14 @@ def test_a_site_trains_its_own_model_and_chooses_it_in_the_panel(app, logic, tmp
             f"{patient},{patient},{patient}-fixed.nrrd,{patient}-moving.nrrd,{patient}-target.nrrd,{patient}.tfm"
         )
     (tmp_path / "trusted.csv").write_text("\n".join(rows))
-    app.user.missing.add("skl2onnx")
     app.user.answers += [False, True]
-    with pytest.raises(InputError, match="needs skl2onnx"):
+    with pytest.raises(InputError, match="needs scikit-learn and skl2onnx"):
         logic.train(tmp_path / "trusted.csv", tmp_path)
     app.find("manifest").currentPath, app.find("studyFolder").currentPath = str(tmp_path / "trusted.csv"), str(tmp_path)
 
     app.click("trainButton")
 
-    assert str(tmp_path / "training") in app.text("studiesMessage") and app.user.installs[0][0] == ["skl2onnx"]
+    assert str(tmp_path / "training") in app.text("studiesMessage") and len(app.user.installs) == 1
     app.find("siteModel").currentPath = str(tmp_path / "training" / "site-model.zip")
     logic.load_demo(2)
     app.click("registerButton")

@@ -90,6 +90,13 @@ class Image:
         """Along i, j and k; a fan's is that at its middle."""
         return np.linalg.norm(self.voxel_axes_mm, axis=0)
 
+    @property
+    def lies_as_stated(self) -> bool:
+        """False once it has been moved from where its DICOM files put it, or given another spacing."""
+        if not (stated := self.dicom and self.dicom.index_to_lps):
+            return True
+        return isinstance(self.geometry, Grid) and np.allclose(self.geometry.index_to_lps.ravel(), stated, atol=1e-3)
+
     def off_plane(self, pose: Array) -> tuple[float, float]:
         """How far a pose's origin (mm) and its x-y plane (degrees) lie off a slice's plane. Both are 0 for a volume."""
         if self.dimensions == 3:

@@ -22,6 +22,7 @@ from USRegQALib.result import Result, Verdict
 _TONES = {Verdict.ACCEPT: "good", Verdict.REVIEW: "doubt", Verdict.REJECT: "bad"}
 _SIDES = ("left", "right", "top", "bottom")
 _PLOT_PX = (215, 135)
+_LETTERS_A_LINE = 130
 
 
 def record_views(record: RegistrationRecord, fixed: Image, moving: Image, target: Target | None) -> list[View]:
@@ -32,15 +33,23 @@ def registration_report(record: RegistrationRecord, views: list[View], subject: 
     """The HTML for a record and its `record_views`."""
     result = record.judged
     headline = f"Verdict: {result.verdict.upper() if result.verdict else 'none, the quality check was off'}"
+    pictures = side_by_side(_overlays(views), tag("div", *_plots(result)))
     return page(
         "Assessment of a given transform" if result.assessed else "Registration report",
         banner(_TONES[result.verdict] if result.verdict else "", headline, result.reasons, record),
         side_by_side(_findings(record.displacement), _correction(record)),
-        section("Before and after", side_by_side(_overlays(views), tag("div", *_plots(result)))),
-        provenance(result.settings, record.provenance),
+        note(f"DICOM headers: {headers}") if (headers := " ".join(record.header_notes_beside_couch())) else None,
+        section("Before and after", tag("div", pictures, style=f"width: {_picture_width(result.reasons)}%")),
+        provenance(result.settings, record.provenance, words.details_in_words(result)),
         sign_off(record),
         subject=subject,
     )
+
+
+def _picture_width(reasons: tuple[str, ...]) -> int:
+    """In per cent. The pictures give way to many lines of reasons, so that the report stays on one page."""
+    lines = sum(1 + len(reason) // _LETTERS_A_LINE for reason in reasons)
+    return int(np.clip(120 - 5 * lines, 55, 100))
 
 
 def _findings(result: Result) -> Element:
@@ -52,11 +61,8 @@ def _findings(result: Result) -> Element:
                 f"{number(result.error_bound_mm, 'mm')} (95 %); tolerance {result.settings.tolerance_mm:g} mm",
             ),
             ("Calibrated on", result.calibration),
-            ("Dispersion", f"{number(result.dispersion_mm, 'mm', '.2f')} (repeatability, not accuracy)"),
         ]
-    if opinions := words.opinions_in_words(result):
-        rows.append(("Second opinions", opinions))
-    return section("Displacement from plan", table(rows), class_="labelled")
+    return section("Displacement from plan (not a couch move)", table(rows), class_="labelled")
 
 
 def _correction(record: RegistrationRecord) -> Element:

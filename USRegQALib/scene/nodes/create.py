@@ -1,7 +1,7 @@
 """The engine's images and targets as new nodes."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -13,6 +13,7 @@ from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Box, Target
 from USRegQALib.scene.nodes import colours, streams, transforms, volumes
+from USRegQALib.scene.nodes.dicom import HEADERS, headers_text, tag_segment
 from USRegQALib.scene.nodes.mrml import Node
 from USRegQALib.scene.worker.sources import hashed_id
 
@@ -21,6 +22,7 @@ def add_volume(image: Image, name: str) -> Node:
     volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", _unique(name))
     fill_volume(volume, image)
     vouch_for(volume, image)
+    volume.SetAttribute(HEADERS, headers_text(image.dicom))
     volume.CreateDefaultDisplayNodes()
     return volume
 
@@ -72,15 +74,26 @@ def add_target(target: Target, name: str) -> Node:
         roi.SetSize(target.size_mm)
         roi.SetAndObserveObjectToNodeMatrix(slicer.util.vtkMatrixFromArray(transforms.flip_frame(target.box_to_lps)))
         return roi
-    assert isinstance(target.geometry, Grid)
-    labels = slicer.vtkOrientedImageData()
-    labels.SetDimensions(*target.size)
-    labels.GetPointData().SetScalars(numpy_to_vtk((target.voxels > 0).astype(np.uint8).ravel(), deep=True))
-    labels.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(transforms.flip_frame(target.geometry.index_to_lps)))
+    return add_structures({"Target": target}, name)
+
+
+def add_structures(masks: Mapping[str, Image], name: str) -> Node:
+    """A segmentation of masks on one lattice, by their names."""
     segmentation = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", _unique(name))
     segmentation.CreateDefaultDisplayNodes()
     segmentation.GetDisplayNode().SetVisibility2DFill(False)
-    segmentation.AddSegmentFromBinaryLabelmapRepresentation(labels, "Target", colours.YELLOW)
+    lattice = None
+    for label, mask in masks.items():
+        assert isinstance(mask.geometry, Grid)
+        lattice = mask.geometry.index_to_lps if lattice is None else lattice
+        first = np.rint(np.linalg.solve(lattice, mask.geometry.index_to_lps[:, 3])[:3]).astype(int)
+        labels = slicer.vtkOrientedImageData()
+        labels.SetExtent(*np.column_stack([first, first + mask.size - 1]).ravel().tolist())
+        labels.GetPointData().SetScalars(numpy_to_vtk((mask.voxels > 0).astype(np.uint8).ravel(), deep=True))
+        labels.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(transforms.flip_frame(lattice)))
+        colour = [colours.YELLOW] if len(masks) == 1 else []
+        key = segmentation.AddSegmentFromBinaryLabelmapRepresentation(labels, label, *colour)
+        tag_segment(segmentation.GetSegmentation().GetSegment(key), hashed_id(mask.patient_id), mask.dicom)
     return segmentation
 
 

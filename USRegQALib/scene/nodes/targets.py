@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.target import Box, binary_mask
 from USRegQALib.scene.nodes import transforms
+from USRegQALib.scene.nodes.dicom import segment_headers
 from USRegQALib.scene.nodes.mrml import Node, is_a, name_of
 from USRegQALib.scene.nodes.volumes import first_index, index_to_ras, voxels_of
 from USRegQALib.scene.worker.sources import NodeImage
@@ -31,7 +33,7 @@ def read_target(
     if target is None:
         return None
     if afresh:
-        _mask.cache_clear()
+        forget_masks()
     segment = checked_segment(target, segment)
     if is_a(target, "vtkMRMLMarkupsROINode"):
         box_to_ras = transforms.to_world_ras(target) @ slicer.util.arrayFromVTKMatrix(target.GetObjectToNodeMatrix())
@@ -47,7 +49,15 @@ def read_target(
     if not voxels.size:
         raise InputError(f"The target {target.GetName()} is empty: none of its voxels is marked.")
     index_to_lps = transforms.flip_frame(transforms.to_world_ras(target) @ local)
-    return NodeImage(target.GetID(), target.GetName(), voxels, index_to_lps, stamp=0)
+    mask = NodeImage(target.GetID(), target.GetName(), voxels, index_to_lps, stamp=0)
+    if not is_a(target, "vtkMRMLSegmentationNode"):
+        return mask
+    patient_hash, source = segment_headers(segmentation.GetSegment(segment))
+    return replace(mask, patient_hash=patient_hash, dicom=source)
+
+
+def forget_masks() -> None:
+    _mask.cache_clear()
 
 
 def checked_segment(target: Node | None, segment: str | int | None) -> str | int | None:

@@ -14,6 +14,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.io.fan import fan_layout
 from USRegQALib.scene.nodes import transforms
+from USRegQALib.scene.nodes.dicom import HEADERS, headers_from
 from USRegQALib.scene.nodes.mrml import Node, is_a, name_of
 from USRegQALib.scene.worker.sources import NodeImage
 
@@ -24,7 +25,7 @@ SAMPLES = "USRegQA.Samples"
 PATIENT_AXES = "USRegQA.PatientAxes"
 PATIENT = "USRegQA.PatientHash"
 _CONFIRMED = "USRegQA.ConfirmedSpacing"
-DECLARED = (FAN, PATIENT_AXES, PATIENT, _CONFIRMED)
+DECLARED = (FAN, PATIENT_AXES, PATIENT, _CONFIRMED, HEADERS)
 """The attributes that say how a node's voxels are to be read."""
 
 
@@ -66,6 +67,7 @@ def read_placed(volume: Node, owner: Node, parents: list[Node]) -> NodeImage:
         patient_hash=owner.GetAttribute(PATIENT) or "",
         files=_files(volume),
         fan=fan_layout(json.loads(fan)) if fan else None,
+        dicom=headers_from(owner.GetAttribute(HEADERS)),
     )
 
 

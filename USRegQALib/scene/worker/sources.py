@@ -9,6 +9,7 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.imaging.dicom_source import DicomSource
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image, to_grey
 from USRegQALib.imaging.target import Box, Target
@@ -47,6 +48,8 @@ class NodeImage:
     files: tuple[str, ...] = ()
     """Where the volume may have come from. They need not exist any more."""
     fan: FanLayout | None = None
+    dicom: DicomSource | None = None
+    """Known only for a volume or a segment that we read ourselves."""
 
     def sha256(self) -> str:
         digest = hashlib.sha256(str(self.voxels.shape).encode())
@@ -57,10 +60,16 @@ class NodeImage:
         voxels = to_grey(self.voxels) if self.voxels.ndim == 4 else self.voxels
         if path := next(filter(_is_dicom, self.files), None):
             from USRegQALib.io.dicom import patient_id, read_header
+            from USRegQALib.io.dicom.source import source_of
 
             header = read_header(path)
-            return replace(self._placed(voxels, header), patient_id=hashed_id(patient_id(header)))
-        return replace(self._placed(voxels, None), patient_id=self.patient_hash)
+            whole = path if int(header.get("NumberOfFrames") or 1) > 1 else str(Path(path).parent)
+            source = self.dicom or replace(source_of([header]), path=whole)
+            return replace(self._placed(voxels, header), patient_id=hashed_id(patient_id(header)), dicom=source)
+        return replace(self._placed(voxels, None), patient_id=self.patient_hash, dicom=self.dicom)
+
+    def as_mask(self) -> Image:
+        return Image(self.voxels, Grid(self.index_to_lps), patient_id=self.patient_hash, dicom=self.dicom)
 
     def _placed(self, voxels: Array, header: "Dataset | None") -> Image:
         if self.fan is not None:
@@ -165,7 +174,7 @@ def hashed_id(patient_id: str) -> str:
 
 
 def as_target(source: NodeImage | Box | None) -> Target | None:
-    return Image(source.voxels, Grid(source.index_to_lps)) if isinstance(source, NodeImage) else source
+    return source.as_mask() if isinstance(source, NodeImage) else source
 
 
 def _is_dicom(path: str) -> bool:

@@ -3,16 +3,17 @@
 Slicer imports this module to name a task, so the engine is imported only inside them. Answers are pickled.
 """
 
-import importlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from USRegQALib.arrays import Array
+from USRegQALib.confirmations import checked_confirmations
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Box, Target
@@ -66,6 +67,40 @@ class Tasks:
         from USRegQALib.workflows.pair import assess_pair
 
         return self._run(assess_pair, images, fixed_to_moving, couch=couch, **options)
+
+    def assess_file(
+        self, images: NodeImages, path: PathLike, couch: Couch | None, options: Options
+    ) -> tuple[RegistrationRecord, Hashes]:
+        from USRegQALib.scene.worker.dicom import matrix_in
+
+        same_patient = "same_patient" in checked_confirmations(options.get("confirmed", ()))
+        return self.assess(images, matrix_in(Path(path), images.fixed, images.moving, same_patient), couch, options)
+
+    def read_scan(self, folder: PathLike, series: str | None, plan: PathLike | None) -> Image:
+        from USRegQALib.io.images import read_image
+        from USRegQALib.workflows.inputs import with_optional_plan
+
+        self._progress("Reading the DICOM files", 0)
+        return with_optional_plan(read_image(folder, series=series), plan)
+
+    def read_planning(
+        self, folder: PathLike, series: str | None, plan: PathLike | None
+    ) -> tuple[Image, dict[str, Image]]:
+        from USRegQALib.scene.worker.dicom import structures_on
+
+        image = self.read_scan(folder, series, plan)
+        return image, structures_on(image, Path(folder), self._progress) if Path(folder).is_dir() else {}
+
+    def export_registration(self, record: RegistrationRecord, images: NodeImages, path: PathLike) -> PathLike:
+        from USRegQALib.scene.worker.dicom import from_its_files
+        from USRegQALib.workflows.inputs import ImagePair
+        from USRegQALib.workflows.outputs import export_registration
+
+        if objection := record.export_objection:
+            raise InputError(objection)
+        self._progress("Reading the DICOM files", 0.3)
+        export_registration(path, record, ImagePair(from_its_files(images.fixed), from_its_files(images.moving)))
+        return path
 
     def commission(
         self, images: NodeImages, landmarks: Landmarks | None, out: PathLike, options: Options
@@ -128,7 +163,6 @@ class Tasks:
         return run_batch(manifest, out, progress=self._progress, **options)
 
     def train(self, manifest: PathLike, out: PathLike, options: Options) -> TrainingReport:
-        importlib.invalidate_caches()  # Its packages may have been installed since this process started.
         from USRegQALib.workflows.train import train
 
         self._progress("Reading the manifest", 0)
@@ -139,8 +173,8 @@ class Tasks:
 
         self._progress(f"Opening {row.case}", 0.3)
         record, files = read_as(RegistrationRecord, result_path), row.files
-        paths = files["fixed"], files["moving"], files.get("target"), files.get("fan")
-        pair = PairFiles(*paths, row.spacing_mm, segment=row.segment).read()
+        options = {name: getattr(row, name) for name in ("spacing_mm", "segment", "series", "moving_series")}
+        pair = PairFiles(**files, **options).read()
         for role, path in files.items():
             if pair.origin.hashes[role] != record.provenance.input_hashes.get(role):
                 raise InputError(f"{path} has changed since the batch ran: run it again.")
