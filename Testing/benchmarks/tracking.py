@@ -2,7 +2,7 @@
 
 The parts are speed, memory, cine, accuracy, inputs and calibrate. `tracking/thresholds.py` names the patients that the
 tracker was tuned on. Accuracy is measured on patients 7240-7259 and on the four RESECT cases kept for tests, and the
-awkward inputs on patients from 7401.
+awkward inputs on patients from 7501.
 """
 
 import argparse
@@ -126,7 +126,7 @@ def inputs():
     print("| Bound covers |\n" + "|---" * 7 + "|")
     for dimensions, count in ((2, 36), (3, 12)):
         rows = defaultdict(list)
-        for name, run in tracking_inputs.runs(7401, count, dimensions):
+        for name, run in tracking_inputs.runs(7501, count, dimensions):
             tracker = Tracker(run.frames[0], run.target)
             centre = tracker.trace.centre_lps
             for index, frame in enumerate(run.frames[1:], 1):

@@ -258,7 +258,7 @@ def test_a_target_that_crosses_to_the_other_side_is_not_mistaken_for_the_clutter
 
 def test_a_match_at_rest_that_loses_half_its_agreement_at_once_is_not_accepted(frame):
     tracker = Tracker(frame(tissue=0.7 * (TISSUE + speckle(6))), TARGET)
-    assert_found(tracker.update(frame(tissue=0.7 * (TISSUE + speckle(6) + 0.6 * speckle(7)))), 0, 0)
+    assert_found(tracker.update(frame(tissue=0.7 * (TISSUE + speckle(6) + grain(7, 0.6)))), 0, 0)
     result = tracker.update(frame(tissue=0.7 * (speckle(8) + speckle(6))))
     assert result.metric > 0.45
     assert result.verdict == "review" and "stay with the probe" in result.reasons[0]
@@ -438,3 +438,60 @@ def test_the_seed_changes_the_dispersion_and_nothing_else(frame):
     np.testing.assert_array_equal(one.fixed_to_moving, other.fixed_to_moving)
     assert (one.reasons, one.error_bound_mm, one.features) == (other.reasons, other.error_bound_mm, other.features)
     assert one.dispersion_mm != other.dispersion_mm
+
+
+def grain(seed, sigma):
+    smooth = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(SIDE, SIDE)), sigma, mode="wrap")
+    return smooth / smooth.std()
+
+
+def under_clutter(frame, right_mm, echo=0.3):
+    """The tissue has a sixth of the clutter's power, so the best match stays at rest wherever it goes."""
+    moved = ndimage.shift(TISSUE, (0, right_mm / PIXEL_MM), mode="grid-wrap")
+    return frame(tissue=echo * moved + grain(13, 1.5))
+
+
+WIDE = Box(rigid.compose(CENTRE), (40, 40, 1))
+
+
+def test_a_slow_drift_under_strong_clutter_is_noticed_before_it_matters(frame):
+    tracker, drift_mm = Tracker(under_clutter(frame, 0), WIDE), np.arange(0, 5, 0.1)
+    results = [tracker.update(under_clutter(frame, mm)) for mm in drift_mm]
+    assert [result.verdict for result in results[:4]] == ["accept"] * 4
+    for mm, result in zip(drift_mm, results, strict=True):
+        assert result.verdict != "accept" or abs(result.shift_lps_mm[0] - mm) < max(result.error_bound_mm, 0.7), mm
+    assert "stay with the probe" in results[-1].reasons[0]
+    assert_found(tracker.update(under_clutter(frame, 0)), 0, 0)
+
+
+@pytest.mark.parametrize("right_mm", [2.2, 4, 12])
+def test_tissue_that_has_moved_under_strong_clutter_by_the_first_frame_is_not_taken_for_still(frame, right_mm):
+    result = Tracker(under_clutter(frame, 0), WIDE).update(under_clutter(frame, right_mm))
+    assert result.verdict == "review" and "stay with the probe" in result.reasons[-1]
+
+
+def test_faint_tissue_that_leaves_the_view_under_strong_clutter_is_not_taken_for_still(frame):
+    tracker = Tracker(frame(tissue=0.3 * grain(20, 1.2) + grain(13, 1.5)), WIDE)
+    assert_found(tracker.update(frame(tissue=0.3 * grain(20, 1.2) + grain(13, 1.5))), 0, 0)
+    assert tracker.update(frame(tissue=0.3 * grain(21, 1.2) + grain(13, 1.5))).verdict == "review"
+
+
+def test_a_target_that_is_perfectly_still_stays_accepted_while_its_speckle_is_slowly_renewed(frame):
+    tracker = Tracker(frame(), TARGET)
+    for number, renewal in enumerate(np.linspace(0.3, 0.9, 40)):
+        assert_found(tracker.update(frame(tissue=TISSUE + renewal * grain(30 + number, 0.6))), 0, 0)
+
+
+def test_a_volume_under_strong_clutter_is_accepted_only_while_it_is_still_against_a_tracked_probe():
+    rng = np.random.default_rng(4)
+    tissue, clutter = (ndimage.gaussian_filter(rng.normal(size=(64, 64, 64)), 0.9, mode="wrap") for _ in range(2))
+
+    def volume(voxels, origin=(0, 0, 0)):
+        values = 0.3 * np.roll(tissue, voxels, 0) + clutter + rng.normal(0, 0.04, tissue.shape)
+        return Image.from_array(values, 1.0, origin)
+
+    tracker = Tracker(volume(0), Box(rigid.compose([31.5] * 3), [30] * 3))
+    assert tracker.update(volume(3)).verdict == "review"
+    assert_found(tracker.update(volume(0)), 0, 0, 0)
+    assert_found(tracker.update(volume(0, (1, 0, 0))), 1, 0, 0)
+    assert tracker.update(volume(-3, (0, 0, 3))).verdict == "review"

@@ -3,7 +3,6 @@
 import numpy as np
 
 from USRegQALib.arrays import Array
-from USRegQALib.imaging import rigid
 from USRegQALib.registration.ncc import ncc_at
 from USRegQALib.registration.reference import VOXELS_3D, Reference
 from USRegQALib.registration.samples import Samples, read_samples
@@ -66,6 +65,8 @@ def unconstrained_directions(reference: Reference, samples: Samples) -> Array:
 
 def self_similarity(reference: Reference, samples: Samples, shifts_mm: Array) -> Array:
     """The share of its correlation with itself that the reference keeps at each shift in the region's frame."""
-    poses = [reference.region.frame_to_lps @ rigid.compose(shift) for shift in (np.zeros(3), *shifts_mm)]
-    ncc = ncc_at(reference.scan.volume, samples, np.array(poses))[0]
+    home = reference.region.frame_to_lps
+    poses = np.tile(home, (1 + len(shifts_mm), 1, 1))
+    poses[1:, :3, 3] += shifts_mm @ home[:3, :3].T
+    ncc = ncc_at(reference.scan.volume, samples, poses)[0]
     return ncc[1:] / max(ncc[0], 1e-3)

@@ -23,11 +23,19 @@ _PASSES, _STRETCH_PASSES = 8, 16
 _STRETCHES = (-0.12, 0.12)
 
 
-def distortion(match: FrameMatch, frame: Scan, last_pose: Array) -> str | None:
-    """What would make the frame fit clearly better, in words that follow "once"."""
-    extent, fit = match.extent, match.fit
-    weak = fit.agreement < thresholds.WEAK * extent.least_agreement
-    return _relaid(extent, frame, fit, last_pose if weak else None) or _stretched(extent, frame, fit, weak)
+def distortion(match: FrameMatch, refined: FrameMatch, frame: Scan, last_pose: Array) -> str | None:
+    """What would make the frame fit clearly better, in words that follow "once".
+
+    `refined` may be of a smaller extent. In a larger one that is not one body, a slide can cancel a stretch.
+    """
+    found = _relaid(match.extent, frame, match.fit, last_pose if _weak(match) else None)
+    for each in dict.fromkeys([match, refined]):
+        found = found or _stretched(each.extent, frame, each.fit, _weak(each))
+    return found
+
+
+def _weak(match: FrameMatch) -> bool:
+    return match.fit.agreement < thresholds.WEAK * match.extent.least_agreement
 
 
 def _relaid(extent: Extent, frame: Scan, fit: Fit, search_from: Array | None) -> str | None:
@@ -57,20 +65,17 @@ def _stretched(extent: Extent, frame: Scan, fit: Fit, weak: bool) -> str | None:
 
     agreement, stretch = from_start(fit.pose)
     # The rigid match may lie too far from the stretched one to lead all the way there.
-    if weak or stretch > thresholds.MOST_STRETCH / 2:
+    if weak or stretch > 0.7 * thresholds.MOST_STRETCH:
         starts = (fit.pose * (1 + each * axes) for axes in (*np.eye(4)[:n], np.arange(4) < n) for each in _STRETCHES)
         agreement, stretch = max((agreement, stretch), *map(from_start, starts))
-    clear = stretch > thresholds.MOST_STRETCH and agreement > thresholds.STRETCHED_GAIN * fit.agreement
+    clear = stretch > (thresholds.MOST_STRETCH if agreement > fit.agreement else thresholds.PLAIN_STRETCH)
     return f"stretched by {stretch:.0%}" if clear else None
 
 
 def _layouts(image: Image) -> list[tuple[str, Array]]:
     """Each flip and each swap of two axes, as a transform in LPS about the image's middle."""
-    axes, middle_lps, used = (
-        image.voxel_axes_mm,
-        image.geometry.to_lps((image.size - 1) / 2),
-        np.flatnonzero(image.size > 1),
-    )
+    axes, middle_lps = image.voxel_axes_mm, image.geometry.to_lps((image.size - 1) / 2)
+    to_indices, used = np.linalg.inv(axes), np.flatnonzero(image.size > 1)
     changes = [("mirrored", np.diag(np.where(np.arange(3) == axis, -1, 1))) for axis in used]
     for a, b in combinations(used, 2):
         swap = np.eye(3)
@@ -79,7 +84,7 @@ def _layouts(image: Image) -> list[tuple[str, Array]]:
     layouts = []
     for name, in_indices in changes:
         change = np.eye(4)
-        change[:3, :3] = axes @ in_indices @ np.linalg.inv(axes)
+        change[:3, :3] = axes @ in_indices @ to_indices
         change[:3, 3] = middle_lps - change[:3, :3] @ middle_lps
         layouts.append((name, change))
     return layouts

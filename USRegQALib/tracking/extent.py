@@ -17,6 +17,7 @@ from USRegQALib.imaging.volume import Volume
 from USRegQALib.registration.reference import Reference
 from USRegQALib.settings import Settings
 from USRegQALib.tracking import thresholds
+from USRegQALib.tracking.asymmetry import Asymmetry
 from USRegQALib.tracking.fit import Fit, Fitter, holds
 from USRegQALib.tracking.speckle_search import Candidate, SpeckleSearch
 
@@ -47,6 +48,10 @@ class Extent:
         return SpeckleSearch(self.reference, max(self._search_mm, Settings.search_mm))
 
     @cached_property
+    def asymmetry(self) -> Asymmetry:
+        return Asymmetry(self.reference)
+
+    @cached_property
     def smaller(self) -> "Extent | None":
         """The next extent. None for the core, and where either could slide unnoticed and so give no position."""
         if not self._inner or len(self.fitter.unconstrained):
@@ -62,7 +67,9 @@ class Extent:
 
     def prepare(self) -> None:
         """Do now what the first search would otherwise wait for."""
-        _ = self._look_alikes, self.fitter.stretchable
+        _ = self._look_alikes, self.fitter.stretchable, self.asymmetry
+        if self.smaller:
+            _ = self.smaller.fitter.stretchable, self.smaller.smaller
 
     def look_alike_fits(self, moving: Volume, fit: Fit) -> list[Fit]:
         """The fits one repeat of the reference's own pattern away, whether or not the search found them."""

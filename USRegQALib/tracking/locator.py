@@ -46,9 +46,12 @@ class TargetLocator:
                 match = self._match(followed, frame, fit, None)
         if match is None or not match.sound:
             match = self._searched_inward(frame, near)
-        if match.sound and (match.rival_share is not None or self._faded(match.fit)):
-            match = replace(match, distortion=distortion(match, frame, self.pose))
-        return self._refined(frame, match) if match.sound else match
+        if not match.sound:
+            return match
+        refined = self._refined(frame, match)
+        if match.rival_share is None and not self._faded(match.fit):
+            return refined
+        return replace(refined, distortion=distortion(match, refined, frame, self.pose))
 
     def forget(self) -> None:
         """Until a match is trusted, the target may be anywhere."""
@@ -118,7 +121,8 @@ class TargetLocator:
         if match.sound:
             return match, best.at_rest and best.core_agreement < thresholds.LAGGING_CORE_SHARE * best.agreement
         core_leads = best.agreement < thresholds.ONE_BODY_SHARE * best.core_agreement
-        return match, match.rivalled or core_leads or not match.one_body
+        left_behind = match.pull_mm > thresholds.MOST_PULL_MM
+        return match, match.rivalled or core_leads or left_behind or not match.one_body
 
     def _best(self, extent: Extent, fits: list[Fit]) -> tuple[Fit, list[Fit]]:
         """The fit with the highest score, and those that can be its rivals."""
@@ -138,7 +142,9 @@ class TargetLocator:
         # However well it matches at rest, tissue that is also found elsewhere has moved.
         suspect = self._standing.could_explain(extent, best) or (best.at_rest and any(map(extent.shows_motion, rivals)))
         precision = extent.fitter.precision(frame.volume, best)
-        return FrameMatch(extent, best, rival_share, precision, suspect, extent.core_agrees(best, rivals))
+        pull_mm = self._standing.pull_mm(extent, frame.volume, best, searched=searched is not None)
+        suspect = suspect or pull_mm > thresholds.MOST_PULL_MM
+        return FrameMatch(extent, best, rival_share, precision, suspect, extent.core_agrees(best, rivals), pull_mm)
 
     def _refined(self, frame: Scan, match: FrameMatch) -> FrameMatch:
         """Where the core has gone a little further than the rest, a smaller extent measures its motion better."""

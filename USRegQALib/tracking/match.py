@@ -20,6 +20,8 @@ class FrameMatch:
     """Whether a standing pattern could be all that matches."""
     core_agrees: bool = True
     """Whether the middle of the target matches here, and nowhere better."""
+    pull_mm: float = 0.0
+    """How far a standing pattern holds the match from where the tissue alone would put it."""
     distortion: str | None = None
     """The change to the frame, other than a motion, after which it fits clearly better."""
 

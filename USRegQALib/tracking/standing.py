@@ -2,39 +2,111 @@
 
 Such a pattern, as of reverberation, matches "at rest", with no motion in the image, wherever the target has gone. It
 may be stronger than the tissue, so a high agreement proves nothing. What gives it away is the part that has stopped
-agreeing.
+agreeing, and the tissue's own motion (`asymmetry`).
 """
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
 
 import numpy as np
 
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.tracking import thresholds
+from USRegQALib.tracking.asymmetry import in_place
 from USRegQALib.tracking.extent import Extent
 from USRegQALib.tracking.fit import Fit
 
 
+@dataclass
+class _Past:
+    """Of one extent's matches near rest. What is unexplained is 1 less the agreement."""
+
+    pull_mm: float = 0.0
+    measure_above: float = 0.0
+    """The last pull stands while no more than this is unexplained."""
+    least_unexplained: float = math.inf
+    most_unexplained: float = math.inf
+    """Over this, a match needs the tissue's own motion to bear it out."""
+    seen: bool = False
+    """Whether that has ever happened. Until then the limit follows the speckle's slow renewal."""
+
+
 class StandingPattern:
-    """What the trusted frames have shown of it."""
+    """What the frames have shown of it."""
 
     def __init__(self, reference: Volume, *, targeted: bool) -> None:
         self._reference, self._targeted = reference, targeted
         self._usual_at_rest = self._best_at_rest = 0.0
         self._alone: dict[Extent, float] = {}
         """The most agreement that has remained at rest while the target was well away."""
+        self._strength = 0.0
+        """The most that it has reached in any extent, in frames that gave no position too."""
+        self._past: defaultdict[Extent, _Past] = defaultdict(_Past)
 
     def learn(self, extents: set[Extent], moving: Volume, fit: Fit) -> None:
         """From a frame whose `fit` is trusted."""
-        if fit.at_rest and fit.agreement < thresholds.COPY_AGREEMENT and not self._is_reference(moving):
+        if fit.at_rest and not self._is_copy(moving, fit):
             usual = max(fit.agreement, 0.8 * self._usual_at_rest + 0.2 * fit.agreement)
             self._usual_at_rest = min(usual, thresholds.MOST_USUAL)
             self._best_at_rest = max(self._best_at_rest, self._usual_at_rest)
         for extent in extents if fit.from_rest_mm > thresholds.AWAY_MM else ():
-            in_place = self._reference._replace(voxels=moving.voxels, level=moving.level, gain=moving.gain)
-            alone = extent.fitter.fit(in_place, extent.reference.region.frame_to_lps, 1).agreement
+            home = extent.reference.region.frame_to_lps
+            alone = extent.fitter.fit(in_place(moving, self._reference), home, 1).agreement
             self._alone[extent] = max(self._alone.get(extent, 0.0), alone)
+            self._strength = max(self._strength, alone)
 
-    def _is_reference(self, moving: Volume) -> bool:
-        """A recording begins with it, and black blocks can keep its agreement well under 1."""
+    def pull_mm(self, extent: Extent, moving: Volume, fit: Fit, *, searched: bool) -> float:
+        """How far it holds a match from the tissue; infinite if the tissue may have gone altogether."""
+        unexplained, shown, past = 1 - fit.agreement, self._strength > thresholds.STRONG_PATTERN, self._past[extent]
+        if fit.from_rest_mm > thresholds.NEAR_REST_MM or (not shown and self._far_above(extent, fit)):
+            return 0.0
+        # Tissue cannot slip from under a match without leaving more unexplained.
+        if searched or shown or unexplained > past.measure_above:
+            past.pull_mm = self._measured_pull_mm(extent, moving, fit)
+            past.measure_above = math.inf if past.pull_mm <= thresholds.SLIGHT_PULL_MM else 0.0
+        past.measure_above = min(past.measure_above, thresholds.SLIGHT_GROWTH * unexplained)
+        return past.pull_mm
+
+    def _measured_pull_mm(self, extent: Extent, moving: Volume, fit: Fit) -> float:
+        unexplained, shown, past = 1 - fit.agreement, self._strength > thresholds.STRONG_PATTERN, self._past[extent]
+        region, tissue = extent.reference.region, extent.asymmetry.motion(moving, fit.pose)
+        home, least = region.frame_to_lps, thresholds.LEAST_TISSUE_HEIGHT[region.dimensions]
+        offset_mm = float(np.linalg.norm(extent.fitter.constrained_part(home[:3, :3] @ tissue.offset_mm, home)))
+        # A slight shift of smooth anatomy looks like a larger one of faint tissue, but costs the match nothing.
+        slipped = shown or unexplained > thresholds.SOME_GROWTH * past.least_unexplained
+        at_first = math.isinf(past.least_unexplained)
+        if (slipped or offset_mm > thresholds.PLAIN_PULL_MM) and tissue.beats_proposal(least, thresholds.TISSUE_SHARE):
+            if fit.at_rest and offset_mm > thresholds.MOST_PULL_MM and tissue.height > thresholds.CERTAIN * least:
+                self._strength = max(self._strength, fit.agreement)
+            return offset_mm
+        if at_first and tissue.beats_proposal(least, thresholds.TISSUE_SHARE_AT_FIRST):
+            return offset_mm
+        seen, broad = tissue.proposed_height > least, 1 - fit.broad_agreement
+        if not seen and broad > max(thresholds.BROAD_TO_FINE * unexplained, thresholds.PLAIN_BROAD):
+            # Detail that outlasts the anatomy, as without contact, is the pattern's.
+            outlasts = not at_first and fit.agreement > thresholds.OUTLASTS * (1 - past.least_unexplained)
+            if outlasts and broad > thresholds.ANATOMY_GONE:
+                self._strength = max(self._strength, fit.agreement)
+            return math.inf
+        left_by_pattern = thresholds.LEFT_BY_TISSUE * (1 - self._strength) if shown else math.inf
+        if not seen and unexplained > min(past.most_unexplained, left_by_pattern):
+            return math.inf
+        if not self._is_copy(moving, fit):
+            past.least_unexplained = min(past.least_unexplained, unexplained)
+            if seen or not past.seen:
+                growth = thresholds.SOME_GROWTH if seen else thresholds.SUDDEN_GROWTH
+                past.most_unexplained, past.seen = growth * unexplained + thresholds.LEAST_RISE, seen
+        possible = (seen and slipped) or (at_first and tissue.beats_proposal(least, thresholds.TISSUE_SHARE))
+        return min(offset_mm, thresholds.MOST_PULL_MM) if possible else 0.0
+
+    def _far_above(self, extent: Extent, fit: Fit) -> bool:
+        return fit.agreement >= thresholds.RIVAL_MARGIN * self._alone.get(extent, math.inf) + thresholds.ABOVE_STANDING
+
+    def _is_copy(self, moving: Volume, fit: Fit) -> bool:
+        """Of the reference. A recording begins with one, and black blocks can keep its agreement well under 1."""
+        if fit.agreement >= thresholds.COPY_AGREEMENT:
+            return True
         return not self._usual_at_rest and np.array_equal(moving.voxels, self._reference.voxels, equal_nan=True)
 
     def could_explain(self, extent: Extent, fit: Fit) -> bool:
@@ -43,12 +115,11 @@ class StandingPattern:
             return False
         if fit.bright_agreement < thresholds.LEAST_BRIGHT_TO_DARK * fit.dark_agreement:
             return True
-        usual, alone, unexplained = self._usual_at_rest, self._alone.get(extent), 1 - fit.agreement
-        if alone is not None:
-            if fit.agreement >= thresholds.RIVAL_MARGIN * alone + thresholds.ABOVE_STANDING:
-                return False
-            if not usual and fit.agreement < thresholds.FADED:
-                return True
+        if self._far_above(extent, fit):
+            return False
+        usual, unexplained = self._usual_at_rest, 1 - fit.agreement
+        if extent in self._alone and not usual and fit.agreement < thresholds.FADED:
+            return True
         if fit.agreement < thresholds.FADED * usual:
             return True
         # In a whole view some parts always change. A pattern over all of it would agree best where the tissue is dark.

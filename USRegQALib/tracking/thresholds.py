@@ -1,8 +1,8 @@
 """Every number by which the tracker judges a frame, and what they were calibrated on.
 
-They hold for the agreement of `fit` on the fine detail of `detail`, and for the peaks of `speckle_search`. After a
-change to any of those, or to the phantom, run `Testing/benchmarks/tracking.py calibrate`, then `accuracy` and
-`inputs`. Where a threshold is a dictionary, its keys are the image's dimensions.
+They hold for the agreement of `fit` on the fine detail of `detail`, and for the peaks of `speckle_search` and
+`asymmetry`. After a change to any of those, or to the phantom, run `Testing/benchmarks/tracking.py calibrate`, then
+`accuracy` and `inputs`. Where a threshold is a dictionary, its keys are the image's dimensions.
 """
 
 CALIBRATION = "simulated sessions"
@@ -67,11 +67,34 @@ PRESUMED_AT_REST, MOST_USUAL = 0.89, 0.94
 COPY_AGREEMENT = 0.99
 """A frame that agrees better is a copy of the reference, and says nothing about what is usual."""
 
+# The tissue's own motion, against a match that such a pattern may hold. What is unexplained is 1 less the agreement.
+NEAR_REST_MM = 3.0
+"""A pattern has no pull on a match further out."""
+SLIGHT_GROWTH, SLIGHT_PULL_MM = 1.15, 0.6
+"""Between searches the motion is measured again once this multiple is unexplained, or after a larger pull than this."""
+LEAST_TISSUE_HEIGHT, CERTAIN = {2: 4.3, 3: 5.2}, 1.4
+"""In deviations of `asymmetry`. At this multiple of it, tissue found elsewhere shows the pattern's strength."""
+TISSUE_SHARE, TISSUE_SHARE_AT_FIRST, PLAIN_PULL_MM = 0.75, 0.5, 2.5
+"""The tissue is elsewhere if the match has under this share of the best height. Within that distance the match must
+also have lost agreement, or have under the second share where there is no earlier frame to tell."""
+MOST_PULL_MM, PULL_FACTOR = 1.2, 1.3
+"""A match that is further from the tissue is suspect. A smaller pull reads short, so this multiple joins the bound."""
+STRONG_PATTERN, LEFT_BY_TISSUE = 0.25, 0.65
+"""Once a pattern has reached this agreement alone, a match that the tissue's motion does not bear out may leave
+unexplained only this share of what the pattern does."""
+SUDDEN_GROWTH, LEAST_RISE = 1.5, 0.015
+"""Nor, in any session, over this multiple of what was last unexplained, plus this. The multiple is `SOME_GROWTH` where
+the tissue's motion bore that last match out."""
+PLAIN_BROAD, ANATOMY_GONE, OUTLASTS = 0.1, 0.5, 0.85
+"""Nor may its blocks' brightnesses disagree by the first. Where they do by the second, and the detail keeps that share
+of its best agreement, the detail is the pattern's."""
+
 # Frames that are not laid out as the reference is.
 MOST_SPACING_CHANGE = 0.05
 """Of the spacing that a frame states."""
-MOST_STRETCH, STRETCHED_GAIN = 0.068, 1.03
-"""A stretch counts if it is larger than this, and multiplies the agreement by this. One of 10 % reads as over 8."""
+MOST_STRETCH, PLAIN_STRETCH = 0.05, 0.11
+"""A stretch counts if it is over the first and raises the agreement, or over the second. One of 10 % reads as 5.5 to
+14, and surroundings that stay behind can hide its gain."""
 WEAK = 1.4
 """Under this multiple of what is convincing, a match is tried more thoroughly."""
 KEEPS_UNDISTORTED = 0.92

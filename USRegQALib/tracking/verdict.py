@@ -39,7 +39,7 @@ def decide(
         return Judgement(Verdict.REJECT, (*doubts, f"The target is lost: {cause}."))
 
     bound_mm = thresholds.BOUND_FACTORS[0] * (precision.shift_spread_mm + thresholds.SPREAD_FLOORS[0])
-    bound_mm += precision.core_offset_mm
+    bound_mm += precision.core_offset_mm + thresholds.PULL_FACTOR * match.pull_mm
     bound_deg = min(thresholds.BOUND_FACTORS[1] * (precision.rotation_spread_deg + thresholds.SPREAD_FLOORS[1]), 180.0)
     if match.rivalled:
         doubts.append("Another alignment fits almost as well.")
