@@ -15,9 +15,8 @@ from USRegQALib.io.fan import read_fan
 from USRegQALib.io.formats import format_of, read_stored
 from USRegQALib.io.formats.header import NO_PATIENT_AXES, NOTES
 from USRegQALib.io.reading import InputWarning, PathLike, name_for_itk, quiet_libraries
-from USRegQALib.io.spacing import GivenGeometry, may_be_placeholder
+from USRegQALib.io.spacing import GivenGeometry
 
-ASSUMED_SPACING = "A file's spacing of 1 was taken as 1 mm. If it is a placeholder, every distance is wrong."
 _OTHER_EXTENT = (
     "The images have no patient axes and differ in extent, so the shift includes any change of depth, zoom or crop."
 )
@@ -45,19 +44,16 @@ def read_images(*sources: tuple[Path, ArrayLike | None], fan: PathLike | None) -
     return list(map(GivenGeometry.place, given, paths, stored))
 
 
-def spacing_notes(*read: tuple[Image, ArrayLike | None]) -> dict[str, list[str]]:
-    """The key that a stored result gains if a scale was in doubt. Each image comes with the spacing given for it."""
-    doubted = any(
-        given is None and isinstance(image.geometry, Grid) and may_be_placeholder(image.geometry, image.size)
-        for image, given in read
-    )
-    notes = [ASSUMED_SPACING] if doubted else []
+def extent_notes(*images: Image) -> tuple[str, ...]:
+    """What a record must say about images that are compared."""
     # Such images are laid corner to corner, wherever in each the probe is.
-    extents_mm = [image.size * image.spacing_mm * (image.size > 1) for image, _ in read if not image.patient_axes]
-    if len(extents_mm) > 1 and not np.allclose(extents_mm, extents_mm[0], rtol=0.005):
-        warnings.warn(_OTHER_EXTENT, InputWarning, stacklevel=2)
-        notes.append(_OTHER_EXTENT)
-    return {"notes": notes} if notes else {}
+    untracked = [image for image in images if not image.patient_axes]
+    extents_mm = [image.size * image.spacing_mm * (image.size > 1) for image in untracked]
+    from_probe = all(image.anchor and not image.differs_in_view(untracked[0]) for image in untracked)
+    if from_probe or np.allclose(extents_mm, extents_mm[0], rtol=0.005):
+        return ()
+    warnings.warn(_OTHER_EXTENT, InputWarning, stacklevel=2)
+    return (_OTHER_EXTENT,)
 
 
 def write_image(path: PathLike, image: Image) -> None:

@@ -40,6 +40,8 @@ def doubts(pair: Pair, match: Match, distortion: Distortion, pose: Array, settin
         found.append(Doubt(reason, f"the {how[1]} of one image seems to be wrong"))
     if len({pair.reference.scan.image.patient_id, pair.moving.image.patient_id} - {""}) > 1:
         found.append(Doubt("The two images have different DICOM patient IDs: check that they show the same patient."))
+    if pair.moving.image.differs_in_view(pair.reference.scan.image):
+        found.append(Doubt("The images differ in depth or zoom, and their files do not say where that puts the probe."))
     apart_mm, _ = pair.moving.image.off_plane(pose)
     if apart_mm > MOST_OFF_PLANE_MM:
         found.append(

@@ -4,10 +4,6 @@ import math
 
 import numpy as np
 
-from USRegQALib.arrays import Array
-from USRegQALib.imaging.geometry import Fan
-from USRegQALib.imaging.image import Image
-from USRegQALib.imaging.region import Region
 from USRegQALib.result import Result, Verdict
 from USRegQALib.settings import Settings
 from USRegQALib.tracking import thresholds
@@ -23,7 +19,7 @@ class Readout:
     def __init__(self, locator: TargetLocator, settings: Settings) -> None:
         self._locator, self._region, self._settings = locator, locator.reference.region, settings
         image = locator.reference.scan.image
-        self.axes_lps, self.patient_axes = _axes_lps(image, self._region), image.patient_axes
+        self.axes_lps, self.patient_axes = self._region.reported_axes(image), image.patient_axes
 
     def result(self, judgement: Judgement, match: FrameMatch | None = None) -> Result:
         """A rejected frame's transform is the last trusted one, since its own best match means nothing."""
@@ -86,19 +82,6 @@ def _features(match: FrameMatch) -> dict[str, float]:
     if precision := match.precision:
         features |= {"shift_spread_mm": precision.shift_spread_mm, "turn_spread_deg": precision.rotation_spread_deg}
     return features
-
-
-def _axes_lps(image: Image, region: Region) -> Array:
-    """The patient's axes where the image has them; else across and down the picture, then through its slices."""
-    if image.patient_axes:
-        return region.axes_lps
-    axes = region.frame_to_lps[:3, : region.dimensions].T.copy()
-    if region.dimensions == 3:
-        axes[2] *= np.sign(axes[2] @ image.voxel_axes_mm[:, 2])
-    if isinstance(image.geometry, Fan):
-        # A fan's first index runs along the beam, which is down the picture that a scanner shows.
-        axes[[0, 1]] = axes[[1, 0]]
-    return axes
 
 
 def _finite(value: float | None) -> float | None:
