@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import sequence_files as files
 import SimpleITK as sitk
+from benchmarks import tracking_inputs
 
 from USRegQALib import Tracker, assess, open_sequence, read_image, register
 from USRegQALib.cli import main
@@ -59,6 +60,14 @@ def test_a_jump_of_a_faint_gland_is_found():
     result = Tracker(session.reference, session.target).update(session.frame(28))
     assert result.verdict == "accept"
     assert rigid.difference(result.fixed_to_moving, session.poses[28], result.centre_lps)[0] < 0.5
+
+
+def test_a_part_of_a_row_of_wires_does_not_settle_which_wire_is_which():
+    run = tracking_inputs._wires(15056, 2)
+    tracker = Tracker(run.frames[0], run.target)
+    for frame, pose in zip(run.frames[1:], run.poses[1:], strict=True):
+        result = tracker.update(frame)
+        assert result.verdict != "accept" or rigid.difference(result.fixed_to_moving, pose, result.centre_lps)[0] < 2
 
 
 def test_a_whole_field_of_view_gets_a_bound_as_tight_as_a_targets():

@@ -29,6 +29,7 @@ class Extent:
         self, reference: Reference, inner: list[Region], search_mm: float, outer: "Extent | None" = None
     ) -> None:
         self.reference, self._inner, self._search_mm = reference, inner, search_mm
+        self._is_part = outer is not None
         self._least_height = thresholds.LEAST_INNER_PEAK_HEIGHT if outer else thresholds.LEAST_PEAK_HEIGHT
         self.fitter = Fitter(reference, inner[-1] if inner else None)
         region, n = reference.region, reference.region.dimensions
@@ -81,6 +82,11 @@ class Extent:
             and fit.agreement >= self.least_agreement
             and fit.agreeing_share >= thresholds.LEAST_AGREEING_SHARE
         )
+
+    def rivalled_by(self, share: float) -> bool:
+        """Whether another alignment with that share of the best one's score leaves it in doubt."""
+        repeats = share > thresholds.MOST_REPEAT_SHARE and self._is_part and bool(self._look_alikes)
+        return repeats or share > thresholds.MOST_RIVAL_SHARE
 
     def core_agrees(self, fit: Fit, rivals: list[Fit]) -> bool:
         """Whether the core matches there too, and better at no other peak.

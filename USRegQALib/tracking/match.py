@@ -27,7 +27,7 @@ class FrameMatch:
 
     @property
     def rivalled(self) -> bool:
-        return (self.rival_share or 0) > thresholds.MOST_RIVAL_SHARE
+        return self.extent.rivalled_by(self.rival_share or 0)
 
     @property
     def unconstrained(self) -> bool:

@@ -28,7 +28,8 @@ and each part of the target that is searched gives it more chances."""
 
 # Rivals.
 SAME_PLACE_MM = 2.0
-MOST_RIVAL_SHARE = 0.7
+MOST_RIVAL_SHARE, MOST_REPEAT_SHARE = 0.7, 0.5
+"""The second holds for a part of a target that repeats itself: among so few repeats, chance soon favours one."""
 KEEPS, KEEPS_AT_REST, KEEPS_CORE, RIVAL_MARGIN = 0.65, 0.8, 0.55, 1.5
 """A frame needs no search while it keeps these shares of the agreement that the last search confirmed, and this
 multiple of that search's rival."""
