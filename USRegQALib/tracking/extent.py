@@ -17,6 +17,7 @@ from USRegQALib.imaging.volume import Volume
 from USRegQALib.registration.reference import Reference
 from USRegQALib.settings import Settings
 from USRegQALib.tracking import thresholds
+from USRegQALib.tracking.asymmetry import Asymmetry
 from USRegQALib.tracking.fit import Fit, Fitter, holds
 from USRegQALib.tracking.speckle_search import Candidate, SpeckleSearch
 
@@ -28,6 +29,7 @@ class Extent:
         self, reference: Reference, inner: list[Region], search_mm: float, outer: "Extent | None" = None
     ) -> None:
         self.reference, self._inner, self._search_mm = reference, inner, search_mm
+        self._is_part = outer is not None
         self._least_height = thresholds.LEAST_INNER_PEAK_HEIGHT if outer else thresholds.LEAST_PEAK_HEIGHT
         self.fitter = Fitter(reference, inner[-1] if inner else None)
         region, n = reference.region, reference.region.dimensions
@@ -47,6 +49,10 @@ class Extent:
         return SpeckleSearch(self.reference, max(self._search_mm, Settings.search_mm))
 
     @cached_property
+    def asymmetry(self) -> Asymmetry:
+        return Asymmetry(self.reference)
+
+    @cached_property
     def smaller(self) -> "Extent | None":
         """The next extent. None for the core, and where either could slide unnoticed and so give no position."""
         if not self._inner or len(self.fitter.unconstrained):
@@ -62,7 +68,9 @@ class Extent:
 
     def prepare(self) -> None:
         """Do now what the first search would otherwise wait for."""
-        _ = self._look_alikes, self.fitter.stretchable
+        _ = self._look_alikes, self.fitter.stretchable, self.asymmetry
+        if self.smaller:
+            _ = self.smaller.fitter.stretchable, self.smaller.smaller
 
     def look_alike_fits(self, moving: Volume, fit: Fit) -> list[Fit]:
         """The fits one repeat of the reference's own pattern away, whether or not the search found them."""
@@ -74,6 +82,11 @@ class Extent:
             and fit.agreement >= self.least_agreement
             and fit.agreeing_share >= thresholds.LEAST_AGREEING_SHARE
         )
+
+    def rivalled_by(self, share: float) -> bool:
+        """Whether another alignment with that share of the best one's score leaves it in doubt."""
+        repeats = share > thresholds.MOST_REPEAT_SHARE and self._is_part and bool(self._look_alikes)
+        return repeats or share > thresholds.MOST_RIVAL_SHARE
 
     def core_agrees(self, fit: Fit, rivals: list[Fit]) -> bool:
         """Whether the core matches there too, and better at no other peak.
