@@ -75,14 +75,6 @@ def assert_plot_shows(chart):
 
 
 @step
-def the_log_shows_a_traceback_and_a_warning_from_vtk():
-    qt.QTimer.singleShot(0, lambda: int("on purpose"))
-    assert any("on purpose" in fault for fault in driver.logged_faults())
-    vtk.vtkImageBlend().GetInputDataObject(7, 0)
-    assert any("vtkImageBlend" in fault for fault in driver.logged_faults())
-
-
-@step
 def the_installed_module_opens_and_fits_the_screen():
     assert Path(slicer.modules.usregqa.path).is_relative_to(SCRATCH), "this Slicer has another USRegQA: uninstall it"
     slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
@@ -281,6 +273,14 @@ def after_reload_only_the_new_panel_chooses():
 def the_scene_closes_quietly():
     slicer.mrmlScene.Clear()
     slicer.util.selectModule("Data")
+
+
+@step
+def the_log_shows_a_traceback_and_a_warning_from_vtk():
+    qt.QTimer.singleShot(0, lambda: int("on purpose"))
+    assert any("on purpose" in fault for fault in driver.logged_faults())
+    vtk.vtkImageBlend().GetInputDataObject(7, 0)
+    assert any("vtkImageBlend" in fault for fault in driver.logged_faults())
 
 
 driver.run()
