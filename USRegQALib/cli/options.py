@@ -45,6 +45,11 @@ def add_subject(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--subject", metavar="TEXT", help="what to call these images in the report (default: nothing)")
 
 
+def add_site(parser: argparse.ArgumentParser) -> None:
+    text = "the site's action levels, console and chart settings (default: the file that USREGQA_SITE names)"
+    parser.add_argument("--site", type=path, metavar="FILE", help=text)
+
+
 def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = (), defaults: type = Settings) -> None:
     """An option for each field of `Settings`, but for those named."""
     group = parser.add_argument_group("settings")

@@ -1,0 +1,76 @@
+"""The site's settings file: its action levels, its console's units and signs, and what its reports may name."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any
+
+from USRegQALib.errors import InputError
+from USRegQALib.io.reading import PathLike, reading, small_file
+from USRegQALib.settings import check_names, checked_number
+
+FORMAT_VERSION = 1
+VARIABLE = "USREGQA_SITE"
+"""The environment variable that names the file wherever no other is given."""
+MM_PER_UNIT = {"mm": 1.0, "cm": 10.0}
+CONSOLE_AXES = ("lateral", "longitudinal", "vertical", "yaw", "pitch", "roll")
+
+
+@dataclass(frozen=True)
+class SiteSettings:
+    """The fields are the file's keys. None of them alters a measured number."""
+
+    no_move_below_mm: float | None = None
+    set_up_again_above_mm: float | None = None
+    """The action levels, for the length of the target's displacement."""
+    console_unit: str = "mm"
+    console_reversed: tuple[str, ...] = ()
+    """Those of `CONSOLE_AXES` whose sign on the console is opposite to IEC 61217's."""
+    chart_identifiers: bool = False
+    """Whether results and reports carry the patient's ID, the scan's date, the fraction and the structure."""
+
+    def __post_init__(self) -> None:
+        for name in ("no_move_below_mm", "set_up_again_above_mm"):
+            if (level := getattr(self, name)) is not None:
+                level = str(level) if isinstance(level, bool) else level
+                object.__setattr__(self, name, checked_number(name, level, Real, 0.1, 100))
+        if (self.no_move_below_mm or 0) >= (self.set_up_again_above_mm or float("inf")):
+            raise InputError("no_move_below_mm must be less than set_up_again_above_mm.")
+        if not isinstance(self.console_unit, str) or self.console_unit not in MM_PER_UNIT:
+            raise InputError(f"console_unit must be {' or '.join(MM_PER_UNIT)}, not {self.console_unit!r:.40}.")
+        axes = self.console_reversed
+        if not isinstance(axes, list | tuple) or not all(axis in CONSOLE_AXES for axis in axes):
+            raise InputError(f"console_reversed must be a list from {', '.join(CONSOLE_AXES)}, not {axes!r:.60}.")
+        object.__setattr__(self, "console_reversed", tuple(axis for axis in CONSOLE_AXES if axis in axes))
+        if not isinstance(self.chart_identifiers, bool):
+            raise InputError(f"chart_identifiers must be true or false, not {self.chart_identifiers!r:.40}.")
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "SiteSettings":
+        """A misspelt key is refused, or a level would silently not apply."""
+        stored = dict(stored)
+        if stored.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise InputError(f"Its format_version is not {FORMAT_VERSION}: update the extension to use it.")
+        check_names(stored, cls, "site setting")
+        return cls(**stored)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys that differ from their defaults."""
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name)) != each.default}
+
+
+def read_site(site: SiteSettings | PathLike | None = None) -> SiteSettings:
+    """Those given or in that TOML file; else those in the file that USREGQA_SITE names; else the defaults."""
+    if isinstance(site, SiteSettings):
+        return site
+    if not (path := site or os.environ.get(VARIABLE)):
+        return SiteSettings()
+    with reading(path, "site settings"):
+        content = small_file(path)
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+        try:
+            return SiteSettings.from_dict(tomllib.loads(text))
+        except (tomllib.TOMLDecodeError, InputError) as error:
+            raise InputError(f"The site settings {path} cannot be used. {str(error).rstrip('.')}.") from error
