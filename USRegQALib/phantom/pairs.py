@@ -1,6 +1,6 @@
 """Simulated planning and daily scans with the motion between them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -47,20 +47,29 @@ def pelvis_patient(number: int, tier: str = "ordinary", dimensions: int = 3) -> 
 
 
 def pelvis_case(
-    patient: int, day: int, tier: str = "ordinary", dimensions: int = 3, spacing_mm: float | None = 1.0
+    patient: int,
+    day: int,
+    tier: str = "ordinary",
+    dimensions: int = 3,
+    spacing_mm: float | None = 1.0,
+    volume: float = 1.0,
 ) -> Case:
     """A patient's planning scan and that of a later day (from 1), on grids, or on their fans if the spacing is None.
 
     The room's origin lies away from the target. A 2D case is the sagittal plane, laid in LPS's x-y plane.
+    `volume` is the gland's on that day, as a share of the planned one.
     """
     who = pelvis_patient(patient, tier, dimensions)
-    today = pelvis.day(who, day, dimensions == 3)
+    today = replace(pelvis.day(who, day, dimensions == 3), volume=volume)
     to_room, fixed, target = planning(who, dimensions, spacing_mm)
     motion = today.motion.copy()
     if dimensions == 2:
         motion[0, 3] = 0
     moving = on_grid(pelvis.scan(who, today).moved(to_room), spacing_mm, to_room[:3, 3])
-    return Case(fixed, moving, target, to_room @ motion @ np.linalg.inv(to_room), centre_of(target))
+    centre = centre_of(target)
+    # The gland shrinks toward the phantom's origin, which takes its centre along a little.
+    shrunk = rigid.compose((np.cbrt(volume) - 1) * (centre - to_room[:3, 3]))
+    return Case(fixed, moving, target, to_room @ motion @ np.linalg.inv(to_room) @ shrunk, centre)
 
 
 def on_grid(image: Image, spacing_mm: float | None, centre_lps: Array, width_mm: float = _WIDTH_MM) -> Image:

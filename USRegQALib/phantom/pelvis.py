@@ -75,6 +75,8 @@ class Day:
     bladder_mm: float
     gas_mm: float
     """The radius of the gas in the rectum; 0 for none."""
+    volume: float = 1.0
+    """The gland's, as a share of that on the planning day."""
 
 
 @lru_cache(maxsize=2)
@@ -177,7 +179,7 @@ def scan(
     began = room if drift is None else _undone(drift, room, rigid.apply(when.motion, (0, 0, 0)), who)
     plan = _undone(when.motion, began, np.zeros(3), who)
     bent = deformation(rng, plan, _depth_mm(plan, 0, who.radii_mm) < 0, when.deformation_mm)
-    plan = plan + bent
+    plan = plan + bent if when.volume == 1 else _before_shrinking(plan + bent, who.radii_mm, when.volume)
     if who.bed is None:
         echo, interfaces = probe.read(who.tissue, plan)
     else:
@@ -239,6 +241,12 @@ def _undone(motion: Array, points: Array, centre: Array, who: Patient) -> Array:
         follows = _step(1 - (_depth_mm(in_gland, centre, who.radii_mm) - 1) / who.drag_mm)
         points = points + follows[..., None] * (rigid.apply(earlier, in_gland) - points)
     return points
+
+
+def _before_shrinking(points: Array, radii_mm: Array, volume: float) -> Array:
+    """Where the points were before the gland shrank or swelled evenly. The tissue around it keeps its volume."""
+    cubed = np.linalg.norm(points / radii_mm, axis=-1, keepdims=True) ** 3
+    return points * np.cbrt(1 + (1 - volume) / np.maximum(cubed, volume))
 
 
 def _depth_mm(points: Array, centre: ArrayLike, radii_mm: ArrayLike) -> Array:
