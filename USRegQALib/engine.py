@@ -83,7 +83,7 @@ def register(
     model = models.load(settings.site_model, fixed.dimensions) if settings.quality else None
     report("Registering", 0.2)
     found = methods.BY_NAME[settings.method](pair, settings)
-    result = _result(pair, settings, pair.reference.region.transform(found.optimum.pose), found.optimum, assessed=False)
+    result = unjudged(pair, settings, pair.reference.region.transform(found.optimum.pose), found.optimum)
     result = replace(result, headers=HeaderFindings.of(fixed, moving, target))
     if model is None or found.body is None:
         return result
@@ -134,7 +134,7 @@ def assess(
     report("Searching for other alignments", 0.2)
     found = _second_opinion(pair, settings)
     ncc = float(ncc_at(found.correlation_map.moving, pair.reference.descriptor_samples, pair.start[None])[0][0])
-    result = _result(pair, settings, matrix, Optimum(pair.start, ncc, 0, "assessed, not optimised"), assessed=True)
+    result = unjudged(pair, settings, matrix, Optimum(pair.start, ncc, 0, "assessed, not optimised"), assessed=True)
     result = replace(result, headers=HeaderFindings.of(fixed, moving, target))
     report("Judging the transform", 0.7)
     return judge(result, pair, body_of(found, pair.targeted), model)
@@ -144,7 +144,7 @@ def local_result(pair: Pair, start: Array, settings: Settings) -> Result:
     """Shams's registration from the pose `start`, unjudged."""
     reference = pair.reference
     optimum = register_locally(reference, pair.moving.volume, start)
-    return _result(pair, settings, reference.region.transform(optimum.pose), optimum, assessed=False)
+    return unjudged(pair, settings, reference.region.transform(optimum.pose), optimum)
 
 
 def warm_up() -> None:
@@ -201,7 +201,9 @@ def _second_opinion(pair: Pair, settings: Settings) -> Match:
     return found[max(range(len(found)), key=merit)]
 
 
-def _result(pair: Pair, settings: Settings, fixed_to_moving: Array, optimum: Optimum, *, assessed: bool) -> Result:
+def unjudged(
+    pair: Pair, settings: Settings, fixed_to_moving: Array, optimum: Optimum, assessed: bool = False
+) -> Result:
     region = pair.reference.region
     patient_axes = pair.reference.scan.image.patient_axes and pair.moving.image.patient_axes
     return Result(

@@ -29,7 +29,7 @@ class Doubt:
 
 def doubts(pair: Pair, match: Match, distortion: Distortion, pose: Array, settings: Settings) -> list[Doubt]:
     found = []
-    if _same_scan(pair):
+    if same_scan(pair):
         reason = "Today's image is the planning scan again, voxel for voxel, so it says nothing about today."
         found.append(Doubt(f"{reason} Load today's scan.", "the two images are the same scan"))
     if not pair.targeted:
@@ -67,7 +67,7 @@ def doubts(pair: Pair, match: Match, distortion: Distortion, pose: Array, settin
     return found
 
 
-def _same_scan(pair: Pair) -> bool:
+def same_scan(pair: Pair) -> bool:
     """Whether one image is the other under any header or gain; or, in the same place, cropped, marked or compressed."""
     reference, fixed, moving = pair.reference, pair.reference.scan, pair.moving
     in_place = same_voxels(reference, moving)

@@ -27,7 +27,7 @@ class Estimate:
 def auto(pair: Pair, settings: Settings) -> Estimate:
     found = _search(pair, settings)
     optimum = polished(found.match.reference, pair.moving.volume, found.match.best.optimum)
-    return Estimate(_as_asked(optimum, pair, settings), found)
+    return Estimate(as_asked(optimum, pair, settings), found)
 
 
 def ncc(pair: Pair, settings: Settings) -> Estimate:
@@ -45,7 +45,7 @@ def cnn(pair: Pair, settings: Settings) -> Estimate:
     network = load_patch_network(settings.patch_network, pair.reference.region.dimensions)
     found = _search(pair, settings)
     optimum, replicates = register_cnn(found.match, network, settings.bootstraps)
-    return Estimate(_as_asked(optimum, pair, settings), found, replicates)
+    return Estimate(as_asked(optimum, pair, settings), found, replicates)
 
 
 BY_NAME: dict[str, Callable[[Pair, Settings], Estimate]] = {"auto": auto, "ncc": ncc, "cnn": cnn}
@@ -55,7 +55,7 @@ def _search(pair: Pair, settings: Settings) -> Body:
     return body_of(match(pair.reference, pair.moving, pair.start, settings.search_mm), pair.targeted)
 
 
-def _as_asked(optimum: Optimum, pair: Pair, settings: Settings) -> Optimum:
+def as_asked(optimum: Optimum, pair: Pair, settings: Settings) -> Optimum:
     """The search always finds the rotation; a plain shift is that of the target's centre."""
     pose = optimum.pose.copy()
     if settings.motion == "translation":
