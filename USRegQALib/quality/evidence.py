@@ -91,9 +91,8 @@ def weigh(pair: Pair, body: Body, replicates: int) -> Evidence:
         lambda: _of_match(body.match, replicates), lambda: distortion_of(body.whole, pair.moving)
     )
     values |= _of_body(body) | {"reverberation": pair.reverberation} | vars(distortion)
-    centre_stays_out = values["centre_share"] < thresholds.LEAST_CENTRE_SHARE
-    if centre_stays_out and values["centre_rival_lead"] > thresholds.CENTRE_RIVAL_LEAD:
-        rival_mm = max(rival_mm or 0, *(each.apart_mm for each in body.inner))
+    if body.inner and values["centre_share"] < thresholds.LEAST_CENTRE_SHARE:
+        rival_mm = max(rival_mm or 0, *(max(each.apart_mm, each.drift_mm) for each in body.inner))
     return Evidence({name: float(values[name]) for name in DIRECTIONS}, poses, distortion, rival_mm)
 
 

@@ -1,7 +1,7 @@
 """Every threshold of the verdict. They were chosen on simulated tuning patients.
 
 The shipped bounds were calibrated with these values, which `models/quality.json` records. A test fails if the two
-differ, so changing one means rebuilding the bounds.
+differ, so changing one means calibrating the bounds again.
 """
 
 LEAST_OVERLAP = 0.5
@@ -13,9 +13,8 @@ WIDEST_MARGIN_MM = 10.0
 """The widest that calibration sees."""
 MOST_RIVAL_FIT = 0.75
 """A rival that stands this share as far above chance as the best match fits about as well."""
-LEAST_CENTRE_SHARE, CENTRE_RIVAL_LEAD = 0.35, 2.0
-"""The centre's own best peak is a rival too, if it leads by so many deviations while the centre keeps under that share
-of the body's correlation."""
+LEAST_CENTRE_SHARE = 0.3
+"""The centre's own best peak is a rival too, if the centre keeps under this share of the body's correlation."""
 CLEAR_RIVAL_HEIGHT = 4.5
 """In deviations of the correlation at wrong shifts. A lower peak is often chance."""
 DOUBLING_ODDS = {2: 0.02, 3: 0.05}

@@ -18,7 +18,7 @@ _SHARE = 0.48
 _LEAST_POINTS = {2: 700, 3: 2800}
 """The smallest part: about 22 mm across in 2D and 26 mm in 3D."""
 _USUAL_POINTS = {2: 2500, 3: 10_000}
-_TOLL_NEAR, _TOLL_FAR, _FAR_MM, _TOLL_OF_SIZE = 5.0, 9.5, 5.0, 2.0
+_TOLL_AT_MM, _TOLL_OF_SIZE = {0.0: 5.0, 5.0: 9.5, 8.0: 9.5, 12.0: 11.5}, 2.0
 """The log odds that a part must win by: more for a far peak, which had more places to be found at by chance, and
 more the smaller the part is against a usual organ. They were chosen on simulated tuning patients."""
 _TOLL_OUTRIGHT = 3.0
@@ -84,7 +84,7 @@ def _dissent(search: Search, body: Match) -> Dissent:
     gain = found.log_posterior - (search.log_likelihood_ratio(ncc, overlap(sums, samples)) - body.best.cost)
     # Were the two one body, the part would match there about as well as the whole does.
     deficit = np.clip((body.best.optimum.ncc - ncc) / search.noise, 0, _MOST_DEFICIT)
-    toll = np.interp(apart_mm, (0, _FAR_MM), (_TOLL_NEAR, _TOLL_FAR))
+    toll = np.interp(apart_mm, list(_TOLL_AT_MM), list(_TOLL_AT_MM.values()))
     toll += _TOLL_OF_SIZE * np.log(_USUAL_POINTS[region.dimensions] / np.count_nonzero(region.mask))
     return Dissent(found, ncc, _apart_mm(near.optimum.pose, pose), apart_mm, float(gain + deficit - toll))
 

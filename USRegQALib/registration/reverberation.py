@@ -23,9 +23,9 @@ from USRegQALib.registration.reference import CONTEXT, Reference
 
 _BAND_MM = 2.0
 _BLOCK_POINTS = {2: 8, 3: 5}
-_LEAST_ALONG_BEAM = {2: 0.55, 3: 0.47}
+_LEAST_ALONG_BEAM = {2: 0.55, 3: 0.45}
 """The share of the gradients' energy along one direction, under which no arcs are sought."""
-_LEAST_SHARE_STANDING = {2: 0.045, 3: 0.035}
+_LEAST_SHARE_STANDING = {2: 0.045, 3: 0.014}
 _LEAST_SHARE_ALONE = {2: 0.12, 3: 0.05}
 """The share of the detail's variance that arcs must explain: in the same voxels of both scans, or in each alone."""
 _FLATTEST_MM = 250.0

@@ -36,10 +36,10 @@ def fit_bounds(training: Sequence[Observed]) -> dict[str, bytes]:
         "random_state": 0,
     }
     # The floors keep the fit from chasing errors far below a voxel.
-    logs = np.log(errors[~wrong] + (0.1, 0.3))
+    logs, known = np.log(errors + (0.1, 0.3)), ~wrong & np.isfinite(errors[:, 1])
     fitted = {
-        "shift": HistGradientBoostingRegressor(**shared).fit(rows[~wrong], logs[:, 0]),
-        "turn": HistGradientBoostingRegressor(**shared).fit(rows[~wrong], logs[:, 1]),
+        "shift": HistGradientBoostingRegressor(**shared).fit(rows[~wrong], logs[~wrong, 0]),
+        "turn": HistGradientBoostingRegressor(**shared).fit(rows[known], logs[known, 1]),
         "wrong": HistGradientBoostingClassifier(**shared).fit(rows, wrong.astype(int)),
     }
     return {part: as_onnx(estimator) for part, estimator in fitted.items()}
@@ -50,5 +50,5 @@ def calibrate(model: QualityModel, dimensions: int, calibration: Sequence[Observ
     answered = [each for each in calibration if each.error_mm < MOST_MM]
     groups = [[each for each in answered if each.group == name] for name in {each.group for each in answered}]
     needed = [factors(model, dimensions, group, _COVERAGE) for group in groups if len(group) >= _LEAST_GROUP]
-    factor_mm, factor_deg = np.max(needed, axis=0)
+    factor_mm, factor_deg = np.nanmax(needed, axis=0)
     return {"factor_mm": factor_mm, "factor_deg": factor_deg, "limits": limits(calibration)}

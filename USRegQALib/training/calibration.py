@@ -27,6 +27,7 @@ class Observed:
     evidence: dict[str, float]
     error_mm: float
     error_deg: float
+    """NaN where the true rotation is not known."""
 
 
 def observe(patient: str, group: str, pair: Pair, truth: Array | None) -> Observed:
@@ -52,7 +53,8 @@ def factors(model: QualityModel, dimensions: int, observed: Sequence[Observed], 
     """What the model's scales for shift and rotation must be multiplied by to cover that share of new cases."""
     errors = np.array([(each.error_mm, each.error_deg) for each in observed])
     ratios = np.sort(errors / np.column_stack(model.scales(dimensions, rows_of(observed))), axis=0)
-    return ratios[min(int(np.ceil(coverage * (len(ratios) + 1))), len(ratios)) - 1]
+    known = np.count_nonzero(~np.isnan(ratios), axis=0)
+    return ratios[np.minimum(np.ceil(coverage * (known + 1)).astype(int), known) - 1, [0, 1]]
 
 
 def limits(observed: Sequence[Observed], known: Mapping[str, Sequence[float]] | None = None) -> dict[str, list[float]]:

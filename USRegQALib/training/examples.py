@@ -78,6 +78,9 @@ def between_days(subject: Subject) -> list[Observed]:
             case = cases[rng.integers(DAYS)]
             hopeless = replace(case, moving=copies.hopeless(case, stranger, kind, rng))
             add(kind, hopeless, any_target(case), answered=False)
+    if subject.tier == "deformed":
+        # A large deformation also rotates the target, and the simulation's truth leaves that out.
+        return [replace(each, error_deg=np.nan) for each in observed]
     return observed
 
 

@@ -25,7 +25,7 @@ from USRegQALib.training.views import VIEWS, offsets_of, shape_of, views_of
 if TYPE_CHECKING:
     from USRegQALib.training.batches import Batches
 
-STEPS = ("descriptor", "patches", "classifiers", "bounds")
+STEPS = ("descriptor", "patches", "classifiers", "bounds", "calibration")
 
 _CHECKPOINT = {2: 200, 3: 50}
 """Subjects between the saves from which a stopped run resumes."""
@@ -83,20 +83,30 @@ class ModelBuilder:
             self._log(f"\n{table_in_words(kind, trained.report)}\ncross-validated: {trained.report.cross_validated}")
 
     def bounds(self) -> None:
-        from USRegQALib.training.bounds import calibrate, fit_bounds
+        from USRegQALib.training.bounds import fit_bounds
 
-        n, (fitted, calibrated) = self.dimensions, {2: (1600, 800), 3: (550, 250)}[self.dimensions]
-        # The evidence comes from the descriptor, so a set made with another one must not be reused.
-        days = f"days-{file_hash(MODELS / f'descriptor-{n}d.onnx')[-8:]}"
-        training = self._set(days, examples.between_days, "verdicts", fitted, _EVERY_TIER)
-        calibration = self._set(days, examples.between_days, "calibration", calibrated, _CALIBRATED_TIERS)
-        files = {f"bound-{n}d-{part}": content for part, content in fit_bounds(training).items()}
-        self._save(files)
+        n = self.dimensions
+        training = self._between_days("verdicts", {2: 1600, 3: 550}[n], _EVERY_TIER)
+        self._save({f"bound-{n}d-{part}": content for part, content in fit_bounds(training).items()})
+        self._log(f"{len(training)} registrations fitted")
+
+    def calibration(self) -> None:
+        """Calibration holds for whatever trees are there, so it is all that a change of a threshold needs."""
+        from USRegQALib.training.bounds import calibrate
+
+        n = self.dimensions
+        calibration = self._between_days("calibration", {2: 800, 3: 250}[n], _CALIBRATED_TIERS)
         entry = calibrate(models.QualityModel(MODELS), n, calibration)
         # A site model records this, and so knows when the bounds that it widens are no longer those it was fitted to.
-        identity = hashlib.sha256(b"".join([*files.values(), json.dumps(entry).encode()])).hexdigest()[:12]
+        trees = [(MODELS / f"bound-{n}d-{part}.onnx").read_bytes() for part in models.BOUND_PARTS]
+        identity = hashlib.sha256(b"".join([*trees, json.dumps(entry).encode()])).hexdigest()[:12]
         self._index("bounds", f"{n}d", {"id": identity, **entry, "thresholds": thresholds.as_stored()})
-        self._log(f"{len(training)} registrations fitted, {len(calibration)} calibrated")
+        self._log(f"{len(calibration)} registrations calibrated")
+
+    def _between_days(self, purpose: str, count: int, tiers: tuple[str, ...]) -> list[Any]:
+        # The evidence comes from the descriptor, so a set made with another one must not be reused.
+        days = f"days-{file_hash(MODELS / f'descriptor-{self.dimensions}d.onnx')[-8:]}"
+        return self._set(days, examples.between_days, purpose, count, tiers)
 
     def _batches(self) -> "Batches":
         from USRegQALib.training.batches import Batches
