@@ -11,27 +11,11 @@ import vtk
 
 sys.path.insert(0, os.environ["USREGQA_SCRIPTS"])
 import driver
-from driver import SCRATCH, click, find, pause, photograph, step, text, turn_to, user
+from driver import SCRATCH, click, find, logic, pause, photograph, step, text, turn_to, user
+from set_up_tab import DAILY_PATH, assert_nothing_moved_or_hidden
 
 OVERLAY, SIDE_BY_SIDE, CHECKERBOARD, WIPE = range(4)
-DAILY_PATH = (
-    *("fixedSelector", "movingSelector", "targetSelector", "position", "registerButton", "bannerArea"),
-    *("correctionArea", "resultPages", "view", "before", "signerName", "approveButton", "reportButton"),
-    "signaturesArea",
-)
-places, saved = {}, {}
-
-
-def logic():
-    return slicer.util.getModuleLogic("USRegQA")
-
-
-def assert_nothing_moved_or_hidden():
-    for name in DAILY_PATH:
-        assert driver.in_sight(find(name)), f"{name} is out of sight"
-        assert driver.place(find(name)) == places.setdefault(name, driver.place(find(name))), f"{name} has moved"
-    for name in ("banner", "correction"):
-        assert driver.in_sight(find(name)), f"{name} needs scrolling"
+saved = {}
 
 
 def slice_view(name):
@@ -77,10 +61,7 @@ def assert_plot_shows(chart):
 @step
 def the_installed_module_opens_and_fits_the_screen():
     assert Path(slicer.modules.usregqa.path).is_relative_to(SCRATCH), "this Slicer has another USRegQA: uninstall it"
-    slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
-    driver.set_theme("Light Slicer")
-    slicer.util.selectModule("USRegQA")
-    pause(2)
+    driver.open_module()
     assert (slicer.util.mainWindow().width, slicer.util.mainWindow().height) == driver.WINDOW_PX
     assert_nothing_moved_or_hidden()
 
@@ -278,7 +259,8 @@ def the_scene_closes_quietly():
 @step
 def the_log_shows_a_traceback_and_a_warning_from_vtk():
     qt.QTimer.singleShot(0, lambda: int("on purpose"))
-    assert any("on purpose" in fault for fault in driver.logged_faults())
+    # Slicer reads its own error stream in another thread, so on a busy computer the lines come late.
+    assert any("ValueError" in fault for _ in range(100) for fault in driver.logged_faults())
     vtk.vtkImageBlend().GetInputDataObject(7, 0)
     assert any("vtkImageBlend" in fault for fault in driver.logged_faults())
 

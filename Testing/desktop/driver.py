@@ -16,7 +16,7 @@ WINDOW_PX = (1920, 1016)
 HUNG_AFTER_S = 900
 
 user = SimpleNamespace(paths=[], asked=[], opened=[])
-"""The answers to file dialogs, and what was asked and opened. Every question gets OK."""
+"""The answers to file dialogs, and what was asked and opened. Every question gets OK, or its last choice."""
 _steps, _state = [], SimpleNamespace(log_rows=0, timer=None)
 
 
@@ -77,6 +77,10 @@ def _answer_dialog():
     if isinstance(dialog, qt.QFileDialog):
         slicer.util.findChild(dialog, "fileNameEdit").text = str(user.paths.pop(0))
         dialog.accept()
+    elif isinstance(dialog, qt.QInputDialog):
+        user.asked.append(dialog.labelText())
+        dialog.setTextValue(dialog.comboBoxItems()[-1])
+        dialog.accept()
     elif dialog is not None and dialog.inherits("QMessageBox"):
         user.asked.append(dialog.text)
         dialog.done(qt.QMessageBox.Ok)
@@ -94,6 +98,17 @@ def pause(seconds=0.3):
     """Let the window lay itself out and draw."""
     end = time.monotonic() + seconds
     until(lambda: time.monotonic() > end)
+
+
+def open_module():
+    slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+    set_theme("Light Slicer")
+    slicer.util.selectModule("USRegQA")
+    pause(2)
+
+
+def logic():
+    return slicer.util.getModuleLogic("USRegQA")
 
 
 def finish():
@@ -156,7 +171,8 @@ def set_theme(name):
 
 
 def photograph(name, settle=True):
-    """The whole window."""
+    """The whole window, without the scene's path."""
+    slicer.util.findChild(slicer.util.mainWindow(), "DataProbeCollapsibleWidget").text = "Data Probe"
     pause(0.3 * settle)
     slicer.util.forceRenderAllViews()
     picture = slicer.util.mainWindow().grab().scaledToWidth(1600, qt.Qt.SmoothTransformation)

@@ -21,9 +21,12 @@ def install_from_file():
     for name in ("slicerRevision", "slicerOs", "slicerArch"):
         setattr(manager, name, getattr(slicer.app.extensionsManagerModel(), name))
 
-    assert manager.installExtension(str(next(SCRATCH.glob("USRegQA-*.zip"))), False, True)
+    archive = next(SCRATCH.glob("USRegQA-*.zip"))
+    assert manager.installExtension(str(archive), False, True)
 
     assert manager.installedExtensions == ("USRegQA",)
+    version = manager.extensionMetadata("USRegQA")["revision"]
+    assert version and archive.name.startswith(f"USRegQA-{version}")
     return list(manager.extensionModulePaths("USRegQA"))
 
 

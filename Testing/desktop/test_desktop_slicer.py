@@ -1,6 +1,6 @@
 """Desktop Slicer, driven through a day's work. USREGQA_SLICER names its launcher.
 
-It runs on a display of its own, with settings of its own, and installs into a temporary folder. Each step of `day.py`
+It runs on a display of its own, with settings of its own, and installs into a temporary folder. Each step of a script
 is a test here. USREGQA_PACKAGES keeps the worker's packages between runs, and USREGQA_PICTURES takes the screenshots.
 """
 
@@ -12,13 +12,21 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
+import made_exports
 import pytest
+from made_scans import scan
 
 HERE = Path(__file__).parent
 LAUNCHER = os.environ.get("USREGQA_SLICER")
-STEPS = re.findall(r"^@step\ndef (\w+)", (HERE / "day.py").read_text("utf-8"), re.MULTILINE)
+SCRIPTS = "day.py", "clinic.py"
+STEPS = [
+    (script, step)
+    for script in SCRIPTS
+    for step in re.findall(r"^@step\ndef (\w+)", (HERE / script).read_text("utf-8"), re.MULTILINE)
+]
 SETTINGS = "[ApplicationUpdate]\nAutoUpdateCheck=false\n[Extensions]\nAutoUpdateCheck=false\nAutoUpdateInstall=false\n"
 HUNG_AFTER_S = 1800
 
@@ -34,6 +42,14 @@ def display():
         server.terminate()
 
 
+def _export_dicom(folder):
+    made_exports.export(folder / "feet-first", "FFP")
+    made_exports.export(folder / "other-frame", today_frame=made_exports.OTHER_FRAME)
+    for number in (1, 2):
+        made_exports.series(folder / "two-series", scan(noise_seed=number), name=f"day{number}-", SeriesNumber=number)
+    (folder / "moves.json").write_text(json.dumps(made_exports.MOVES))
+
+
 @pytest.fixture(scope="module")
 def start(display, tmp_path_factory):
     """Runs a script of this folder in Slicer, and returns what each of its steps gave and what Slicer printed."""
@@ -43,9 +59,11 @@ def start(display, tmp_path_factory):
     # pip looks for its settings there too, and a site may have an index of its own.
     (folder / "pip").symlink_to(Path(os.environ.get("XDG_CONFIG_HOME", Path.home() / ".config"), "pip"))
     subprocess.run([sys.executable, HERE.parents[1] / "Utilities" / "package.py", "--out", folder], check=True)
+    _export_dicom(folder)
     environment = {"USREGQA_PACKAGES": str(folder), "USREGQA_PICTURES": str(folder), **os.environ}
     environment |= {name: str(Path(environment[name]).absolute()) for name in ("USREGQA_PACKAGES", "USREGQA_PICTURES")}
-    environment |= {"DISPLAY": display, "QT_QPA_PLATFORM": "xcb", "XDG_CONFIG_HOME": str(folder)}
+    environment |= {"DISPLAY": display, "QT_QPA_PLATFORM": "xcb"}
+    environment |= {"XDG_CONFIG_HOME": str(folder), "XDG_RUNTIME_DIR": str(folder)}
     environment |= {"USREGQA_SCRATCH": str(folder), "USREGQA_SCRIPTS": str(HERE), "PYTHONPATH": ""}
 
     def run(script, *options):
@@ -72,22 +90,23 @@ def installed(start):
 
 
 @pytest.fixture(scope="module")
-def day(start, installed):
-    return start("day.py", "--additional-module-paths", *installed["value"])
+def drive(start, installed):
+    return cache(lambda script: start(script, "--additional-module-paths", *installed["value"]))
 
 
 def test_the_extensions_manager_installs_the_archive(installed):
     assert not installed["faults"], "\n".join(installed["faults"])
 
 
-@pytest.mark.parametrize("step", STEPS)
-def test_step(day, step):
-    outcomes, printed, _ = day
+@pytest.mark.parametrize(("script", "step"), STEPS)
+def test_step(drive, script, step):
+    outcomes, printed, _ = drive(script)
     assert step in outcomes, f"Slicer did not get this far:\n{printed[-3000:]}"
     assert not outcomes[step]["faults"], "\n".join(outcomes[step]["faults"])
 
 
-def test_slicer_ends_cleanly(day):
-    _, printed, status = day
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_slicer_ends_cleanly(drive, script):
+    _, printed, status = drive(script)
     at_exit = printed.rpartition("The last step is done.")[2]
     assert status == 0 and not re.search(r"Traceback|\bvtk\w+ \(0x", at_exit), at_exit

@@ -182,6 +182,8 @@ class Application:
         settings = Path(self._folder.name, "settings", "Slicer.ini")
         slicer.app = SimpleNamespace(processEvents=self.qt.processEvents, slicerRevisionUserSettingsFilePath=settings)
         slicer.app.sendPostedEvents = self.qt.sendPostedEvents
+        self.render_pauses = []
+        slicer.app.pauseRender, slicer.app.resumeRender = lambda: self.render_pauses.append(1), self.render_pauses.pop
         slicer.app.testingEnabled, slicer.app.topLevelWidgets = lambda: False, tuple
         os.environ.pop("USREGQA_PACKAGES", None)
         self.packages = settings.with_name("USRegQA-packages-{}.{}".format(*sys.version_info))

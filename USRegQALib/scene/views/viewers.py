@@ -9,6 +9,7 @@ from USRegQALib.scene.nodes.mrml import ROLE, Node
 
 _OWN_COLOURS = "USRegQA.OwnColours"
 _SMALLEST_VIEW_MM = 60.0
+_BEFORE_THE_LAYERS = 100.0
 
 
 def blend(fixed: Node, moving: Node, two_colours: bool, today_share: float = 0.5) -> None:
@@ -26,6 +27,9 @@ def blend(fixed: Node, moving: Node, two_colours: bool, today_share: float = 0.5
 
 
 def watch_slice_view(view: Node) -> None:
+    """Its layers take a new size one after the other. A busy Slicer draws in between, and then adds unequal images."""
+    view.AddObserver("ModifiedEvent", lambda *_: slicer.app.pauseRender(), _BEFORE_THE_LAYERS)
+    view.AddObserver("ModifiedEvent", lambda *_: slicer.app.resumeRender(), -_BEFORE_THE_LAYERS)
     view.AddObserver("ModifiedEvent", lambda view, _: stop_adding_in_3d() if view.GetSliceVisible() else None)
 
 
