@@ -81,3 +81,10 @@ def directions(axes_lps: Array, patient_axes: bool) -> tuple[tuple[str, str], ..
 def phrase(mm: float, words: tuple[str, str]) -> str:
     """A shift with its direction, given the words for a negative and a positive one."""
     return f"{abs(mm):.1f} mm {words[int(round(mm, 1) >= 0)]}"
+
+
+def axis_names(axes_lps: Array, patient_axes: bool) -> tuple[str, ...]:
+    """A name for each axis of `directions`, such as "left-right"."""
+    names = (*_PATIENT_AXES, *_PICTURE_AXES[:2], "through the slices")
+    by_ends = dict(zip(map(frozenset, (*_PATIENT, *_PICTURE, _PICTURE_SLICES)), names, strict=True))
+    return tuple(by_ends[frozenset(ends)] for ends in directions(axes_lps, patient_axes))

@@ -41,14 +41,10 @@ class Pair:
         scan = Scan.of(fixed, "fixed image", moving)
         moving = moving.beside(fixed) if isinstance(moving, Image) else moving
         other = Scan.of(moving, "moving image", fixed)
-        if fixed.dimensions != moving.dimensions:
-            raise InputError(
-                f"The fixed image is {fixed.dimensions}D and the moving image is {moving.dimensions}D: "
-                "both must be slices or both volumes."
-            )
+        check_dimensions(fixed, moving)
         region = Region.of(scan, target, settings.margin_mm)
         start = region.pose(np.eye(4) if initial is None else rigid.checked(initial, "The transform"))
-        _check_placing(region, moving, start, settings.search_mm)
+        check_placing(region, moving, start, settings.search_mm)
         reference, share = Reference(scan, region, settings.motion, settings.seed), 0.0
         if cleared := without_reverberation(reference, other, start):
             scan, other, share = cleared
@@ -56,7 +52,15 @@ class Pair:
         return cls(reference, other, start, target is not None, share)
 
 
-def _check_placing(region: Region, moving: Image, start: Array, reach_mm: float) -> None:
+def check_dimensions(fixed: Image, moving: Image) -> None:
+    if fixed.dimensions != moving.dimensions:
+        raise InputError(
+            f"The fixed image is {fixed.dimensions}D and the moving image is {moving.dimensions}D: "
+            "both must be slices or both volumes."
+        )
+
+
+def check_placing(region: Region, moving: Image, start: Array, reach_mm: float) -> None:
     n, (away_mm, tilt_deg) = region.dimensions, moving.off_plane(start)
     if tilt_deg > _MOST_TILT_DEG:
         raise InputError(
