@@ -14,6 +14,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Box": "imaging.target",
+    "ConstancyProtocol": "radiotherapy.constancy.protocol",
     "Couch": "radiotherapy.couch",
     "Fan": "imaging.geometry",
     "Grid": "imaging.geometry",
@@ -31,6 +32,8 @@ _HOMES = {
     "assess_pair": "workflows.pair",
     "commission": "radiotherapy.commissioning.run",
     "commission_pair": "workflows.pair",
+    "constancy": "radiotherapy.constancy.measure",
+    "constancy_pair": "workflows.constancy",
     "export_registration": "workflows.outputs",
     "open_sequence": "io.sequence",
     "read_image": "io.images",

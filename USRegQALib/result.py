@@ -107,6 +107,13 @@ class Result:
         """Whether a rotation was both measured and determined."""
         return self.settings.motion == "rigid" and self.rotation_determined
 
+    def objected_to(self, objection: str, remedy: str) -> "Result":
+        """At best "review", and with no couch correction. `objection` is a phrase and `remedy` a sentence."""
+        accepted = self.verdict == Verdict.ACCEPT
+        reasons = (f"{objection[0].upper()}{objection[1:]}. {remedy}", *(() if accepted else self.reasons))
+        verdict = Verdict.REVIEW if accepted else self.verdict
+        return replace(self, verdict=verdict, reasons=reasons, couch_objection=self.couch_objection or objection)
+
     def confirming(self, *names: str) -> "Result":
         """With these of `CONFIRMATIONS` as all that the user has stated against the headers."""
         return replace(self, headers=replace(self.headers, confirmed=checked_confirmations(names)))

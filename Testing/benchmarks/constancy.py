@@ -37,7 +37,9 @@ def row(kind, dimensions, trials):
         for day, (name, (offset_mm, percent, _)) in enumerate(CONDITIONS.items(), 4 * index + 1):
             done[name].append(trial(kind, dimensions, number, baseline, offset_mm, percent, day))
     right = [sum(each[0] == CONDITIONS[name][2] for each in its) for name, its in done.items()]
-    _, errors, uncertainties, seconds = map(np.array, zip(*(each for its in done.values() for each in its), strict=True))
+    _, errors, uncertainties, seconds = map(
+        np.array, zip(*(each for its in done.values() for each in its), strict=True)
+    )
     mm, percent = (np.sqrt(np.nanmean(each**2)) for each in np.split(errors, 2, axis=1))
     held = np.sum(abs(errors) <= uncertainties) / np.isfinite(errors).sum()
     return f"{dimensions}D {kind}", *right, f"{mm:.2f} mm, {percent:.2f} %", f"{held:.0%}", f"{np.median(seconds):.2f}"

@@ -24,6 +24,7 @@ COMMANDS = {
     "track": "follow the target through a recorded session, with a verdict on every frame",
     "batch": "register every pair of a manifest, and report on the study",
     "commission": "test the registration on your own image pair, against tolerances",
+    "constancy": "check today's scan of a phantom against its baseline",
     "report": "sign a stored result off, and draw its report again",
     "export": "write a signed result as a DICOM registration object",
     "train": "fit the verdict to your own trusted registrations",

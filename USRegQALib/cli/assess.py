@@ -12,12 +12,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("transform", type=options.path, metavar="TRANSFORM", help=text)
     options.add_out(parser)
     options.add_subject(parser)
+    options.add_site(parser)
     options.add_settings(parser, without=("method", "patch_network", "quality"))
     options.add_couch(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = options.settings(arguments) | {"confirmed": arguments.confirmed}
+    settings = options.settings(arguments) | {"confirmed": arguments.confirmed, "site": arguments.site}
 
     from USRegQALib.records.registration import RegistrationRecord
 

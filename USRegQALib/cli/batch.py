@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "a CSV table with the columns case, patient, fixed, moving and target; paths are relative to it"
     parser.add_argument("manifest", type=options.path, metavar="MANIFEST", help=text)
     options.add_out(parser)
+    options.add_site(parser)
     parser.add_argument("--workers", type=int, metavar="N", help="how many cores to use (default: all)")
     parser.add_argument("--spacing", type=float, metavar="MM", help="voxel size for rows with no spacing_mm")
     options.add_settings(parser, without=("quality",))
@@ -37,6 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
         degrees_of_freedom=arguments.couch_dof,
         spacing_mm=arguments.spacing,
         confirmed=arguments.confirmed,
+        site=arguments.site,
         progress=console.progress_after_compilation,
         **settings,
     )

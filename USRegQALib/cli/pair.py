@@ -32,16 +32,21 @@ _FILE_ARGUMENTS = (
 )
 
 
-def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
+def add_pair(
+    parser: argparse.ArgumentParser,
+    optional: bool = False,
+    names: tuple[str, str] = ("FIXED", "MOVING"),
+    first: str = "planning image",
+) -> None:
     path: dict[str, Any] = {"type": options.path, "nargs": "?" if optional else None}
     formats = "NRRD, MHA, NIfTI, PNG, DICOM or a folder with a DICOM series in it"
-    parser.add_argument("fixed", **path, metavar="FIXED", help=f"the planning image: {formats}")
-    parser.add_argument("moving", **path, metavar="MOVING", help="today's image")
+    parser.add_argument("fixed", **path, metavar=names[0], help=f"the {first}: {formats}")
+    parser.add_argument("moving", **path, metavar=names[1], help="today's image")
     group = parser.add_argument_group("images and target")
-    add_target(group, "planning image")
-    text = "which of the DICOM series in FIXED, by number, date, description or UID (default: its ultrasound)"
+    add_target(group, first)
+    text = f"which of the DICOM series in {names[0]}, by number, date, description or UID (default: its ultrasound)"
     group.add_argument("--series", metavar="WHICH", help=text)
-    group.add_argument("--moving-series", metavar="WHICH", help="the same, in MOVING")
+    group.add_argument("--moving-series", metavar="WHICH", help=f"the same, in {names[1]}")
     options.add_spacing(group)
     group.add_argument(
         "--moving-spacing", type=float, nargs="+", metavar="MM", help="the same, for today's image alone"

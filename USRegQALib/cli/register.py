@@ -10,6 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pair(parser)
     options.add_out(parser)
     options.add_subject(parser)
+    options.add_site(parser)
     parser.add_argument(
         "--initial",
         type=options.path,
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = options.settings(arguments) | {"confirmed": arguments.confirmed}
+    settings = options.settings(arguments) | {"confirmed": arguments.confirmed, "site": arguments.site}
 
     from USRegQALib.records.registration import RegistrationRecord
 

@@ -9,7 +9,9 @@ from USRegQALib.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    text = "a track.json, a commissioning.json, or a result.json followed by the images that it came from"
+    text = (
+        "a track.json, commissioning.json or constancy.json, or a result.json followed by the images that it came from"
+    )
     parser.add_argument("record", type=options.path, metavar="RESULT", help=text)
     add_pair(parser, optional=True)
     options.add_subject(parser)

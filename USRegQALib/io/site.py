@@ -3,8 +3,9 @@
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from numbers import Real
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 from USRegQALib.errors import InputError
@@ -30,8 +31,20 @@ class SiteSettings:
     """Those of `CONSOLE_AXES` whose sign on the console is opposite to IEC 61217's."""
     chart_identifiers: bool = False
     """Whether results and reports carry the patient's ID, the scan's date, the fraction and the structure."""
+    constancy_folder: str | None = None
+    """Where `usregqa constancy` writes. While its last check has failed or is overdue, no result is accepted."""
+    constancy_days: int = 31
+    """For how many days after its own a check holds."""
 
     def __post_init__(self) -> None:
+        if (folder := self.constancy_folder) is not None:
+            if not isinstance(folder, str | os.PathLike) or not os.fspath(folder).strip():
+                raise InputError(f"constancy_folder must be a folder's path, not {folder!r:.40}.")
+            object.__setattr__(self, "constancy_folder", os.fspath(folder))
+        days = str(self.constancy_days) if isinstance(self.constancy_days, bool) else self.constancy_days
+        object.__setattr__(self, "constancy_days", checked_number("constancy_days", days, Integral, 0, 400))
+        if folder is None and days != SiteSettings.constancy_days:
+            raise InputError("constancy_days needs a constancy_folder.")
         for name in ("no_move_below_mm", "set_up_again_above_mm"):
             if (level := getattr(self, name)) is not None:
                 level = str(level) if isinstance(level, bool) else level
@@ -71,6 +84,8 @@ def read_site(site: SiteSettings | PathLike | None = None) -> SiteSettings:
         content = small_file(path)
         text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
         try:
-            return SiteSettings.from_dict(tomllib.loads(text))
+            site = SiteSettings.from_dict(tomllib.loads(text))
         except (tomllib.TOMLDecodeError, InputError) as error:
             raise InputError(f"The site settings {path} cannot be used. {str(error).rstrip('.')}.") from error
+    beside = site.constancy_folder and str(Path(path).absolute().parent / Path(site.constancy_folder).expanduser())
+    return replace(site, constancy_folder=beside)

@@ -10,6 +10,7 @@ from USRegQALib.io.reading import PathLike, read_json
 from USRegQALib.json_form import opening
 from USRegQALib.radiotherapy.study.rows import Study
 from USRegQALib.records.commissioning import CommissioningRecord
+from USRegQALib.records.constancy import ConstancyRecord
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.records.study import StudyRecord
@@ -23,6 +24,7 @@ _KINDS: dict[type[Record], str] = {
     TrackRecord: "frames",
     CommissioningRecord: "checks",
     StudyRecord: "cases",
+    ConstancyRecord: "scale_percent",
 }
 """Each with the key by which it is known in version 1, which stated no kind."""
 

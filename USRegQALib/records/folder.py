@@ -20,6 +20,7 @@ from USRegQALib.records.signoff import LATEST
 from USRegQALib.result import Result
 
 TRANSFORM, OVERLAY, REPORT, TRACK_TABLE = "transform.tfm", "overlay.png", "report.html", "track.csv"
+CONSTANCY_TABLE = "constancy.csv"
 SUPERSEDED = "superseded.json"
 """The result of a batch's case that no longer holds."""
 HISTORY = "history"

@@ -9,6 +9,7 @@ from USRegQALib import words
 from USRegQALib.imaging.fingerprint import Fingerprint
 from USRegQALib.json_form import plain
 from USRegQALib.radiotherapy.conflicts import Conflict, conflicts, remarks
+from USRegQALib.radiotherapy.constancy.history import REMEDY
 from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection
 from USRegQALib.radiotherapy.room import CONVENTION
 from USRegQALib.radiotherapy.study.rows import RESULT
@@ -17,6 +18,7 @@ from USRegQALib.result import Result, Verdict
 
 _OVERRULED = ("verdict", "reasons", "couch_objection")
 """Each is stored as it stands. Where the engine found otherwise, that is under the same key after "software_"."""
+_REMEDIES = {"study_objection": "Give each row its own scan.", "constancy_objection": REMEDY}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,22 +31,19 @@ class RegistrationRecord(Record):
     couch: Couch | None = None
     study_objection: str | None = None
     """What the rest of its study shows to be wrong with the images, as a phrase."""
+    constancy_objection: str | None = None
+    """What was wrong with the scanner's constancy check when this was made, as a phrase."""
 
     @property
     def judged(self) -> Result:
-        """The software's word: the engine's, and at best "review" under an objection from a study or the headers."""
-        found, objection = self.found, self.study_objection
+        """The software's word: the engine's, and at best "review" under an objection from beyond the images."""
+        found = self.found
         if self._doubts and found.verdict == Verdict.ACCEPT:
             found = replace(found, verdict=Verdict.REVIEW, reasons=self._doubts)
-        if objection is None:
-            return found
-        accepted = found.verdict == Verdict.ACCEPT
-        reasons = (
-            f"{objection[0].upper()}{objection[1:]}. Give each row its own scan.",
-            *(() if accepted else found.reasons),
-        )
-        verdict = Verdict.REVIEW if accepted else found.verdict
-        return replace(found, verdict=verdict, reasons=reasons, couch_objection=found.couch_objection or objection)
+        for name, remedy in _REMEDIES.items():
+            if objection := getattr(self, name):
+                found = found.objected_to(objection, remedy)
+        return found
 
     @property
     def result(self) -> Result:
@@ -148,12 +147,13 @@ class RegistrationRecord(Record):
         found = self.found
         derived = {"shift_lps_mm": found.shift_lps_mm, "rotation_lps_deg": found.rotation_lps_deg}
         optional = {"couch_setup": self.couch, "study_objection": self.study_objection}
+        optional["constancy_objection"] = self.constancy_objection
         more = derived | {"seed": found.settings.seed} | {key: value for key, value in optional.items() if value}
         return {**found.to_dict(), **plain(more)}
 
     def _as_signed(self, findings: dict[str, Any]) -> dict[str, Any]:
         """A program that reads only `verdict` and `couch` never acts on what a person has rejected or merely wished."""
-        if self.rejection or self.study_objection or self._doubts:
+        if self.rejection or self.judged is not self.found:
             findings |= {f"software_{key}": findings[key] for key in _OVERRULED}
             findings |= {key: plain(getattr(self.result, key)) for key in _OVERRULED}
         if self.couch:
@@ -169,7 +169,7 @@ class RegistrationRecord(Record):
         return {
             "found": Result.from_dict({**stored, **own}),
             "couch": Couch(**stored["couch_setup"]) if "couch_setup" in stored else None,
-            "study_objection": str.strip(stored.get("study_objection", "")) or None,
+            **{key: str.strip(stored.get(key, "")) or None for key in _REMEDIES},
         }
 
 

@@ -18,6 +18,7 @@ from USRegQALib.io.hashes import hashed
 from USRegQALib.io.lock import locked
 from USRegQALib.io.manifest import BadRow, Entry, read_manifest
 from USRegQALib.io.reading import PathLike
+from USRegQALib.io.site import SiteSettings, read_site
 from USRegQALib.radiotherapy.conflicts import UNTIED
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.study.repeats import objections
@@ -29,6 +30,7 @@ from USRegQALib.records.study import StudyRecord, case_row, failed_row
 from USRegQALib.reports.study import study_report
 from USRegQALib.settings import Settings, checked_number
 from USRegQALib.workflows.case import BatchJob, FinishedCase, forget_plans, run_case, withdraw
+from USRegQALib.workflows.constancy import constancy_objection
 from USRegQALib.workflows.inputs import hashed_models
 
 Outcomes = Mapping[Entry, FinishedCase | CaseRow]
@@ -45,6 +47,7 @@ def run_batch(
     degrees_of_freedom: int = 3,
     spacing_mm: float | None = None,
     confirmed: Iterable[str] = (),
+    site: SiteSettings | PathLike | None = None,
     progress: Callable[[str, float], None] | None = None,
     **options: Any,
 ) -> Study:
@@ -55,7 +58,7 @@ def run_batch(
     `Settings`.
     """
     settings, folder = Settings.of(options), Path(out).absolute()
-    confirmed = checked_confirmations(confirmed)
+    confirmed, site = checked_confirmations(confirmed), read_site(site)
     threads = os.cpu_count() if workers is None else int(checked_number("workers", workers, Integral, 1, 1024))
     if not settings.quality:
         raise InputError("A batch needs the quality check: its statistics count accepted results only.")
@@ -74,6 +77,7 @@ def run_batch(
             pass
         each_case = None if workers is None else 1
         job = BatchJob(uuid.uuid4().hex, folder, settings, dict(models), couch, each_case, _rejected(folder), confirmed)
+        job = replace(job, site=site, constancy_objection=constancy_objection(site))
         outcomes = _run(job, entries, executor, threads, progress or (lambda stage, share: None))
         job = replace(job, rejected=_rejected(folder))
         return _conclude(job, listed, outcomes, Provenance.of(Origin(hashes), models))

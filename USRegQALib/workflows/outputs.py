@@ -12,10 +12,12 @@ from USRegQALib.io.lock import locked
 from USRegQALib.io.overlay import overlay_png
 from USRegQALib.io.reading import PathLike, name_for_itk
 from USRegQALib.io.transforms import write_transform
+from USRegQALib.radiotherapy.constancy import history
 from USRegQALib.radiotherapy.tracking.table import to_csv
 from USRegQALib.records.commissioning import CommissioningRecord
+from USRegQALib.records.constancy import ConstancyRecord
 from USRegQALib.records.files import Kind, read_as, read_record
-from USRegQALib.records.folder import OVERLAY, REPORT, TRACK_TABLE, TRANSFORM, replacing, with_history
+from USRegQALib.records.folder import CONSTANCY_TABLE, OVERLAY, REPORT, TRACK_TABLE, TRANSFORM, replacing, with_history
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.records.track import TrackRecord
@@ -26,6 +28,7 @@ FILES: dict[type[Record], tuple[str, ...]] = {
     RegistrationRecord: (RegistrationRecord.FILE, TRANSFORM, OVERLAY, REPORT),
     TrackRecord: (TrackRecord.FILE, TRACK_TABLE, REPORT),
     CommissioningRecord: (CommissioningRecord.FILE, REPORT),
+    ConstancyRecord: (ConstancyRecord.FILE, CONSTANCY_TABLE, REPORT),
 }
 
 
@@ -50,6 +53,8 @@ def save_record(
     """
     path = Path(folder, record.FILE)
     with locked(path.parent):
+        if isinstance(record, ConstancyRecord) and path.exists():
+            record = record.after(_last_check(path))
         record = with_history(record, path)
         with replacing(path, record, inputs) as staging:
             _draw(staging, record, pair, subject)
@@ -126,6 +131,13 @@ def report_html(record: Record, pair: ImagePair | None = None, subject: str | No
     return _drawings(record, pair, subject)[REPORT]().decode()
 
 
+def _last_check(path: Path) -> ConstancyRecord:
+    try:
+        return read_as(ConstancyRecord, path)
+    except InputError as error:
+        raise InputError(f"{error} It holds the earlier checks: mend it, or move it out of the folder.") from error
+
+
 def _draw(folder: Path, record: Record, pair: ImagePair | None, subject: str | None) -> None:
     for name, drawing in _drawings(record, pair, subject).items():
         (folder / name).write_bytes(drawing())
@@ -141,6 +153,13 @@ def _drawings(record: Record, pair: ImagePair | None, subject: str | None) -> di
         from USRegQALib.reports.commissioning import commissioning_report
 
         return {REPORT: lambda: utf8(commissioning_report(record, subject))}
+    if isinstance(record, ConstancyRecord):
+        from USRegQALib.reports.constancy import constancy_report
+
+        return {
+            CONSTANCY_TABLE: lambda: utf8(history.to_csv(record.history)),
+            REPORT: lambda: utf8(constancy_report(record, subject)),
+        }
     if not isinstance(record, RegistrationRecord):
         raise InputError("A study is signed case by case, and its report is drawn by running the batch again.")
     if pair is None:

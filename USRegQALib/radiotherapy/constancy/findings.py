@@ -17,7 +17,7 @@ _FIGURES = ("offset_mm", "rotation_deg", "scale_percent")
 
 
 @dataclass(frozen=True)
-class Figure:
+class Measurement:
     axis: str
     value: float | None = None
     """None where the phantom does not show it, as along a wire."""
@@ -45,14 +45,14 @@ class Constancy:
     protocol: ConstancyProtocol
     centre_lps: tuple[float, ...]
     """Where the offset is measured, in the baseline."""
-    offset_mm: tuple[Figure, ...]
+    offset_mm: tuple[Measurement, ...]
     expected_mm: tuple[float, ...]
     """The couch offset along the same axes."""
-    rotation_deg: tuple[Figure, ...]
+    rotation_deg: tuple[Measurement, ...]
     """Right-handed, about those axes."""
-    scale_percent: tuple[Figure, ...]
+    scale_percent: tuple[Measurement, ...]
     """Positive where the phantom looks larger today."""
-    oblique_scale_percent: Figure
+    oblique_scale_percent: Measurement
     """The largest in any direction."""
     correlation: float
     overlap: float
@@ -109,8 +109,8 @@ class Constancy:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Constancy":
-        def figure(each: Mapping[str, Any]) -> Figure:
-            return Figure(**{key: as_tuples(value) for key, value in each.items()})
+        def figure(each: Mapping[str, Any]) -> Measurement:
+            return Measurement(**{key: as_tuples(value) for key, value in each.items()})
 
         values = {name: as_tuples(stored[name]) for name in cls.__annotations__}
         values |= {name: tuple(map(figure, stored[name])) for name in _FIGURES}
@@ -119,7 +119,7 @@ class Constancy:
         values["fingerprints"] = {role: Fingerprint.parse(each) for role, each in stored["fingerprints"].items()}
         return cls(**values)
 
-    def _labelled(self) -> Iterator[tuple[str, Figure, str]]:
+    def _labelled(self) -> Iterator[tuple[str, Measurement, str]]:
         yield from ((f"Offset, {each.axis}", each, "mm") for each in self.offset_mm)
         about = "about " * (len(self.rotation_deg) > 1)
         yield from ((f"Rotation, {about}{each.axis}", each, "degrees") for each in self.rotation_deg)
@@ -144,7 +144,12 @@ class Constancy:
         for each, mm in zip(self.offset_mm, self.expected_mm, strict=True):
             if each.value is None and abs(mm) > limit_mm / 2:
                 yield f"The couch moved {each.axis}, but the phantom shows no offset that way. Move it along another axis."
-            elif each.value is not None and each.ends and each.value * mm < 0 and min(abs(mm), abs(each.value)) > limit_mm / 2:
+            elif (
+                each.value is not None
+                and each.ends
+                and each.value * mm < 0
+                and min(abs(mm), abs(each.value)) > limit_mm / 2
+            ):
                 went, seen = words.phrase(mm, each.ends), words.phrase(each.value, each.ends)
                 yield f"The sign is wrong: the couch took the phantom {went}, but the scan shows it {seen}."
         if self.sign_ambiguous:

@@ -49,7 +49,7 @@ def band(scan: Scan, frame_to_lps: Array, index_to_frame: Array, size: Array) ->
     return Volume.of(np.array([detail, *slopes], np.float32) * inner, Grid(index_to_frame)).seen_in(inner)
 
 
-class Template:
+class BaselineSamples:
     """The baseline's points, weighted by how far they stand out from the speckle.
 
     Parameters are in millimetres: the shifts, and how far each rotation, stretch and shear moves a point at `radius_mm`.
@@ -98,10 +98,10 @@ def _generators(n: int, radius_mm: float) -> Array:
     return np.concatenate([unit[:n, 3], np.array(linear) / radius_mm])
 
 
-class Alignment:
+class PhantomAlignment:
     """The estimating equations at one set of parameters, for the first `count` of the template's."""
 
-    def __init__(self, template: Template, today: Volume, parameters: Array, count: int | None = None) -> None:
+    def __init__(self, template: BaselineSamples, today: Volume, parameters: Array, count: int | None = None) -> None:
         self.template, self.parameters, matrix = template, parameters, template.matrix(parameters)
         moving = today.at(template.points, matrix)
         seen = np.isfinite(moving[0])
@@ -168,20 +168,20 @@ class Alignment:
 
 
 @dataclass(frozen=True, eq=False)
-class Fitter:
-    template: Template
+class PhantomFitter:
+    template: BaselineSamples
     today: Volume
     expected: Array
     """The parameters of a phantom that has moved only with the couch."""
 
-    def from_start(self, parameters: Array) -> Alignment:
+    def from_start(self, parameters: Array) -> PhantomAlignment:
         for _ in range(_MOST_STEPS):
-            step = Alignment(self.template, self.today, parameters).damped_step()
+            step = PhantomAlignment(self.template, self.today, parameters).damped_step()
             parameters = parameters + step / max(1.0, float(abs(step).max()))
             if abs(step).max() < _SETTLED_MM:
                 break
         for _ in range(_LAST_STEPS):
-            here = Alignment(self.template, self.today, parameters)
+            here = PhantomAlignment(self.template, self.today, parameters)
             parameters = parameters + np.clip(here.newton_step(), -0.5, 0.5)
             parameters -= here.unconstrained @ (parameters - self.expected)
-        return Alignment(self.template, self.today, parameters)
+        return PhantomAlignment(self.template, self.today, parameters)

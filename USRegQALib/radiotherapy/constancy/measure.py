@@ -14,8 +14,8 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.target import Target
-from USRegQALib.radiotherapy.constancy.findings import Constancy, Figure
-from USRegQALib.radiotherapy.constancy.fit import Alignment, Fitter, Template, band
+from USRegQALib.radiotherapy.constancy.findings import Constancy, Measurement
+from USRegQALib.radiotherapy.constancy.fit import PhantomAlignment, PhantomFitter, BaselineSamples, band
 from USRegQALib.radiotherapy.constancy.protocol import ConstancyProtocol
 from USRegQALib.registration.pair import check_dimensions, check_placing
 from USRegQALib.registration.search import correlate
@@ -52,14 +52,17 @@ def constancy(
     if np.linalg.norm(expected_lps - region.axes_lps.T @ region.axes_lps @ expected_lps) > protocol.tolerance_mm:
         raise InputError("The couch offset leaves the slice's plane, so these images cannot show it.")
 
-    axes = _Axes.of(region, baseline if patient_axes else replace(baseline, patient_axes=False))
+    axes = _ReportedAxes.of(region, baseline if patient_axes else replace(baseline, patient_axes=False))
     expected = expected_lps @ region.frame_to_lps[:3, :3]
-    match, notes = _Match.of(fixed, moving, region, expected), []
+    match, notes = _PhantomMatch.of(fixed, moving, region, expected), []
     scales = axes.scales(match.alignment, protocol.tolerance_percent / 4)
     if target is not None and (len(match.rivals) or not all(each.measured for each in scales)):
-        whole = _Match.of(fixed, moving, _whole_view(fixed, region), expected)
+        whole = _PhantomMatch.of(fixed, moving, _whole_view(fixed, region), expected)
         if match.keeps(whole):
-            match, notes = whole, ["The target alone shows too little, so the whole view, which moves with it, was used."]
+            match, notes = (
+                whole,
+                ["The target alone shows too little, so the whole view, which moves with it, was used."],
+            )
     if len(match.rivals):
         pitch_mm = np.linalg.norm(match.rivals - match.shift, axis=1).min()
         notes.append(f"The phantom repeats after {pitch_mm:.0f} mm. The offset is taken to be under half of that.")
@@ -90,19 +93,19 @@ def _whole_view(fixed: Scan, region: Region) -> Region:
 
 
 @dataclass(frozen=True, eq=False)
-class _Match:
-    fitter: Fitter
-    alignment: Alignment
+class _PhantomMatch:
+    fitter: PhantomFitter
+    alignment: PhantomAlignment
     rivals: Array
     """(n, 3): other shifts, in the frame, that fit about as well."""
 
     @classmethod
-    def of(cls, fixed: Scan, moving: Scan, region: Region, expected_mm: Array) -> "_Match":
-        template, n = Template(fixed, region), region.dimensions
+    def of(cls, fixed: Scan, moving: Scan, region: Region, expected_mm: Array) -> "_PhantomMatch":
+        template, n = BaselineSamples(fixed, region), region.dimensions
         reach = int((_REACH_MM + abs(expected_mm).max()) / region.spacing_mm)
         today = band(moving, region.frame_to_lps, *region.lattice(reach))
         expected = np.append(expected_mm[:n], np.zeros(template.free - n))
-        fitter, found = Fitter(template, today, expected), None
+        fitter, found = PhantomFitter(template, today, expected), None
         lattice, parameters = today.voxels[:1], expected.copy()
         if not template.mask.any():
             raise InputError("The target lies on the very edge of the baseline's field of view.")
@@ -129,18 +132,18 @@ class _Match:
     def also_fits(self, shift_mm: Array, within_mm: float) -> bool:
         return bool(shift_mm.any() and (np.linalg.norm(self.rivals - shift_mm, axis=1) <= within_mm).any())
 
-    def keeps(self, whole: "_Match") -> bool:
+    def keeps(self, whole: "_PhantomMatch") -> bool:
         """Whether this region matches as well under the fit of the whole view."""
         own, n = self.fitter.template, self.fitter.template.region.dimensions
         parameters = whole.alignment.parameters.copy()
         parameters[n:] *= own.radius_mm / whole.fitter.template.radius_mm
-        there = Alignment(own, self.fitter.today, parameters)
+        there = PhantomAlignment(own, self.fitter.today, parameters)
         return there.correlation >= _MOST_LOSS * self.alignment.correlation
 
-    def largest_stretch(self, tolerance_percent: float) -> Figure:
+    def largest_stretch(self, tolerance_percent: float) -> Measurement:
         """In any direction: a beam that runs across the image's axes shows its scale partly as a shear."""
         template, parameters = self.fitter.template, self.alignment.parameters
-        sheared = Alignment(template, self.fitter.today, parameters, len(template.generators))
+        sheared = PhantomAlignment(template, self.fitter.today, parameters, len(template.generators))
         parameters = np.append(parameters, np.zeros(len(template.generators) - template.free)) + sheared.newton_step()
         n, change = template.region.dimensions, np.tensordot(parameters, template.generators, 1)
         strains, directions = np.linalg.eigh(change[:n, :n] + change[:n, :n].T)
@@ -161,7 +164,7 @@ def _peaks(scores: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class _Axes:
+class _ReportedAxes:
     """Rows, in the region's frame. Scales go along the image's own axes, since those follow the beam."""
 
     of_offsets: Array
@@ -170,24 +173,26 @@ class _Axes:
     patient_axes: bool
 
     @classmethod
-    def of(cls, region: Region, image: Image) -> "_Axes":
+    def of(cls, region: Region, image: Image) -> "_ReportedAxes":
         to_lps = region.frame_to_lps[:3, :3]
         reported, own = (region.reported_axes(each) @ to_lps for each in (image, replace(image, patient_axes=False)))
         return cls(reported, reported if abs(reported).max(axis=1).min() > 0.99 else own, to_lps, image.patient_axes)
 
-    def offsets(self, found: Alignment, tolerance_mm: float) -> tuple[Figure, ...]:
+    def offsets(self, found: PhantomAlignment, tolerance_mm: float) -> tuple[Measurement, ...]:
         ends = words.directions(self.of_offsets @ self.to_lps.T, self.patient_axes)
         return tuple(
             replace(_figure(name, found, np.outer(axis, (0, 0, 0, 1)), tolerance_mm), ends=its)
             for (name, axis), its in zip(self._named(self.of_offsets), ends, strict=True)
         )
 
-    def scales(self, found: Alignment, tolerance_percent: float) -> tuple[Figure, ...]:
+    def scales(self, found: PhantomAlignment, tolerance_percent: float) -> tuple[Measurement, ...]:
         named = self._named(self.of_scales)
         return tuple(_figure(name, found, 100 * _linear(axis, axis), tolerance_percent) for name, axis in named)
 
-    def rotations(self, found: Alignment, tolerance_deg: float) -> tuple[Figure, ...]:
-        named = self._named(self.of_offsets) if len(self.of_offsets) == 3 else [("in plane", np.cross(*self.of_offsets))]
+    def rotations(self, found: PhantomAlignment, tolerance_deg: float) -> tuple[Measurement, ...]:
+        named = (
+            self._named(self.of_offsets) if len(self.of_offsets) == 3 else [("in plane", np.cross(*self.of_offsets))]
+        )
         spins = ((name, np.degrees(np.pad(np.cross(np.eye(3), axis), ((0, 0), (0, 1)))) / 2) for name, axis in named)
         return tuple(_figure(name, found, spin, tolerance_deg) for name, spin in spins)
 
@@ -199,9 +204,13 @@ def _linear(moved: Array, along: Array) -> Array:
     return np.outer(moved, np.append(along, 0))
 
 
-def _figure(axis: str, found: Alignment, weights: Array, tolerance: float, parameters: Array | None = None) -> Figure:
+def _figure(
+    axis: str, found: PhantomAlignment, weights: Array, tolerance: float, parameters: Array | None = None
+) -> Measurement:
     """Not measured where its uncertainty is far over the tolerance, unless it differs from 0 all the same."""
     value, deviation = found.figure(weights, parameters)
     least = _LEAST_DEVIATION_MM * np.linalg.norm(np.tensordot(found.template.generators, weights, 2))
     uncertainty = _COVERAGE_FACTOR * float(np.hypot(deviation, least))
-    return Figure(axis, value, uncertainty) if uncertainty <= max(1.5 * tolerance, abs(value)) else Figure(axis)
+    return (
+        Measurement(axis, value, uncertainty) if uncertainty <= max(1.5 * tolerance, abs(value)) else Measurement(axis)
+    )

@@ -1,0 +1,81 @@
+"""The record of a constancy check, constancy.json, which also holds the earlier checks of its folder."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from USRegQALib.imaging.fingerprint import Fingerprint
+from USRegQALib.json_form import plain
+from USRegQALib.radiotherapy.constancy.findings import Constancy
+from USRegQALib.radiotherapy.constancy.history import PastCheck, in_order
+from USRegQALib.records.record import Record
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ConstancyRecord(Record):
+    KIND = "constancy"
+    FILE = "constancy.json"
+
+    found: Constancy
+    date: str
+    """Of today's scan, in ISO 8601."""
+    date_stated: bool = False
+    """By the user or the scan's header. Otherwise it is the day on which the scan was first checked."""
+    earlier: tuple[PastCheck, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        """False too while a person's rejection stands. No sign-off passes a failed check."""
+        return self.found.passed and not self.rejection
+
+    @property
+    def fingerprints(self) -> Mapping[str, Fingerprint]:
+        return self.found.fingerprints
+
+    @property
+    def history(self) -> tuple[PastCheck, ...]:
+        """In the order in which they were run, this one last."""
+        found = self.found
+        scan, baseline = (
+            hashlib.sha256(str(found.fingerprints[role]).encode()).hexdigest()[:12] for role in ("moving", "fixed")
+        )
+        offsets = {each.ends[1]: mm for each, mm in zip(found.offset_mm, found.residual_mm, strict=True) if each.ends}
+        rotations, scales = (
+            {each.axis: each.value for each in its} for its in (found.rotation_deg, found.scale_percent)
+        )
+        return (*self.earlier, PastCheck(self.date, self.passed, scan, baseline, offsets, rotations, scales))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Those of the findings, and what the history adds."""
+        notes, own, latest = list(self.found.notes), self.history[-1], in_order(self.history)[-1]
+        if self.earlier and self.earlier[-1].baseline != own.baseline:
+            notes.append("The baseline is not that of the previous check in this folder.")
+        if latest != own:
+            outcome = "passed" if latest.passed else "failed"
+            notes.append(f"A later scan, of {latest.date}, has been checked. It {outcome}, and that stands.")
+        return tuple(notes)
+
+    def after(self, previous: "ConstancyRecord") -> Self:
+        """As the next check in the folder that holds `previous`."""
+        earlier, scan = previous.history, self.history[-1].scan
+        dates = [each.date for each in earlier if each.scan == scan]
+        record = replace(self, date=dates[-1]) if dates and not self.date_stated else self
+        return replace(record, earlier=earlier[:-1] if record.history[-1] == earlier[-1] else earlier)
+
+    def summary(self) -> str:
+        """The lines that the command prints."""
+        return "\n  ".join([self.found.summary(), *self.notes[len(self.found.notes) :]])
+
+    def _findings(self) -> dict[str, Any]:
+        return self.found.to_dict() | {"date": self.date, "date_stated": self.date_stated}
+
+    def _as_signed(self, findings: dict[str, Any]) -> dict[str, Any]:
+        return findings | {"passed": self.passed, "history": plain(self.history)}
+
+    @classmethod
+    def _fields(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        *earlier, own = (PastCheck(**each) for each in stored["history"])
+        found = Constancy.from_dict(stored)
+        return {"found": found, "date": own.date, "date_stated": stored["date_stated"], "earlier": tuple(earlier)}

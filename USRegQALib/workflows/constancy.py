@@ -1,0 +1,47 @@
+"""Check a phantom against its baseline, and what a site's checks mean for its other results."""
+
+import datetime
+from pathlib import Path
+
+from USRegQALib.errors import InputError
+from USRegQALib.imaging.image import Image
+from USRegQALib.io.site import SiteSettings
+from USRegQALib.radiotherapy.constancy import history
+from USRegQALib.radiotherapy.constancy.protocol import ConstancyProtocol
+from USRegQALib.records.constancy import ConstancyRecord
+from USRegQALib.records.files import read_as
+from USRegQALib.workflows.inputs import ImagePair
+
+
+def constancy_pair(
+    pair: ImagePair, *, protocol: ConstancyProtocol | None = None, date: datetime.date | str | None = None
+) -> ConstancyRecord:
+    """The baseline is the pair's fixed image. `date` is that of today's scan: by default its header's, or today."""
+    from USRegQALib.radiotherapy.constancy.measure import constancy
+
+    today = datetime.date.today()
+    try:
+        stated = datetime.date.fromisoformat(str(date)[:10]) if date else _scanned(pair.moving)
+    except ValueError:
+        raise InputError(f"The date must be written as {today}, not {date!r:.40}.") from None
+    if stated and stated > today:
+        raise InputError(f"The scan is dated {stated}, which is still to come: give its date (--date).")
+    found = constancy(pair.fixed, pair.moving, pair.target, protocol=protocol)
+    return ConstancyRecord(
+        found=found, date=str(stated or today), date_stated=bool(stated), provenance=pair.provenance({})
+    )
+
+
+def constancy_objection(site: SiteSettings, scan: Image | None = None) -> str | None:
+    """Why no result may be accepted now, or none from that scan. None too where the site names no constancy folder."""
+    if site.constancy_folder is None:
+        return None
+    try:
+        record = read_as(ConstancyRecord, Path(site.constancy_folder, ConstancyRecord.FILE))
+    except InputError:
+        return "the site's constancy folder holds no check that can be read"
+    return history.objection(record.history, site.constancy_days, datetime.date.today(), _scanned(scan))
+
+
+def _scanned(scan: Image | None) -> datetime.date | None:
+    return scan.dicom.acquisition_date if isinstance(scan, Image) and scan.dicom else None
