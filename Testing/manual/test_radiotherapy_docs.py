@@ -12,6 +12,12 @@ DOCS = Path(__file__).parents[2] / "docs"
 TABLES = {"reports.md": "landmarks.csv", "studies.md": "cases.csv"}
 
 
+def test_the_constancy_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", (DOCS / "constancy.md").read_text("utf-8"), re.DOTALL)[1], {})
+    assert "The scale anterior-posterior is off" in capsys.readouterr().out
+
+
 def test_the_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     case = demo_case()

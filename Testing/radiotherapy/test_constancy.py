@@ -133,6 +133,15 @@ def test_what_is_no_new_scan_of_the_phantom_never_passes(target):
     assert not constancy(others[1], replace(baseline, voxels=speckle[:, ::-1]), target).passed
 
 
+def test_a_figure_within_tolerance_does_not_pass_if_it_may_be_far_outside():
+    found = checked("wires")
+    lateral, depth = found.scale_percent
+    for uncertainty, passes in ((1.3, True), (1.5, False)):
+        unsure = replace(found, scale_percent=(lateral, replace(depth, value=-1.6, uncertainty=uncertainty)))
+        assert unsure.passed == passes
+    assert "may be off by 3.1 %" in unsure.failures[0]
+
+
 def test_the_grid_does_not_change_the_answer():
     baseline, today = (
         phantom_scan("wires", 900, 0, 2),

@@ -8,6 +8,7 @@ import vtk
 from slicer.util import VTKObservationMixin
 
 from USRegQALib.panel.adjust import AdjustSection
+from USRegQALib.panel.constancy import ConstancySection
 from USRegQALib.panel.couch import CouchSection
 from USRegQALib.panel.dicom import DicomSection
 from USRegQALib.panel.form import Form
@@ -45,6 +46,7 @@ _PAGES = {
     "setUpPage": "USRegQASetUp",
     "monitoringPage": "USRegQAMonitoring",
     "studiesPage": "USRegQAStudies",
+    "constancyPage": "USRegQAConstancy",
     "settingsPage": "USRegQASettings",
 }
 
@@ -80,6 +82,7 @@ class Panel(VTKObservationMixin):
         self.tracking, self.studies = TrackingSection(shared), StudiesSection(shared)
         others = (kind(shared) for kind in (ResultSection, CouchSection, AdjustSection, SignSection, DicomSection))
         self._sections: list[Section] = [self.register, *others, self.views, self.tracking, self.studies]
+        self._sections.append(ConstancySection(shared))
         self._on_show: Any = None
         self._folded: list[Any] = []
         self._clear_messages()

@@ -19,8 +19,8 @@ def constancy_report(record: ConstancyRecord, subject: str | None = None) -> str
     """The HTML for a stored constancy check."""
     found = record.found
     method = note(
-        "Each figure has its 95 % uncertainty, which leaves out how well the phantom was set up. A positive scale means "
-        "that the phantom looks larger today. Rotations are right-handed about the left, posterior and superior axes, "
+        "Each figure has its 95 % uncertainty, which leaves out how well the phantom was set up. A positive scale is "
+        "a phantom that looks larger today. Rotations are right-handed about the left, posterior and superior axes, "
         "or the image's own."
     )
     return page(

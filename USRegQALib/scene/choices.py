@@ -8,6 +8,7 @@ from typing import Any
 
 from USRegQALib.errors import InputError
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
+from USRegQALib.radiotherapy.constancy.protocol import ConstancyProtocol
 from USRegQALib.scene.nodes import volumes
 from USRegQALib.scene.nodes.mrml import Node, set_reference
 from USRegQALib.scene.nodes.pair import NodePair
@@ -25,6 +26,9 @@ _DEFAULTS: dict[str, Any] = {
     **asdict(Settings()),
     **{f"tracking_{name}": getattr(TrackingSettings(), name) for name in _TRACKING},
     **{f"protocol_{name}": value for name, value in asdict(Protocol()).items()},
+    **{f"constancy_{name}": value for name, value in asdict(ConstancyProtocol()).items()},
+    **{f"constancy_couch_{axis}": 0.0 for axis in "xyz"},
+    **dict.fromkeys(("constancy_folder", "constancy_segment")),
     "segment": None,
     "tracking_segment": None,
     "after": True,

@@ -14,12 +14,14 @@ from USRegQALib.radiotherapy.commissioning.findings import Commissioning
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 from USRegQALib.radiotherapy.couch import Correction, Couch
 from USRegQALib.radiotherapy.study.rows import Study
+from USRegQALib.records.constancy import ConstancyRecord
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.registration.landmarks import LandmarkFit
 from USRegQALib.result import Result
 from USRegQALib.scene import couch_setup
 from USRegQALib.scene.jobs import batch, commission, demo, dicom, fans, register, track
+from USRegQALib.scene.jobs.constancy import check_phantom
 from USRegQALib.scene.nodes import create, transforms, volumes
 from USRegQALib.scene.nodes.mrml import Node, is_a, name_of
 from USRegQALib.scene.nodes.pair import NodePair
@@ -272,6 +274,21 @@ class Logic:
         pair = _pair(fixed, moving, target, segment, confirm_spacing)
         inputs = commission.CommissioningInputs(pair, landmarks or (), initial, {**options, "protocol": protocol})
         return self.workspace.run(commission.commission(self.workspace, inputs, out), pair.nodes).record.found
+
+    def constancy(
+        self,
+        baseline: Node,
+        today: Node,
+        target: Node | None = None,
+        *,
+        out: PathLike,
+        segment: str | int | None = None,
+        confirm_spacing: bool = False,
+        **options: Any,
+    ) -> ConstancyRecord:
+        """Check a phantom, and add that to the history in the folder `out`. The options are `protocol` and `date`."""
+        pair = _pair(baseline, today, target, segment, confirm_spacing)
+        return self.workspace.run(check_phantom(self.workspace, pair, out, options), pair.nodes)
 
     def batch(self, manifest: PathLike, out: PathLike, **options: Any) -> Study:
         """Register every row of a manifest. The options are those of `USRegQALib.run_batch`."""

@@ -13,6 +13,8 @@ from USRegQALib.radiotherapy.constancy.protocol import ConstancyProtocol
 _LEAST_CORRELATION, _LEAST_OVERLAP = 0.5, 0.5
 _LEAST_AXES = 2
 """Along its wires a phantom shows no offset, but across them it must."""
+_GUARD = 1.5
+"""A pass must rule out an error of this many times the tolerance."""
 _FIGURES = ("offset_mm", "rotation_deg", "scale_percent")
 
 
@@ -70,7 +72,7 @@ class Constancy:
     @property
     def failures(self) -> tuple[str, ...]:
         """A sentence for each."""
-        return tuple(self._unusable()) or (*self._of_the_offset(), *self._of_the_shape())
+        return tuple(self._unusable()) or (*self._of_the_offset(), *self._of_the_shape()) or tuple(self._unsure())
 
     @property
     def passed(self) -> bool:
@@ -143,7 +145,7 @@ class Constancy:
             yield f"The phantom lies {off_mm:.1f} mm from {place}; the tolerance is {limit_mm:g} mm."
         for each, mm in zip(self.offset_mm, self.expected_mm, strict=True):
             if each.value is None and abs(mm) > limit_mm / 2:
-                yield f"The couch moved {each.axis}, but the phantom shows no offset that way. Move it along another axis."
+                yield f"The couch moved {each.axis}, but the phantom shows no offset that way. Choose another axis."
             elif (
                 each.value is not None
                 and each.ends
@@ -168,8 +170,22 @@ class Constancy:
             )
         if not any(each.measured for each in self.scale_percent):
             yield f"The scans cannot show a scale error of {limit:g} %. Use structures that lie further apart."
-        if (turned_deg := _length([each.value for each in self.rotation_deg])) > self.protocol.tolerance_deg:
-            yield f"The phantom is rotated by {turned_deg:.1f} degrees; the tolerance is {self.protocol.tolerance_deg:g}."
+        turned_deg, limit_deg = _length([each.value for each in self.rotation_deg]), self.protocol.tolerance_deg
+        if turned_deg > limit_deg:
+            yield f"The phantom is rotated by {turned_deg:.1f} degrees; the tolerance is {limit_deg:g}."
+
+    def _unsure(self) -> Iterator[str]:
+        offsets = zip(self.offset_mm, self.residual_mm, strict=True)
+        for name, unit, limit, pairs in (
+            ("offset", "mm", self.protocol.tolerance_mm, offsets),
+            ("scale", "%", self.protocol.tolerance_percent, ((each, each.value) for each in self.scale_percent)),
+        ):
+            for each, value in pairs:
+                if (most := abs(value or 0) + (each.uncertainty or 0)) > _GUARD * limit:
+                    yield (
+                        f"The {name} {each.axis} is too uncertain to pass: it may be off by {most:.1f} {unit}. "
+                        "Scan again, or use a phantom with sharper structures."
+                    )
 
 
 def _length(values: Sequence[float | None]) -> float:

@@ -52,7 +52,7 @@ def band(scan: Scan, frame_to_lps: Array, index_to_frame: Array, size: Array) ->
 class BaselineSamples:
     """The baseline's points, weighted by how far they stand out from the speckle.
 
-    Parameters are in millimetres: the shifts, and how far each rotation, stretch and shear moves a point at `radius_mm`.
+    Parameters are in mm: the shifts, and how far each rotation, stretch and shear moves a point at `radius_mm`.
     """
 
     def __init__(self, baseline: Scan, region: Region) -> None:

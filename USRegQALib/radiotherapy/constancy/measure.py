@@ -15,12 +15,13 @@ from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.target import Target
 from USRegQALib.radiotherapy.constancy.findings import Constancy, Measurement
-from USRegQALib.radiotherapy.constancy.fit import PhantomAlignment, PhantomFitter, BaselineSamples, band
+from USRegQALib.radiotherapy.constancy.fit import BaselineSamples, PhantomAlignment, PhantomFitter, band
 from USRegQALib.radiotherapy.constancy.protocol import ConstancyProtocol
 from USRegQALib.registration.pair import check_dimensions, check_placing
 from USRegQALib.registration.search import correlate
 
 _MARGIN_MM = 6.0
+_LEAST_VIEW = 0.15
 _REACH_MM = 15.0
 _RIVAL_SHARE = 0.88
 """A peak that reaches this share of the highest fits about as well."""
@@ -40,9 +41,9 @@ def constancy(
     Where the phantom repeats, the offset is taken to be the one nearest to the expected.
     """
     protocol = protocol or ConstancyProtocol()
-    fixed = Scan.of(baseline, "baseline", today)
+    fixed = _scan(baseline, "baseline", today)
     today = today.beside(baseline) if isinstance(today, Image) else today
-    moving = Scan.of(today, "scan of today", baseline)
+    moving = _scan(today, "scan of today", baseline)
     check_dimensions(baseline, today)
     region = Region.of(fixed, target, _MARGIN_MM)
     patient_axes, expected_lps = baseline.patient_axes and today.patient_axes, np.array(protocol.expected_lps_mm)
@@ -55,7 +56,7 @@ def constancy(
     axes = _ReportedAxes.of(region, baseline if patient_axes else replace(baseline, patient_axes=False))
     expected = expected_lps @ region.frame_to_lps[:3, :3]
     match, notes = _PhantomMatch.of(fixed, moving, region, expected), []
-    scales = axes.scales(match.alignment, protocol.tolerance_percent / 4)
+    scales = axes.scales(match.alignment, protocol.tolerance_percent / 3)
     if target is not None and (len(match.rivals) or not all(each.measured for each in scales)):
         whole = _PhantomMatch.of(fixed, moving, _whole_view(fixed, region), expected)
         if match.keeps(whole):
@@ -83,6 +84,15 @@ def constancy(
         remarks=tuple(notes),
         fingerprints={"fixed": Fingerprint.of(baseline), "moving": Fingerprint.of(today)},
     )
+
+
+def _scan(image: Image, role: str, other: Image) -> Scan:
+    """Beads in black water each pass for a field of view of their own. There the water counts as seen."""
+    scan = Scan.of(image, role, other)
+    if scan.volume.cells.mean() > _LEAST_VIEW:
+        return scan
+    tissue = np.ones((1, 1, 1)) if image.tissue is None else np.broadcast_to(image.tissue, image.voxels.shape)
+    return replace(scan, volume=scan.volume.seen_in(tissue))
 
 
 def _whole_view(fixed: Scan, region: Region) -> Region:
@@ -207,10 +217,10 @@ def _linear(moved: Array, along: Array) -> Array:
 def _figure(
     axis: str, found: PhantomAlignment, weights: Array, tolerance: float, parameters: Array | None = None
 ) -> Measurement:
-    """Not measured where its uncertainty is far over the tolerance, unless it differs from 0 all the same."""
+    """Not measured where its uncertainty is over the tolerance, unless it differs from 0 all the same."""
     value, deviation = found.figure(weights, parameters)
     least = _LEAST_DEVIATION_MM * np.linalg.norm(np.tensordot(found.template.generators, weights, 2))
     uncertainty = _COVERAGE_FACTOR * float(np.hypot(deviation, least))
     return (
-        Measurement(axis, value, uncertainty) if uncertainty <= max(1.5 * tolerance, abs(value)) else Measurement(axis)
+        Measurement(axis, value, uncertainty) if uncertainty <= max(tolerance, abs(value)) else Measurement(axis)
     )

@@ -23,6 +23,7 @@ from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.study.rows import CaseRow, Study
 from USRegQALib.records.commissioning import CommissioningRecord
+from USRegQALib.records.constancy import ConstancyRecord
 from USRegQALib.records.files import Kind, read_as
 from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.records.record import Record
@@ -112,6 +113,15 @@ class Tasks:
             self._progress("Checking the output folder", 0)
         record, hashes = self._run(commission_pair, images, landmarks, **options)
         return save_record(out, record), hashes
+
+    def constancy(self, images: NodeImages, out: PathLike, options: Options) -> ConstancyRecord:
+        from USRegQALib.workflows.constancy import constancy_pair
+        from USRegQALib.workflows.outputs import save_record
+
+        self._progress("Measuring the phantom", 0.3)
+        record = constancy_pair(_pair(images), **options)
+        self._progress("Writing the report", 0.9)
+        return save_record(out, record)
 
     def save_report(self, record: Record, images: NodeImages | None, path: PathLike, subject: str | None) -> PathLike:
         from USRegQALib.workflows.outputs import report_html
