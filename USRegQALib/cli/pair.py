@@ -38,7 +38,7 @@ def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
     parser.add_argument("fixed", **path, metavar="FIXED", help=f"the planning image: {formats}")
     parser.add_argument("moving", **path, metavar="MOVING", help="today's image")
     group = parser.add_argument_group("images and target")
-    add_target(group, "planning image")
+    add_target(group, "planning image", "no result is accepted")
     text = "which of the DICOM series in FIXED, by number, date, description or UID (default: its ultrasound)"
     group.add_argument("--series", metavar="WHICH", help=text)
     group.add_argument("--moving-series", metavar="WHICH", help="the same, in MOVING")
@@ -49,8 +49,8 @@ def add_pair(parser: argparse.ArgumentParser, optional: bool = False) -> None:
     options.add_fan(group)
 
 
-def add_target(group: argparse._ArgumentGroup, image: str) -> None:
-    text = f"a mask, .seg.nrrd, ROI (.mrk.json), RTSTRUCT or DICOM SEG in the {image} (default: all that it shows)"
+def add_target(group: argparse._ArgumentGroup, image: str, without: str) -> None:
+    text = f"a mask, .seg.nrrd, ROI (.mrk.json), RTSTRUCT or DICOM SEG in the {image}; without one, {without}"
     group.add_argument("--target", type=options.path, metavar="FILE", help=text)
     group.add_argument(
         "--segment", metavar="NAME", help="which structure or segment, or which label's number, is the target"

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_subject(parser)
 
     group = parser.add_argument_group("frames and target")
-    add_target(group, "first frame")
+    add_target(group, "first frame", "the whole view is tracked")
     options.add_spacing(group)
     options.add_fan(group)
     text = "PLUS configuration file with the probe's calibration, for motion in the room"
