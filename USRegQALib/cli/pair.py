@@ -43,7 +43,7 @@ def add_pair(
     parser.add_argument("fixed", **path, metavar=names[0], help=f"the {first}: {formats}")
     parser.add_argument("moving", **path, metavar=names[1], help="today's image")
     group = parser.add_argument_group("images and target")
-    add_target(group, first)
+    add_target(group, first, "no result is accepted")
     text = f"which of the DICOM series in {names[0]}, by number, date, description or UID (default: its ultrasound)"
     group.add_argument("--series", metavar="WHICH", help=text)
     group.add_argument("--moving-series", metavar="WHICH", help=f"the same, in {names[1]}")
@@ -54,8 +54,8 @@ def add_pair(
     options.add_fan(group)
 
 
-def add_target(group: argparse._ArgumentGroup, image: str) -> None:
-    text = f"a mask, .seg.nrrd, ROI (.mrk.json), RTSTRUCT or DICOM SEG in the {image} (default: all that it shows)"
+def add_target(group: argparse._ArgumentGroup, image: str, without: str) -> None:
+    text = f"a mask, .seg.nrrd, ROI (.mrk.json), RTSTRUCT or DICOM SEG in the {image}; without one, {without}"
     group.add_argument("--target", type=options.path, metavar="FILE", help=text)
     group.add_argument(
         "--segment", metavar="NAME", help="which structure or segment, or which label's number, is the target"

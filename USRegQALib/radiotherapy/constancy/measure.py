@@ -221,6 +221,4 @@ def _figure(
     value, deviation = found.figure(weights, parameters)
     least = _LEAST_DEVIATION_MM * np.linalg.norm(np.tensordot(found.template.generators, weights, 2))
     uncertainty = _COVERAGE_FACTOR * float(np.hypot(deviation, least))
-    return (
-        Measurement(axis, value, uncertainty) if uncertainty <= max(tolerance, abs(value)) else Measurement(axis)
-    )
+    return Measurement(axis, value, uncertainty) if uncertainty <= max(tolerance, abs(value)) else Measurement(axis)
