@@ -15,7 +15,7 @@ _TOLERANCES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_pair(parser, names=("BASELINE", "TODAY"), first="baseline scan")
+    add_pair(parser, phantom=True)
     options.add_out(parser)
     options.add_subject(parser)
     parser.add_argument("--date", metavar="YYYY-MM-DD", help="of today's scan (default: its DICOM date, or today)")

@@ -32,18 +32,14 @@ _FILE_ARGUMENTS = (
 )
 
 
-def add_pair(
-    parser: argparse.ArgumentParser,
-    optional: bool = False,
-    names: tuple[str, str] = ("FIXED", "MOVING"),
-    first: str = "planning image",
-) -> None:
+def add_pair(parser: argparse.ArgumentParser, optional: bool = False, phantom: bool = False) -> None:
+    names, first = (("BASELINE", "TODAY"), "baseline") if phantom else (("FIXED", "MOVING"), "planning image")
     path: dict[str, Any] = {"type": options.path, "nargs": "?" if optional else None}
     formats = "NRRD, MHA, NIfTI, PNG, DICOM or a folder with a DICOM series in it"
     parser.add_argument("fixed", **path, metavar=names[0], help=f"the {first}: {formats}")
     parser.add_argument("moving", **path, metavar=names[1], help="today's image")
     group = parser.add_argument_group("images and target")
-    add_target(group, first, "no result is accepted")
+    add_target(group, first, "the whole view is measured" if phantom else "no result is accepted")
     text = f"which of the DICOM series in {names[0]}, by number, date, description or UID (default: its ultrasound)"
     group.add_argument("--series", metavar="WHICH", help=text)
     group.add_argument("--moving-series", metavar="WHICH", help=f"the same, in {names[1]}")

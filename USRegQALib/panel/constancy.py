@@ -74,7 +74,8 @@ class ConstancySection(Section):
             couch_offset_mm=offset if any(offset) else None,
             position=choices["constancy_position"],
         )
-        pair = NodePair(*map(choices.node, ("baseline", "phantom", "constancy_target")), choices["constancy_segment"])
+        baseline, today, target = map(choices.node, ("baseline", "phantom", "constancy_target"))
+        pair = NodePair(baseline, today, target, choices["constancy_segment"])
         return self.workspace.start(check_phantom(self.workspace, pair, folder, {"protocol": protocol}), pair.nodes)
 
     def _read(self, *_: Any) -> None:

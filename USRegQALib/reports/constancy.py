@@ -38,9 +38,9 @@ def _history(record: ConstancyRecord) -> Element:
     checks, protocol = in_order(record.history), record.found.protocol
     if len(checks) == 1:
         return section("History", tag("p", "This is the first check in its folder. Later ones are charted here."))
-    days = [(date.fromisoformat(each.date) - date.fromisoformat(checks[0].date)).days for each in checks]
+    whole = [(date.fromisoformat(each.date) - date.fromisoformat(checks[0].date)).days for each in checks]
     # Checks of one day lie side by side.
-    days = [day + (number - days.index(day)) / days.count(day) for number, day in enumerate(days)]
+    days = [day + (number - whole.index(day)) / whole.count(day) for number, day in enumerate(whole)]
     failed = [(day - 0.1, day + 0.1) for day, each in zip(days, checks, strict=True) if not each.passed]
     renewed = [day for day, (a, b) in zip(days[1:], pairwise(checks), strict=True) if a.baseline != b.baseline]
 
