@@ -14,10 +14,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_subject(parser)
     options.add_settings(parser, without=("method", "patch_network", "quality"))
     options.add_couch(parser)
+    options.add_site(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = options.settings(arguments) | {"confirmed": arguments.confirmed}
+    settings = options.settings(arguments) | {"confirmed": arguments.confirmed, "site": arguments.site}
 
     from USRegQALib.records.registration import RegistrationRecord
 

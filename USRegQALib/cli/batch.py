@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--position", type=str.upper, choices=POSITIONS, help="for rows with no position of their own")
     group.add_argument("--couch-dof", type=int, choices=DEGREES_OF_FREEDOM, default=3, help="(default: 3)")
     options.add_confirmations(parser)
+    options.add_site(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -37,6 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
         degrees_of_freedom=arguments.couch_dof,
         spacing_mm=arguments.spacing,
         confirmed=arguments.confirmed,
+        site=arguments.site,
         progress=console.progress_after_compilation,
         **settings,
     )

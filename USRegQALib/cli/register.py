@@ -18,10 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_settings(parser)
     options.add_couch(parser)
+    options.add_site(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = options.settings(arguments) | {"confirmed": arguments.confirmed}
+    settings = options.settings(arguments) | {"confirmed": arguments.confirmed, "site": arguments.site}
 
     from USRegQALib.records.registration import RegistrationRecord
 

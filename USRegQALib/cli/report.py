@@ -42,5 +42,5 @@ def run(arguments: argparse.Namespace) -> None:
     if isinstance(record, RegistrationRecord):
         drawn.insert(0, OVERLAY)
         if record.couch:
-            print(record.couch_in_words())
+            print(record.couch_in_words(), *record.site_notes, sep="\n")
     print(f"Wrote {', '.join(drawn)} in {arguments.record.parent}")

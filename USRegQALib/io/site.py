@@ -47,6 +47,12 @@ class SiteSettings:
         if not isinstance(self.chart_identifiers, bool):
             raise InputError(f"chart_identifiers must be true or false, not {self.chart_identifiers!r:.40}.")
 
+    @property
+    def for_a_result(self) -> "SiteSettings":
+        """Those that a result's words depend on, and that it therefore keeps."""
+        names = ("no_move_below_mm", "set_up_again_above_mm", "console_unit", "console_reversed")
+        return SiteSettings(**{name: getattr(self, name) for name in names})
+
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "SiteSettings":
         """A misspelt key is refused, or a level would silently not apply."""

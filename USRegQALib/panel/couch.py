@@ -9,6 +9,7 @@ from USRegQALib.panel.section import Section
 from USRegQALib.panel.text import Tone
 from USRegQALib.radiotherapy.couch import NoCorrection
 from USRegQALib.radiotherapy.room import DEGREES_OF_FREEDOM, FRAME_NOTICE, POSITIONS
+from USRegQALib.radiotherapy.site import SET_UP_AGAIN
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.result import Verdict
 from USRegQALib.scene import couch_setup
@@ -66,7 +67,8 @@ class CouchSection(Section):
         rows = [(axis, size.replace(" degrees", "\N{DEGREE SIGN}"), way) for axis, size, way in correction.in_words()]
         notes = correction.notes[bool(correction.signed_by) :]  # The title already says who answers for the move.
         content = text.figures(rows, _FIGURE_PX[len(rows)]) + text.small(" ".join(notes))
-        return Tone.DOUBT if unchecked else Tone.MOVE, correction.title, content
+        content = text.paragraphs(record.site_notes, bold=True) + content if record.site_notes else content
+        return Tone.DOUBT if unchecked or record.action == SET_UP_AGAIN else Tone.MOVE, correction.title, content
 
 
 def _no_move(why: str, more: str = "") -> tuple[Tone, str, str]:
@@ -80,4 +82,4 @@ def _displacement(record: RegistrationRecord) -> str:
     if result.verdict == Verdict.REJECT or result.couch_objection or in_conflict:
         return ""
     where = _("Target today, not a couch move: {shift}.").format(shift=", ".join(words.shift_in_words(result)))
-    return text.paragraphs([where], bold=True)
+    return text.paragraphs([*record.site_notes, where], bold=True)

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from USRegQALib import words
 from USRegQALib.imaging.fingerprint import Fingerprint
+from USRegQALib.io.site import SiteSettings
 from USRegQALib.json_form import plain
+from USRegQALib.radiotherapy import site as site_rules
 from USRegQALib.radiotherapy.conflicts import Conflict, conflicts, remarks
 from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection
 from USRegQALib.radiotherapy.room import CONVENTION
@@ -29,6 +31,10 @@ class RegistrationRecord(Record):
     couch: Couch | None = None
     study_objection: str | None = None
     """What the rest of its study shows to be wrong with the images, as a phrase."""
+    site: SiteSettings = field(default_factory=SiteSettings)
+    """The action levels and the console that held at the time."""
+    chart: Mapping[str, str] = field(default_factory=dict)
+    """The patient's ID, the scan's date and the like, by their labels. Empty unless the site asks for them."""
 
     @property
     def judged(self) -> Result:
@@ -75,6 +81,26 @@ class RegistrationRecord(Record):
     def header_notes(self) -> tuple[str, ...]:
         """Each conflict with its remedy or with the user's word on it, and what else the headers brought about."""
         return (*map(str, self.conflicts), *remarks(self.found.headers, self.couch))
+
+    @property
+    def action(self) -> str | None:
+        """What the site's action levels call for, if it has any and the displacement can be acted on."""
+        result = self.displacement
+        trusted = result.verdict == Verdict.ACCEPT or (self.acceptances and not self.rejection)
+        if result.couch_objection or not all(each.resolved for each in self.conflicts):
+            return None
+        called_for = site_rules.action(self.site, result)
+        # A doubtful match may still warn, but never reassure.
+        warns = result.verdict == Verdict.REVIEW and called_for == site_rules.SET_UP_AGAIN
+        return called_for if trusted or warns else None
+
+    @property
+    def site_notes(self) -> tuple[str, ...]:
+        """The action level that applies, and the correction as the site's console takes it."""
+        notes = [self.action and site_rules.action_in_words(self.site, self.displacement)]
+        with suppress(NoCorrection):
+            notes.append(site_rules.on_console(self.site, self.signed_correction() or self.correction()))
+        return tuple(filter(None, notes))
 
     @property
     def export_objection(self) -> str | None:
@@ -127,7 +153,7 @@ class RegistrationRecord(Record):
         """The lines that the command prints."""
         couch = [self.couch_in_words()] if self.couch else []
         headers = (f"DICOM headers: {line}" for line in self.header_notes_beside_couch())
-        return "\n".join([words.summary(self.displacement), *headers, *couch])
+        return "\n".join([words.summary(self.displacement), *headers, *couch, *self.site_notes])
 
     def header_notes_beside_couch(self) -> list[str]:
         """Those that `couch_in_words` does not give as its reason."""
@@ -147,7 +173,8 @@ class RegistrationRecord(Record):
     def _findings(self) -> dict[str, Any]:
         found = self.found
         derived = {"shift_lps_mm": found.shift_lps_mm, "rotation_lps_deg": found.rotation_lps_deg}
-        optional = {"couch_setup": self.couch, "study_objection": self.study_objection}
+        optional: dict[str, Any] = {"couch_setup": self.couch, "study_objection": self.study_objection}
+        optional |= {"site": self.site.to_dict(), "chart": self.chart}
         more = derived | {"seed": found.settings.seed} | {key: value for key, value in optional.items() if value}
         return {**found.to_dict(), **plain(more)}
 
@@ -170,6 +197,8 @@ class RegistrationRecord(Record):
             "found": Result.from_dict({**stored, **own}),
             "couch": Couch(**stored["couch_setup"]) if "couch_setup" in stored else None,
             "study_objection": str.strip(stored.get("study_objection", "")) or None,
+            "site": SiteSettings.from_dict(stored.get("site", {})),
+            "chart": {str(label): str(text) for label, text in stored.get("chart", {}).items()},
         }
 
 

@@ -50,7 +50,7 @@ def case_row(entry: Entry, record: RegistrationRecord, reused: bool) -> CaseRow:
         entry.case,
         entry.patient,
         str(result.verdict),
-        (*result.reasons, *record.header_notes, *record.provenance.notes),
+        (*record.site_notes, *result.reasons, *record.header_notes, *record.provenance.notes),
         _files(entry),
         entry.spacing_mm,
         _shift_mm(result),

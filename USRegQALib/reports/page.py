@@ -33,6 +33,12 @@ def page(title: str, *content: Content, subject: str | None = None) -> str:
     return "<!DOCTYPE html>\n" + tostring(tag("html", head, body, lang="en"), "unicode", "html") + "\n"
 
 
+def chart(identifiers: Mapping[str, str]) -> Element | None:
+    """The line by which a page is filed in a patient's chart."""
+    parts = (part for label, text in identifiers.items() for part in (f"{label}: ", tag("b", text), "\N{EM SPACE}"))
+    return tag("p", *parts) if identifiers else None
+
+
 def banner(tone: str, headline: str, lines: Iterable[str], record: Record) -> Element:
     """`tone` is "good", "doubt", "bad" or "". It only colours what the headline says."""
     # A reader who stops at the banner must not take away an outcome that a person has set aside.

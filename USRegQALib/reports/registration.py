@@ -13,9 +13,10 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.overlay import LEGEND, View, overlay_views
 from USRegQALib.radiotherapy.couch import NoCorrection
+from USRegQALib.radiotherapy.site import SET_UP_AGAIN
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.reports.markup import note, number, section, side_by_side, table, tag
-from USRegQALib.reports.page import banner, page, provenance, sign_off
+from USRegQALib.reports.page import banner, chart, page, provenance, sign_off
 from USRegQALib.reports.plots import Rules, Series, plot
 from USRegQALib.result import Result, Verdict
 
@@ -33,13 +34,18 @@ def registration_report(record: RegistrationRecord, views: list[View], subject: 
     """The HTML for a record and its `record_views`."""
     result = record.judged
     headline = f"Verdict: {result.verdict.upper() if result.verdict else 'none, the quality check was off'}"
+    tone = _TONES[result.verdict] if result.verdict else ""
+    if record.action == SET_UP_AGAIN:
+        tone, headline = "doubt", f"{headline}, but set the patient up again"
+    lines = (*record.site_notes, *result.reasons)
     pictures = side_by_side(_overlays(views), tag("div", *_plots(result)))
     return page(
         "Assessment of a given transform" if result.assessed else "Registration report",
-        banner(_TONES[result.verdict] if result.verdict else "", headline, result.reasons, record),
+        chart(record.chart),
+        banner(tone, headline, lines, record),
         side_by_side(_findings(record.displacement), _correction(record)),
         note(f"DICOM headers: {headers}") if (headers := " ".join(record.header_notes_beside_couch())) else None,
-        section("Before and after", tag("div", pictures, style=f"width: {_picture_width(result.reasons)}%")),
+        section("Before and after", tag("div", pictures, style=f"width: {_picture_width(lines)}%")),
         provenance(result.settings, record.provenance, words.details_in_words(result)),
         sign_off(record),
         subject=subject,

@@ -18,6 +18,7 @@ from USRegQALib.io.hashes import hashed
 from USRegQALib.io.lock import locked
 from USRegQALib.io.manifest import BadRow, Entry, read_manifest
 from USRegQALib.io.reading import PathLike
+from USRegQALib.io.site import SiteSettings, read_site
 from USRegQALib.radiotherapy.conflicts import UNTIED
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.study.repeats import objections
@@ -45,6 +46,7 @@ def run_batch(
     degrees_of_freedom: int = 3,
     spacing_mm: float | None = None,
     confirmed: Iterable[str] = (),
+    site: SiteSettings | PathLike | None = None,
     progress: Callable[[str, float], None] | None = None,
     **options: Any,
 ) -> Study:
@@ -55,7 +57,7 @@ def run_batch(
     `Settings`.
     """
     settings, folder = Settings.of(options), Path(out).absolute()
-    confirmed = checked_confirmations(confirmed)
+    confirmed, site = checked_confirmations(confirmed), read_site(site)
     threads = os.cpu_count() if workers is None else int(checked_number("workers", workers, Integral, 1, 1024))
     if not settings.quality:
         raise InputError("A batch needs the quality check: its statistics count accepted results only.")
@@ -74,6 +76,7 @@ def run_batch(
             pass
         each_case = None if workers is None else 1
         job = BatchJob(uuid.uuid4().hex, folder, settings, dict(models), couch, each_case, _rejected(folder), confirmed)
+        job = replace(job, site=site)
         outcomes = _run(job, entries, executor, threads, progress or (lambda stage, share: None))
         job = replace(job, rejected=_rejected(folder))
         return _conclude(job, listed, outcomes, Provenance.of(Origin(hashes), models))

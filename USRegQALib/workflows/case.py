@@ -17,6 +17,7 @@ from USRegQALib.io.hashes import file_hash, hashed
 from USRegQALib.io.images import read_image
 from USRegQALib.io.lock import locked
 from USRegQALib.io.manifest import Entry
+from USRegQALib.io.site import SiteSettings
 from USRegQALib.json_form import plain
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.study.repeats import CaseScans
@@ -50,6 +51,7 @@ class BatchJob:
     """Every record in the study's folder that someone has ever rejected."""
     confirmed: Sequence[str] = ()
     """The user's word against the DICOM headers of every row."""
+    site: SiteSettings = field(default_factory=SiteSettings)
 
     def result_path(self, entry: Entry) -> Path:
         return self.folder / folder_name(entry.case) / RESULT
@@ -107,7 +109,8 @@ def run_case(job: BatchJob, entry: Entry) -> FinishedCase:
         now = Provenance.of(origin, job.model_hashes)
         with suppress(InputError):
             record = read_as(RegistrationRecord, source)
-            if _holds(record, now, job.settings, job.couch(entry, record.found.headers)):
+            same_site = record.site == job.site.for_a_result
+            if same_site and _holds(record, now, job.settings, job.couch(entry, record.found.headers)):
                 return FinishedCase(entry, source, True, _scans(entry, record))
 
     from USRegQALib.compiled import limited_to
@@ -120,7 +123,7 @@ def run_case(job: BatchJob, entry: Entry) -> FinishedCase:
     pair = ImagePair(fixed, moving, target, files.origin({**plan_hashes, **hashes}))
     with limited_to(job.threads):
         couch, confirmed = job.couch(entry, pair.headers), job.confirmations(entry)
-        record = register_pair(pair, couch=couch, confirmed=confirmed, **asdict(job.settings))
+        record = register_pair(pair, couch=couch, confirmed=confirmed, site=job.site, **asdict(job.settings))
     with locked(path.parent):
         source = path.with_name(_PENDING) if path.exists() else path
         with replacing(source, job.with_sign_offs(record, entry) if source == path else record):
