@@ -12,9 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("transform", type=options.path, metavar="TRANSFORM", help=text)
     options.add_out(parser)
     options.add_subject(parser)
-    options.add_site(parser)
     options.add_settings(parser, without=("method", "patch_network", "quality"))
     options.add_couch(parser)
+    options.add_site(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -13,7 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "a CSV table with the columns case, patient, fixed, moving and target; paths are relative to it"
     parser.add_argument("manifest", type=options.path, metavar="MANIFEST", help=text)
     options.add_out(parser)
-    options.add_site(parser)
     parser.add_argument("--workers", type=int, metavar="N", help="how many cores to use (default: all)")
     parser.add_argument("--spacing", type=float, metavar="MM", help="voxel size for rows with no spacing_mm")
     options.add_settings(parser, without=("quality",))
@@ -21,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--position", type=str.upper, choices=POSITIONS, help="for rows with no position of their own")
     group.add_argument("--couch-dof", type=int, choices=DEGREES_OF_FREEDOM, default=3, help="(default: 3)")
     options.add_confirmations(parser)
+    options.add_site(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -10,7 +10,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pair(parser)
     options.add_out(parser)
     options.add_subject(parser)
-    options.add_site(parser)
     parser.add_argument(
         "--initial",
         type=options.path,
@@ -19,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_settings(parser)
     options.add_couch(parser)
+    options.add_site(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:

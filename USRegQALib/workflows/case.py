@@ -111,8 +111,8 @@ def run_case(job: BatchJob, entry: Entry) -> FinishedCase:
         now = Provenance.of(origin, job.model_hashes)
         with suppress(InputError):
             record = read_as(RegistrationRecord, source)
-            same_check = record.constancy_objection == job.constancy_objection
-            if same_check and _holds(record, now, job.settings, job.couch(entry, record.found.headers)):
+            same_site = (record.site, record.constancy_objection) == (job.site.for_a_result, job.constancy_objection)
+            if same_site and _holds(record, now, job.settings, job.couch(entry, record.found.headers)):
                 return FinishedCase(entry, source, True, _scans(entry, record))
 
     from USRegQALib.compiled import limited_to
