@@ -8,7 +8,7 @@ _PATIENT_AXES = ("left-right", "anterior-posterior", "superior-inferior")
 _PICTURE = (("left in the image", "right in the image"), ("up in the image", "down in the image"))
 _PICTURE_SLICES = ("toward the first slice", "toward the last slice")
 _PICTURE_AXES = ("across the image", "down the image", "out of plane")
-_JUDGES = {"bootstrap": "bootstrap", "lda": "LDA", "forest": "forest"}
+JUDGES = {"bootstrap": "bootstrap", "lda": "LDA", "forest": "forest"}
 
 
 def shift_in_words(result: Result) -> tuple[str, ...]:
@@ -42,7 +42,7 @@ def rotation_in_words(result: Result) -> str:
 
 def opinions_in_words(result: Result) -> str:
     """Such as "bootstrap good, LDA poor, forest good". Empty where there are none."""
-    given = {label: result.opinions[name] for name, label in _JUDGES.items() if name in result.opinions}
+    given = {label: result.opinions[name] for name, label in JUDGES.items() if name in result.opinions}
     return ", ".join(f"{label} {'poor' if opinion.poor else 'good'}" for label, opinion in given.items())
 
 

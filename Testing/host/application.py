@@ -43,6 +43,7 @@ class Application:
         self.qt.setStyle("Fusion")
         self.qt.setFont(QtGui.QFont("Liberation Sans", 9))
         self.user = SimpleNamespace(answers=[], paths=[], asked=[], opened=[], installs=[], unavailable=set())
+        self.user.beeps = []
         self._faults, self._output = [], vtk.vtkStringOutputWindow()
         self._folder = tempfile.TemporaryDirectory()
         sys.excepthook = self._note_fault

@@ -122,7 +122,13 @@ def qt_names(user):
             user.opened.append(url.toLocalFile())
             return True
 
+    class QApplication:
+        @staticmethod
+        def beep():
+            user.beeps.append(None)
+
     return {
+        "QApplication": QApplication,
         "QDesktopServices": QDesktopServices,
         "QFile": QFile,
         "QFileDialog": QFileDialog,

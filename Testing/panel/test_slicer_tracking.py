@@ -234,6 +234,7 @@ def test_a_source_faster_than_the_tracker_gets_its_newest_frame_judged_and_the_r
 
 def test_resetting_the_reference_measures_from_the_latest_frame_and_is_recorded(app, logic, live):
     live(blank())
+    app.user.answers += [True, False, True]
     app.click("resetButton", wait=False)
     app.run_until(lambda: logic.workspace.session.notice)
     app.run_until(lambda: logic.workspace.session.notice in app.text("state"), limit_s=60)
@@ -241,12 +242,14 @@ def test_resetting_the_reference_measures_from_the_latest_frame_and_is_recorded(
 
     live(frame(4.8, 1))
     app.click("resetButton", wait=False)
+    assert "4.8 mm right in the image" in app.user.asked[-1] and live(frame(4.8, 3)).shift_mm[0] > 4
+    app.click("resetButton", wait=False)
     app.run_until(lambda: live.trace.resets)
 
     assert live(frame(5.6, 2)).shift_mm[0] == pytest.approx(0.8, abs=0.1)
     app.click("stopButton")
     logic.active.part("browser").SelectLastItem()
-    assert "Reference resets" in app.text("summary") and outline_shift(logic.active) == pytest.approx(5.6, abs=0.5)
+    assert "zeroed anew, 4.8 mm" in app.text("summary") and outline_shift(logic.active) == pytest.approx(5.6, abs=0.5)
 
 
 @pytest.mark.parametrize("loss", ["source", "worker"])

@@ -234,7 +234,13 @@ def test_a_session_prints_on_one_page_and_draws_no_line_where_the_target_was_not
     entries += [lost(12), at(13, 0.0), at(14, 0.0), at(30, 1.0), at(31, 1.0), Reset(31.5, 17, (0, 1, 0)), at(32, 0.0)]
     tab = show(session_report(track(*entries, lost(33, Outcome.FROZEN))))
     text = one_page(tab)
-    for expected in ("moved beyond 3 mm", "17 of 19 frames", "8.0 mm anterior", "unreliable", "reference reset"):
+    for expected in (
+        "moved up to 8.0 mm; beyond 3 mm for 7.0 s",
+        "17 of 19 frames",
+        "8.0 mm anterior",
+        "unreliable",
+        "reference reset",
+    ):
         assert expected in text
     assert "Someone" not in tab.content()
     assert [curve.get_attribute("d").count("M") for curve in tab.locator(CURVE).all()] == [4, 4, 4]
@@ -246,8 +252,11 @@ def test_a_session_prints_on_one_page_and_draws_no_line_where_the_target_was_not
         ([], "The target's position was never known"),
         ([lost(0)], "The target's position was never known"),
         ([at(0, 1.0), at(1, 2.0)], "The target stayed within 3 mm"),
-        ([at(0, 1.0), lost(1)], "The target stayed within 3 mm, as far as it could be tracked"),
-        ([at(0, 1.0), at(1, 4.0), at(2, 0.0)], "The target was briefly beyond 3 mm"),
+        ([at(0, 1.0), lost(1)], "The target stayed within 3 mm; its position was not known for 50 % of the time"),
+        (
+            [at(0, 1.0), at(1, 4.0), at(2, 0.0)],
+            "The target was up to 4.0 mm off; beyond 3 mm for 1.0 s (33.3 % of the tracked time)",
+        ),
     ],
 )
 def test_a_sessions_headline_claims_only_what_was_seen(show, entries, headline):

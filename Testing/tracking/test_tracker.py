@@ -98,7 +98,7 @@ def test_moved_lost_and_silent_are_told_apart_and_the_target_is_found_again(fram
     for time_s, image in enumerate(images):
         tracker.update(image, time_s)
         states.append(tracker.state(time_s + 0.5))
-    assert [state.status for state in states] == ["tracking", "tracking", "moved", "unreliable", "moved"]
+    assert [state.status for state in states] == ["tracking", "beyond threshold", "moved", "unreliable", "moved"]
     assert "lost" in states[3].detail and states[3].shift_mm is None
     assert tracker.trace.points[3].fixed_to_moving is None
     assert states[4].shift_mm == pytest.approx((-15, 0), abs=0.1)

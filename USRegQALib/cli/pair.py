@@ -27,6 +27,8 @@ _FILE_ARGUMENTS = (
     "patch_network",
     "sequence",
     "calibration",
+    "set_up_result",
+    "beam_on_file",
     "landmarks",
     "moving_landmarks",
 )

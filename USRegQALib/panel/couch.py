@@ -7,7 +7,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.panel import text
 from USRegQALib.panel.section import Section
 from USRegQALib.panel.text import Tone
-from USRegQALib.radiotherapy.couch import NoCorrection
+from USRegQALib.radiotherapy.couch import Correction, NoCorrection
 from USRegQALib.radiotherapy.room import DEGREES_OF_FREEDOM, FRAME_NOTICE, POSITIONS
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.result import Verdict
@@ -37,7 +37,7 @@ class CouchSection(Section):
         try:
             card = self._card()
         except InputError as error:
-            card = _no_move(str(error))
+            card = no_move(str(error))
         text.show_card(self.ui.correction, *card)
 
     def _show_planned(self) -> None:
@@ -54,22 +54,26 @@ class CouchSection(Section):
         stored, couch = self.workspace.chosen_registration, couch_setup.chosen_couch(self.choices)
         ask = "" if couch else " ".join([_("State the patient's position to get a correction."), FRAME_NOTICE])
         if stored is None:
-            return _no_move(ask)
+            return no_move(ask)
         if self.workspace.out_of_date(stored):
-            return _no_move(_("No couch correction: the verdict is out of date."))
+            return no_move(_("No couch correction: the verdict is out of date."))
         record = stored.record
         try:
             correction = record.signed_correction() or record.correction()
         except NoCorrection as refusal:
-            return _no_move(ask or text.without_options(str(refusal)), _displacement(record))
-        unchecked = correction.verdict == Verdict.REVIEW and not correction.signed_by
-        rows = [(axis, size.replace(" degrees", "\N{DEGREE SIGN}"), way) for axis, size, way in correction.in_words()]
-        notes = correction.notes[bool(correction.signed_by) :]  # The title already says who answers for the move.
-        content = text.figures(rows, _FIGURE_PX[len(rows)]) + text.small(" ".join(notes))
-        return Tone.DOUBT if unchecked else Tone.MOVE, correction.title, content
+            return no_move(ask or text.without_options(str(refusal)), _displacement(record))
+        return correction_card(correction)
 
 
-def _no_move(why: str, more: str = "") -> tuple[Tone, str, str]:
+def correction_card(correction: Correction) -> tuple[Tone, str, str]:
+    unchecked = correction.verdict == Verdict.REVIEW and not correction.signed_by
+    rows = [(axis, size.replace(" degrees", "\N{DEGREE SIGN}"), way) for axis, size, way in correction.in_words()]
+    notes = correction.notes[bool(correction.signed_by) :]  # The title already says who answers for the move.
+    content = text.figures(rows, _FIGURE_PX[len(rows)]) + text.small(" ".join(notes))
+    return Tone.DOUBT if unchecked else Tone.MOVE, correction.title, content
+
+
+def no_move(why: str, more: str = "") -> tuple[Tone, str, str]:
     """Its headline must not read as "no move is needed"."""
     return Tone.BLANK, _("How to move the couch"), text.headline(Tone.BLANK, _("Not available"), [why]) + more
 

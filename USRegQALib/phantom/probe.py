@@ -51,6 +51,8 @@ class Probe:
     """Within a fraction: how much of the speckle's amplitude a frame keeps."""
     clutter_size: float = 1.0
     haze_db: float = 0.0
+    speckle_age: float = 0.0
+    """Within a fraction: the tissue's speckle gives way to a new one each time this grows by 1."""
 
     @classmethod
     def draw(
@@ -131,7 +133,7 @@ class Probe:
 
         field = np.array([noise(rng, self.shape, self.blur) for _ in range(2)])
         if speckle_from is not None:
-            moved = self.read(Volume.of(field, self.fan), speckle_from)
+            moved = self.read(Volume.of(self._aged(field), self.fan), speckle_from)
             # Where haze drowns the tissue, in a shadow or without contact, the speckle stays with the probe.
             hazy = np.minimum(haze / power, 1)
             field = np.sqrt(1 - hazy) * np.where(moved == 0, field, moved) + np.sqrt(hazy) * field[:, ::-1, ::-1, ::-1]
@@ -161,6 +163,17 @@ class Probe:
             range_db=self.range_db * rng.uniform(0.65, 1.1),
             gamma=rng.uniform(0.7, 2),
         )
+
+    def _aged(self, first: Array) -> Array:
+        if not self.speckle_age:
+            return first
+
+        def speckle(number: int) -> Array:
+            rng = np.random.default_rng([self.seed, 0, number])
+            return np.array([noise(rng, self.shape, self.blur) for _ in range(2)]) if number else first
+
+        number, angle = int(self.speckle_age), np.float32(self.speckle_age % 1 * np.pi / 2)
+        return np.cos(angle) * speckle(number) + np.sin(angle) * speckle(number + 1) if angle else speckle(number)
 
     def _clutter(self, rng: np.random.Generator, knots: tuple[int, ...]) -> Array:
         scale = self.clutter_size * (1.0 if knots[0] > 1 else 1.7)

@@ -102,15 +102,29 @@ def demo_session() -> Session:
 
 
 def pelvis_session(
-    patient: int, tier: str = "ordinary", dimensions: int = 3, spacing_mm: float | None = 1.0, frames: int = FRAMES
+    patient: int,
+    tier: str = "ordinary",
+    dimensions: int = 3,
+    spacing_mm: float | None = 1.0,
+    frames: int = FRAMES,
+    *,
+    speckle_life: float = np.inf,
+    replaced_at: float = np.inf,
+    script: Script | None = None,
 ) -> Session:
-    """A simulated patient, on grids, or on the fan if the spacing is None. The probe and the bones stay still."""
-    who, script = pairs.pelvis_patient(patient, tier, dimensions), Script.draw(patient, frames, dimensions == 3)
-    day = pelvis.day(who, 0, dimensions == 3)
+    """A simulated patient, on grids, or on the fan if the spacing is None. The probe and the bones stay still.
+
+    The speckle is wholly renewed every `speckle_life` frames. From the frame `replaced_at` on, the probe has been put
+    down anew: at another place and angle, with other shadows and clutter.
+    """
+    who, swept = pairs.pelvis_patient(patient, tier, dimensions), dimensions == 3
+    script, day = script or Script.draw(patient, frames, swept), pelvis.day(who, 0, swept)
     to_room, target = pairs.in_room(who, dimensions, spacing_mm)
 
     def frame(index: int) -> Image:
-        now = replace(day, probe=replace(day.probe, persistence=script.persistence[index]))
+        probe = day.probe if index < replaced_at else pelvis.day(who, 1, swept).probe
+        probe = replace(probe, persistence=script.persistence[index], speckle_age=index / speckle_life)
+        now = replace(day, probe=probe)
         gas_at = None
         if np.isfinite(script.gas_mm[index]).all():
             # Between the probe and the gland, where its shadow is at its worst.

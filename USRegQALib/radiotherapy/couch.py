@@ -153,8 +153,7 @@ class Couch:
         With `signed_by`, that person answers for the match in place of the software's verdict.
         """
         verdict = _usable_verdict(result, signed_by)
-        if unresolved := [each for each in conflicts(result.headers, self) if not each.resolved]:
-            raise NoCorrection(f"No couch correction: {' Also, '.join(f'{e.phrase}. {e.remedy}' for e in unresolved)}")
+        check_headers(result.headers, self)
         result = self.in_one_frame(result)
         to_room = np.array(LPS_TO_ROOM[self.position], float)
         undo = Rotation.from_matrix(to_room @ result.fixed_to_moving[:3, :3].T @ to_room.T)
@@ -175,6 +174,14 @@ class Couch:
         moves = lateral, longitudinal, vertical, pitch, roll, yaw
         return Correction(*moves, self.position, used, residual_deg, verdict, notes, signed_by)
 
+    def motion_lps(self, *move: float) -> Array:
+        """What a move, given in the order of `AXES`, does to the patient in the planning image's coordinates."""
+        to_room, angles_deg = np.array(LPS_TO_ROOM[self.position], float), np.pad(move, (0, 6 - len(move)))[3:]
+        if angles_deg.any() and self.isocentre_lps is None:
+            raise InputError("A couch move with a rotation needs the isocentre.")
+        rotation_deg = Rotation.from_euler("ZXY", angles_deg, degrees=True).as_rotvec(degrees=True)
+        return rigid.compose(to_room.T @ move[:3], to_room.T @ rotation_deg, self.isocentre_lps or (0, 0, 0))
+
     def summary(self, result: Result) -> str:
         """The correction in words, or why there is none."""
         try:
@@ -190,6 +197,11 @@ class Couch:
         if not (result.rotation_determined or own_match):
             return f"the images do not determine the rotation to {result.settings.tolerance_deg:g} degrees"
         return "rotations need an isocentre" if self.isocentre_lps is None else None
+
+
+def check_headers(headers: HeaderFindings, couch: Couch) -> None:
+    if unresolved := [each for each in conflicts(headers, couch) if not each.resolved]:
+        raise NoCorrection(f"No couch correction: {' Also, '.join(f'{e.phrase}. {e.remedy}' for e in unresolved)}")
 
 
 def _point(coordinates: Any) -> tuple[float, ...]:

@@ -49,7 +49,7 @@ def provenance(settings: object, origin: Provenance, details: Sequence[tuple[str
     shown = {
         name: PureWindowsPath(value).name if name in _PATH_SETTINGS else value
         for name, value in plain(settings).items()
-        if value is not None
+        if value not in (None, [], {})
     }
     rows: list[tuple[str, Content]] = [
         *details,

@@ -13,7 +13,7 @@ from USRegQALib.reports.markup import tag
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _PENS = (("#0072b2", "none"), ("#d55e00", "6 3"), ("#009e73", "1.5 3"), ("#555555", "7 3 1 3"))
-_FILLS = ("#f6d9a0", "#c4c4c4", "#f3b6c8")
+_FILLS = ("#f6d9a0", "#c4c4c4", "#f3b6c8", "#dcecf8")
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 10, 6, 30
 
 

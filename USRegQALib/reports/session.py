@@ -6,11 +6,13 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from USRegQALib.radiotherapy.tracking.summary import Summary, summarise, summary_rows
+from USRegQALib.radiotherapy.tracking.findings import outcome, summary_rows
+from USRegQALib.radiotherapy.tracking.summary import Summary, summarise
 from USRegQALib.records.track import TrackRecord
 from USRegQALib.reports.markup import note, section, side_by_side, table
 from USRegQALib.reports.page import banner, page, provenance, sign_off
 from USRegQALib.reports.plots import Bands, Rules, Series, plot
+from USRegQALib.tracking.entries import TracePoint
 from USRegQALib.tracking.trace import Trace
 
 _PLOT_PX = (710, 112)
@@ -19,35 +21,29 @@ _PLOT_PX = (710, 112)
 def session_report(record: TrackRecord, subject: str | None = None) -> str:
     """The HTML for a stored track. It names nobody but `subject` and whoever signed."""
     trace = record.trace
-    summary, rows = summarise(trace), summary_rows(trace)
+    summary, rows = summarise(trace), summary_rows(trace)[1:]
+    tone, headline = outcome(trace, summary)
+    lines = _reasons(trace)
+    if (set_up := record.set_up) and set_up.software_verdict != "accept":
+        tone = "doubt" if tone == "good" else tone
+        lines += [f'Every shift rests on a set-up whose verdict was "{set_up.software_verdict}".']
+        lines += map(str, set_up.acceptances)
+    couch = " ".join(record.couch_in_words().replace("\n", " \N{MIDDLE DOT} ").split())
     half = (len(rows) + 1) // 2
     return page(
         "Tracking report",
-        banner(*_outcome(trace, summary), _reasons(trace), record),
+        banner(tone, headline, lines, record),
         section("Summary", side_by_side(table(rows[:half]), table(rows[half:])), class_="labelled"),
         section(
-            "Displacement from the reference",
-            *_plots(trace, summary),
+            f"Displacement from {'the plan' if trace.plan else 'the reference'}",
+            *_plots(trace, summarise(trace, whole=True)),
             note("Only accepted frames are positions. This is where the target was, not a couch correction."),
         ),
+        section("At the last frame", note(couch)) if couch else None,
         provenance(trace.settings, record.provenance),
         sign_off(record),
         subject=subject,
     )
-
-
-def _outcome(trace: Trace, summary: Summary) -> tuple[str, str]:
-    """The banner's tone and headline."""
-    threshold = f"{trace.settings.threshold_mm:g} mm"
-    if summary.largest_excursion_mm is None:
-        return "bad", "The target's position was never known"
-    if summary.moved:
-        return "bad", f"The target moved beyond {threshold}"
-    beyond = np.nanmax(np.abs(trace.shifts_mm)) > trace.settings.threshold_mm
-    headline = f"The target was briefly beyond {threshold}" if beyond else f"The target stayed within {threshold}"
-    if summary.unreliable_frames or summary.no_new_frame:
-        return "doubt", f"{headline}, as far as it could be tracked"
-    return "doubt" if beyond else "good", headline
 
 
 def _reasons(trace: Trace) -> list[str]:
@@ -60,23 +56,27 @@ def _reasons(trace: Trace) -> list[str]:
 
 def _plots(trace: Trace, summary: Summary) -> list[Element]:
     start = trace.points[0].time_s if trace.points else 0.0
-    threshold = trace.settings.threshold_mm
     stretches = {"unreliable": summary.unreliable, "no new frame": summary.no_new_frame, "moved": summary.moved}
     context: list[Bands | Rules] = [
         Bands([(first - start, last - start) for first, last in spans], label, fill)
         for fill, (label, spans) in enumerate(stretches.items())
         if spans
     ]
-    context.append(Rules([-threshold, threshold], f"threshold, {threshold:g} mm"))
+    if beam_on := trace.settings.beam_on_s:
+        context.insert(0, Bands(np.clip(beam_on, 0, summary.duration_s).tolist(), "beam on", 3))
+    moves = [move.time_s - start for move in trace.couch_moves if move.first_frame]
+    context += [Rules(moves, "couch move", upright=True)] if moves else []
     resets = [reset.time_s - start for reset in trace.resets]
     context += [Rules(resets, "reference reset", upright=True, dashed=False)] if resets else []
 
     # No line may cross a gap or a reset: nobody knows where the target went in between.
     times, shifts = trace.times_s.astype(float) - start, trace.shifts_mm
     gaps = np.searchsorted(trace.times_s, [first for first, _ in summary.no_new_frame])
-    breaks = np.concatenate([gaps, [reset.first_frame for reset in trace.resets]]).astype(int)
+    breaks = np.concatenate(
+        [gaps, [each.first_frame for each in trace.entries if not isinstance(each, TracePoint)]]
+    ).astype(int)
     times, shifts = np.insert(times, breaks, np.nan), np.insert(shifts, breaks, np.nan, axis=0)
-    reach = np.nanmax(np.abs(shifts), initial=1.2 * threshold)
+    reach = np.nanmax(np.abs(shifts), initial=1.2 * np.max(trace.thresholds_mm))
     unlabelled = [replace(layer, label="") for layer in context]
     return [
         plot(
@@ -84,10 +84,13 @@ def _plots(trace: Trace, summary: Summary) -> list[Element]:
             f"Time from the start ({trace.time_unit})",
             "Shift (mm)",
             *(context if axis == len(trace.directions) - 1 else unlabelled),
+            Rules([-thresholds_mm[0], thresholds_mm[1]], "threshold" * (axis == len(trace.directions) - 1)),
             Series(times, shifts[:, axis]),
             size_px=_PLOT_PX,
             x_includes=[0, summary.duration_s],
             y_includes=[-reach, reach],
         )
-        for axis, (negative, positive) in enumerate(trace.directions)
+        for axis, ((negative, positive), thresholds_mm) in enumerate(
+            zip(trace.directions, trace.thresholds_mm, strict=True)
+        )
     ]

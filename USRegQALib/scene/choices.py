@@ -14,11 +14,12 @@ from USRegQALib.scene.nodes.pair import NodePair
 from USRegQALib.scene.nodes.snapshot import voxel_hash
 from USRegQALib.scene.views.compare import OVERLAY, Comparison
 from USRegQALib.settings import Settings
+from USRegQALib.tracking.limits import thresholds_in_words
 from USRegQALib.tracking.settings import TrackingSettings
 
 VOLUMES = ("fixed", "moving")
 INPUTS = (*VOLUMES, "target")
-_TRACKING = ("threshold_mm", "hold_s", "motion", "tolerance_mm", "timeout_s")
+_TRACKING = ("threshold_mm", "hold_s", "motion", "tolerance_mm", "timeout_s", "limit_mm", "coordinates", "opinions")
 """The tracking settings that the panel shows."""
 
 _DEFAULTS: dict[str, Any] = {
@@ -27,6 +28,8 @@ _DEFAULTS: dict[str, Any] = {
     **{f"protocol_{name}": value for name, value in asdict(Protocol()).items()},
     "segment": None,
     "tracking_segment": None,
+    "tracking_thresholds": "",
+    "sound": True,
     "after": True,
     "view": OVERLAY,
     "two_colours": True,
@@ -105,7 +108,9 @@ class Choices:
         return Settings(**{each.name: self[each.name] for each in fields(Settings)})
 
     def tracking_settings(self) -> dict[str, Any]:
-        return {name: self[f"tracking_{name}"] for name in _TRACKING}
+        more = {"thresholds_mm": self["tracking_thresholds"], "site_model": self["site_model"]}
+        return {name: self[f"tracking_{name}"] for name in _TRACKING} | more
 
     def update_tracking(self, settings: TrackingSettings, segment: str | int | None) -> None:
+        self.update(tracking_thresholds=thresholds_in_words(settings.thresholds_mm))
         self.update(tracking_segment=segment, **{f"tracking_{name}": getattr(settings, name) for name in _TRACKING})

@@ -14,6 +14,7 @@ from USRegQALib.radiotherapy.commissioning.findings import Commissioning
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 from USRegQALib.radiotherapy.couch import Correction, Couch
 from USRegQALib.radiotherapy.study.rows import Study
+from USRegQALib.radiotherapy.tracking.moves import Move
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.registration.landmarks import LandmarkFit
@@ -216,7 +217,8 @@ class Logic:
     ) -> Trace:
         """Track the target through a sequence, from its first frame or from a `reference` volume.
 
-        The other options are those of `TrackingSettings`.
+        With a `set_up`, and the `couch_move` made since, shifts are from the plan. The other options are `couch`,
+        `confirmed` and those of `TrackingSettings`.
         """
         if not is_a(sequence, "vtkMRMLSequenceNode"):
             raise InputError(f"{name_of(sequence)} is not a sequence. For a live volume, use start_tracking.")
@@ -232,6 +234,8 @@ class Logic:
         *,
         segment: str | int | None = None,
         reference: Node | None = None,
+        set_up: SceneRegistration | None = None,
+        couch_move: Move | None = None,
         confirm_spacing: bool = False,
         **options: Any,
     ) -> TrackingSession:
@@ -239,7 +243,9 @@ class Logic:
         for node in (source, reference) if confirm_spacing else ():
             if node is not None:
                 volumes.confirm_spacing(node)
-        session = TrackingSession(source, target, segment, reference, options)
+        if not isinstance(set_up, SceneRegistration | None):
+            raise InputError("set_up must be a registration in the scene, such as logic.registration().")
+        session = TrackingSession(source, target, segment, reference, options, set_up and set_up.node, couch_move)
         job = self.workspace.start(track.track(self.workspace, session))
         self.workspace.wait(job, until=lambda: session.trace is not None)
         return session

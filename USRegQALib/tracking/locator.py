@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from USRegQALib.arrays import Array
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.registration.optimiser import STOP_REASONS
 from USRegQALib.registration.reference import Reference
@@ -56,6 +57,10 @@ class TargetLocator:
     def forget(self) -> None:
         """Until a match is trusted, the target may be anywhere."""
         self._followed = None
+
+    def expect(self, pose: Array) -> None:
+        """Search there too, as after a couch move."""
+        self._home, self._followed = pose, None
 
     def trust(self, frame: Scan, match: FrameMatch) -> None:
         """Start the next frame from here."""

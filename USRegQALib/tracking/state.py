@@ -6,8 +6,10 @@ from enum import StrEnum
 
 class Status(StrEnum):
     TRACKING = "tracking"
+    """The target is within its thresholds."""
+    BEYOND = "beyond threshold"
     MOVED = "moved"
-    """The target has been beyond the threshold for the set time."""
+    """It is beyond one, and has been for the hold time in all, or is past the hard limit."""
     UNRELIABLE = "unreliable"
     """Frames arrive, but the latest gives no position."""
     NO_NEW_FRAME = "no new frame"
@@ -16,6 +18,7 @@ class Status(StrEnum):
 
 _HEADLINES = {
     Status.TRACKING: "Tracking",
+    Status.BEYOND: "Beyond threshold",
     Status.MOVED: "Target has moved",
     Status.UNRELIABLE: "Tracking unreliable",
     Status.NO_NEW_FRAME: "No new frame",
@@ -28,9 +31,9 @@ class State:
     detail: str
     """The position in words, or why there is none."""
     shift_mm: tuple[float, ...] | None = None
-    """Along the trace's axes; None unless the status is TRACKING or MOVED."""
+    """Along the trace's axes; None unless the position is known."""
     beyond_s: float | None = None
-    """How long the target has been beyond the threshold; None while it is within, or its position unknown."""
+    """How long in all the target has been beyond a threshold; None while it is within, or its position unknown."""
 
     @property
     def headline(self) -> str:

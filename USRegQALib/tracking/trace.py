@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +11,16 @@ import numpy as np
 from USRegQALib import words
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.imaging import rigid
 from USRegQALib.json_form import FORMAT_VERSION, opening, plain
-from USRegQALib.result import Verdict
-from USRegQALib.tracking.entries import Outcome, Reset, TracePoint
+from USRegQALib.result import Opinion, Verdict
+from USRegQALib.tracking.entries import CouchMove, Entry, Level, Outcome, Plan, Reset, TracePoint
+from USRegQALib.tracking.limits import thresholds_along
 from USRegQALib.tracking.settings import TrackingSettings
 from USRegQALib.tracking.state import State, Status
+
+_PLAIN_MOVE_MM, _LATE_RECORD_S = 2.0, 60.0
+"""The frames must show a couch move of this size. It may have been made so long before it was recorded."""
 
 
 @dataclass(eq=False)
@@ -24,7 +29,7 @@ class Trace:
 
     settings: TrackingSettings
     centre_lps: Array
-    """The target's centre in the first reference."""
+    """The target's centre in the plan, or else in the first reference."""
     axes_lps: Array
     """Rows: the two or three unit directions along which shifts are given."""
     patient_axes: bool
@@ -32,59 +37,137 @@ class Trace:
     """What the error bounds were calibrated on."""
     timed: bool = True
     """False when the frames came with no time stamps, so that every `time_s` counts frames."""
+    plan: Plan | None = None
+    """After a hand-over from set-up. Shifts are then from the plan."""
     points: list[TracePoint] = field(default_factory=list, init=False)
     statuses: list[Status] = field(default_factory=list, init=False)
     """For each point, the status as it arrived."""
     resets: list[Reset] = field(default_factory=list, init=False)
-    _last: TracePoint | Reset | None = field(default=None, init=False, repr=False)
+    couch_moves: list[CouchMove] = field(default_factory=list, init=False)
+    entries: list[Entry] = field(default_factory=list, init=False, repr=False)
+    """All three kinds, in order."""
+    from_frames: Array = field(init=False, repr=False)
+    """4x4: from the latest frames' coordinates to those in which shifts are given."""
+    thresholds_mm: tuple[tuple[float, float], ...] = field(init=False, repr=False)
+    """For each axis, those of a negative and of a positive shift."""
     _beyond_since_s: float | None = field(default=None, init=False, repr=False)
+    _beyond_earlier_s: float = field(default=0.0, init=False, repr=False)
+    _unseen_move: tuple[Array, float] | None = field(default=None, init=False, repr=False)
+    """A couch move that the frames have yet to show: its shift, and the product with that of a position that does."""
+
+    def __post_init__(self) -> None:
+        self.from_frames = self.plan.from_frames if self.plan else np.eye(4)
+        self.thresholds_mm = thresholds_along(self.directions, self.settings.thresholds_mm, self.settings.threshold_mm)
+
+    def with_settings(self, **changes: Any) -> "Trace":
+        """A copy with the same entries, as for beam-on times that are known only afterwards."""
+        trace = replace(self, settings=replace(self.settings, **changes))
+        for entry in self.entries:
+            trace.append(entry)
+        return trace
 
     @property
     def last_time_s(self) -> float | None:
-        return None if self._last is None else self._last.time_s
+        """A couch move ahead of the first frame is on no clock yet."""
+        return self.entries[-1].time_s if self.points or self.resets else None
 
     def check_time(self, time_s: float) -> None:
         """Refuse a time that cannot be the next entry's."""
         if not math.isfinite(time_s):
             raise InputError(f"A frame's time must be a finite number of seconds, not {time_s}.")
-        if self._last is not None and time_s < self._last.time_s:
-            raise InputError(f"Time runs backwards: {time_s:g} s comes after {self._last.time_s:g} s.")
+        if (last_s := self.last_time_s) is not None and time_s < last_s:
+            raise InputError(f"Time runs backwards: {time_s:g} s comes after {last_s:g} s.")
 
-    def append(self, entry: TracePoint | Reset) -> None:
+    def append(self, entry: Entry) -> None:
         self.check_time(entry.time_s)
-        self._last = entry
+        self.entries.append(entry)
+        if isinstance(entry, TracePoint):
+            self._add_point(entry)
+            return
+        self._beyond_since_s, self._beyond_earlier_s = None, 0.0
         if isinstance(entry, Reset):
             self.resets.append(entry)
-            self._beyond_since_s = None
-            return
-        self.points.append(entry)
+            self._unseen_move = None
+        else:
+            self._add_move(entry)
+
+    def _add_point(self, point: TracePoint) -> None:
+        self.points.append(point)
         # A frame without a position leaves the clock running: nothing has shown the target to be back.
-        if entry.shift_mm is not None:
-            if max(map(abs, entry.shift_mm)) <= self.settings.threshold_mm:
+        if point.shift_mm is not None:
+            if self._excess(point.shift_mm)[0] > 0:
+                self._beyond_since_s = point.time_s if self._beyond_since_s is None else self._beyond_since_s
+            elif self._beyond_since_s is not None:
+                self._beyond_earlier_s += point.time_s - self._beyond_since_s
                 self._beyond_since_s = None
-            elif self._beyond_since_s is None:
-                self._beyond_since_s = entry.time_s
-        self.statuses.append(self.state(entry.time_s).status)
+            if self._unseen_move and self._unseen_move[0] @ point.shift_mm > self._unseen_move[1]:
+                self._unseen_move = None
+        self.statuses.append(self.state(point.time_s).status)
+
+    def _add_move(self, move: CouchMove) -> None:
+        self.couch_moves.append(move)
+        if self.settings.coordinates == "couch":
+            self.from_frames = move.motion_lps @ self.from_frames
+            return
+        zero = self.zero_lps
+        first = max([0, *(each.first_frame for each in self.entries[:-1] if not isinstance(each, TracePoint))])
+        recent = [each for each in self.points[first:] if each.time_s >= move.time_s - _LATE_RECORD_S]
+        before = [each.shift_mm for each in recent if each.shift_mm]
+        if not self.points and len(self.entries) == 1:
+            placed = self.from_frames @ self.plan.to_reference if self.plan else np.eye(4)
+            before = [self.axes_lps @ (rigid.apply(placed, zero) - zero)]
+        shift_mm = self.axes_lps @ (rigid.apply(move.motion_lps, zero) - zero)
+        if before and np.linalg.norm(shift_mm) > _PLAIN_MOVE_MM:
+            self._unseen_move = shift_mm, float((np.array(before) @ shift_mm).min() + shift_mm @ shift_mm / 2)
+
+    @property
+    def move_unseen(self) -> bool:
+        """Whether the target has yet to come halfway along the last couch move. The frames may ride with the couch."""
+        return self._unseen_move is not None
+
+    def _excess(self, shift_mm: tuple[float, ...]) -> tuple[float, float]:
+        """The most by which a shift is beyond a threshold, and that threshold."""
+        return max((abs(mm) - its[mm > 0], its[mm > 0]) for mm, its in zip(shift_mm, self.thresholds_mm, strict=True))
 
     def state(self, now_s: float) -> State:
         """The state at `now_s`, on the clock of the frames' times, given the entries so far."""
-        last = self._last
-        if last is None:
-            return State(Status.NO_NEW_FRAME, "Waiting for the first frame.")
-        if isinstance(last, Reset):
-            return State(Status.NO_NEW_FRAME, "Waiting for the first frame since the reference was reset.")
+        last, unit = self.entries[-1] if self.entries else None, self.time_unit
+        if not isinstance(last, TracePoint):
+            since = "the reference was reset" if isinstance(last, Reset) else "the couch moved"
+            return State(Status.NO_NEW_FRAME, f"Waiting for the first frame{f' since {since}' if last else ''}.")
+        warning = "" if self._beyond_since_s is None else " The target was beyond a threshold when last seen."
         if not now_s - last.time_s <= self.settings.timeout_s:
-            return State(Status.NO_NEW_FRAME, f"The last frame came {now_s - last.time_s:.1f} {self.time_unit} ago.")
+            return State(Status.NO_NEW_FRAME, f"The last frame came {now_s - last.time_s:.1f} {unit} ago.{warning}")
         if last.shift_mm is None:
             status = Status.NO_NEW_FRAME if last.outcome is Outcome.FROZEN else Status.UNRELIABLE
-            return State(status, " ".join(last.reasons))
-        where = self.shift_in_words(last.shift_mm)
-        if self._beyond_since_s is None:
-            return State(Status.TRACKING, where, last.shift_mm)
-        beyond_s = last.time_s - self._beyond_since_s
-        detail = f"{where}; beyond {self.settings.threshold_mm:g} mm for {beyond_s:.1f} {self.time_unit}"
-        status = Status.MOVED if beyond_s >= self.settings.hold_s else Status.TRACKING
-        return State(status, detail, last.shift_mm, beyond_s)
+            return State(status, " ".join(last.reasons) + warning)
+        status, beyond_s, phrases = Status.TRACKING, None, [self.shift_in_words(last.shift_mm)]
+        if self._beyond_since_s is not None:
+            beyond_s = self._beyond_earlier_s + last.time_s - self._beyond_since_s
+            phrases.append(f"beyond {self._excess(last.shift_mm)[1]:g} mm for {beyond_s:.1f} {unit}")
+            phrases[-1] += " in all" if self._beyond_earlier_s else ""
+            limit_mm, along = self.settings.limit_mm, zip(last.shift_mm, self.thresholds_mm, strict=True)
+            past_limit = any(abs(mm) > max(limit_mm, its[mm > 0]) for mm, its in along)
+            phrases += [f"past the hard limit of {limit_mm:g} mm"] * past_limit
+            status = Status.MOVED if past_limit or beyond_s >= self.settings.hold_s else Status.BEYOND
+        if self.resets:
+            phrases.append(f"zeroed anew {math.hypot(*self.zero_mm(self.resets[-1])):.1f} mm from {self.origin}")
+        phrases += ["the frames do not show the last couch move"] * self.move_unseen
+        return State(status, "; ".join(phrases), last.shift_mm, beyond_s)
+
+    @property
+    def origin(self) -> str:
+        """What shifts were first measured from."""
+        return "the plan" if self.plan else "the first reference"
+
+    @property
+    def zero_lps(self) -> Array:
+        """Where the target's centre has no shift."""
+        return np.array(self.resets[-1].centre_lps) if self.resets else self.centre_lps
+
+    def zero_mm(self, reset: Reset) -> tuple[float, ...]:
+        """Where a reset put the zero, against the `origin`."""
+        return tuple((self.axes_lps @ (reset.centre_lps - self.centre_lps)).tolist())
 
     @property
     def time_unit(self) -> str:
@@ -119,7 +202,9 @@ class Trace:
             "patient_axes": self.patient_axes,
             "calibration": self.calibration,
             "timed": self.timed,
+            "plan": plain(self.plan),
             "resets": plain(self.resets),
+            "couch_moves": plain(self.couch_moves),
             "frames": [_stored_point(point) for point in self.points],
         }
 
@@ -133,13 +218,20 @@ class Trace:
                 np.array(stored["axes_lps"], float).reshape(-1, 3),
                 *(stored[key] for key in ("patient_axes", "calibration", "timed")),
             )
+            trace = replace(trace, plan=_read_plan(stored["plan"])) if stored.get("plan") else trace
             resets = [
                 Reset(each["time_s"], each["first_frame"], tuple(each["centre_lps"])) for each in stored["resets"]
             ]
-            entries: list[tuple[int, TracePoint | Reset]] = [(reset.first_frame, reset) for reset in resets]
+            moves = [
+                CouchMove(**each | {"motion_lps": _matrix(each["motion_lps"])})
+                for each in stored.get("couch_moves", ())
+            ]
+            acts: list[CouchMove | Reset] = [*moves, *resets]
+            entries: list[tuple[int, Entry]] = [(each.first_frame, each) for each in acts]
             entries += enumerate(map(_read_point, stored["frames"]))
-            # The sort is stable, so a reset stays ahead of its first frame.
-            for _, entry in sorted(entries, key=lambda pair: pair[0]):
+            for _, entry in sorted(
+                entries, key=lambda pair: (pair[0], isinstance(pair[1], TracePoint), pair[1].time_s)
+            ):
                 trace.append(entry)
         return trace
 
@@ -154,6 +246,22 @@ def _read_point(stored: Mapping[str, Any]) -> TracePoint:
     values = dict(stored)
     matrix = values.pop("fixed_to_moving_lps")
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
-    values["fixed_to_moving"] = None if matrix is None else np.array(matrix, float).reshape(4, 4)
+    values["fixed_to_moving"] = None if matrix is None else _matrix(matrix)
+    values["level"] = values.get("level") and Level(values["level"])
+    if values.get("opinions"):  # A score that is missing was infinite.
+        values["opinions"] = {
+            name: Opinion(**each | {"score": math.inf if each["score"] is None else each["score"]})
+            for name, each in values["opinions"].items()
+        }
     values.update(outcome=Outcome(values["outcome"]), verdict=Verdict(values["verdict"]))
     return TracePoint(**values)
+
+
+def _read_plan(stored: Mapping[str, Any]) -> Plan:
+    bounds = (math.inf if stored[key] is None else stored[key] for key in ("error_bound_mm", "rotation_bound_deg"))
+    centre_lps = np.array(stored["centre_lps"], float).reshape(3)
+    return Plan(_matrix(stored["to_reference"]), centre_lps, next(bounds), next(bounds), _matrix(stored["from_frames"]))
+
+
+def _matrix(stored: Any) -> Array:
+    return np.asarray_chkfinite(stored, float).reshape(4, 4)

@@ -5,8 +5,12 @@ import time
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from USRegQALib import words
+from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.imaging import rigid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.scan import Scan
@@ -15,14 +19,14 @@ from USRegQALib.registration.reference import Reference
 from USRegQALib.result import Result, Verdict
 from USRegQALib.settings import check_names
 from USRegQALib.tracking import thresholds
-from USRegQALib.tracking.entries import Outcome, Reset, TracePoint
+from USRegQALib.tracking.entries import CouchMove, Outcome, Plan, Reset, TracePoint
 from USRegQALib.tracking.feed import Feed, kept
-from USRegQALib.tracking.locator import TargetLocator
+from USRegQALib.tracking.finding import Finding
+from USRegQALib.tracking.levels import Levels
 from USRegQALib.tracking.readout import Readout
 from USRegQALib.tracking.settings import TrackingSettings
 from USRegQALib.tracking.state import State
 from USRegQALib.tracking.trace import Trace
-from USRegQALib.tracking.verdict import Judgement, decide
 
 _FROZEN = "The scanner is frozen: this frame is identical to the last."
 
@@ -30,19 +34,28 @@ _FROZEN = "The scanner is frozen: this frame is identical to the last."
 class Tracker:
     """Follows the target of `fixed` through the frames given to `update`. The options are `TrackingSettings`'s.
 
-    Times are in seconds on any one clock; where none is given, it is `time.monotonic()`.
+    Times are in seconds on any one clock; where none is given, it is `time.monotonic()`. With a `plan`, `fixed` is
+    today's set-up scan, while the target and the shifts are those of the planning image.
     """
 
-    def __init__(self, fixed: Image, target: Target | None = None, tolerance_mm: float = 2.0, **options: Any) -> None:
+    def __init__(
+        self,
+        fixed: Image,
+        target: Target | None = None,
+        tolerance_mm: float = 2.0,
+        *,
+        plan: Plan | None = None,
+        **options: Any,
+    ) -> None:
         check_names(options, TrackingSettings, "tracking option")
         self.settings = TrackingSettings(tolerance_mm=tolerance_mm, **options)
         self._last: Scan | None = None
         self._changed_s = -math.inf
-        self._target = target
-        self._locator, self._feed, self._readout = self._prepared(fixed, target)
-        centre_lps = self._locator.reference.region.centre_lps
+        self._target = _moved(target, plan.to_reference) if plan and target else target
+        self._levels, self._feed = self._prepared(fixed, self._target)
+        self._readout = readout = Readout(self._levels, self.settings, plan, np.eye(4))
         self.trace = Trace(
-            self.settings, centre_lps, self._readout.axes_lps, fixed.patient_axes, thresholds.CALIBRATION
+            self.settings, readout.centre_lps, readout.axes_lps, fixed.patient_axes, thresholds.CALIBRATION, plan=plan
         )
 
     def update(self, frame: Image, time_s: float | None = None, *, skipped: int = 0) -> Result:
@@ -55,18 +68,15 @@ class Tracker:
             scan = self._feed.scan(frame)
         except InputError as error:
             return self.miss(str(error), time_s, skipped=skipped)
-        points = self._locator.whole.fitter.samples.points
-        if self._last is None or not self._feed.repeats(scan, self._last, points, self._locator.pose):
+        points = self._levels.speckle.whole.fitter.samples.points
+        if self._last is None or not self._feed.repeats(scan, self._last, points, self._levels.pose):
             self._changed_s = time_s
         elif self.settings.live or time_s - self._changed_s > self.settings.timeout_s:
             return self._without_position(Outcome.FROZEN, _FROZEN, time_s, skipped)
         self._last = scan
-        match = self._locator.find(scan)
-        judgement = decide(match, self.settings, self._feed.spacing_change(scan), targeted=self._target is not None)
-        result = self._readout.result(judgement, match)
-        if judgement.verdict is Verdict.ACCEPT or judgement.partial:
-            self._locator.trust(scan, match)
-        self.trace.append(self._readout.point(result, judgement, time_s, skipped))
+        finding = self._levels.find(scan, self._feed.spacing_change(scan))
+        result = self._readout.result(finding, self.trace.from_frames, scan)
+        self.trace.append(self._readout.point(result, finding, time_s, skipped))
         return result
 
     def miss(self, reason: str, time_s: float | None = None, *, skipped: int = 0) -> Result:
@@ -76,10 +86,21 @@ class Tracker:
     def state(self, now_s: float | None = None) -> State:
         return self.trace.state(time.monotonic() if now_s is None else now_s)
 
+    def move_couch(self, motion_lps: Array, in_words: str, time_s: float | None = None) -> CouchMove:
+        """Record what a couch move did to the patient. Without a time, it takes that of the last entry."""
+        if not self.trace.patient_axes:
+            raise InputError("These frames' axes are not the patient's, so a couch move cannot be placed in them.")
+        time_s = self._checked((self.trace.last_time_s or 0.0) if time_s is None else time_s)
+        move = CouchMove(time_s, len(self.trace.points), rigid.checked(motion_lps, "The couch move"), in_words)
+        if self.settings.coordinates == "room":
+            self._levels.expect(np.linalg.solve(self.trace.from_frames, move.motion_lps @ self.trace.from_frames))
+        self.trace.append(move)
+        return move
+
     def reset_reference(
         self, frame: Image | None = None, target: Target | None = None, time_s: float | None = None
     ) -> Reset:
-        """Measure from `frame`, or else from the last frame, as after a couch move.
+        """Zero anew: measure from `frame`, or else from the last frame.
 
         Without a new `target`, the old one is found in that frame. If that fails, nothing changes. Without a time,
         the reset takes that of the last entry.
@@ -95,34 +116,31 @@ class Tracker:
             self._feed.check_patient(frame)
             frame = frame.beside(self._feed.reference.image) if target is None else frame
         target = self._carried_target(frame) if target is None else target
-        locator, feed, readout = self._prepared(frame, target)
+        levels, feed = self._prepared(frame, target)
+        readout = Readout(levels, self.settings, None, self.trace.from_frames)
         if words.directions(readout.axes_lps, readout.patient_axes) != self.trace.directions:
             raise InputError("The new reference has other axes than this session's shifts: start a new session.")
-        self._locator, self._feed, self._readout, self._target, self._last = locator, feed, readout, target, None
-        reset = Reset(time_s, len(self.trace.points), tuple(locator.reference.region.centre_lps.tolist()))
+        self._levels, self._feed, self._readout, self._target, self._last = levels, feed, readout, target, None
+        reset = Reset(time_s, len(self.trace.points), tuple(readout.centre_lps.tolist()))
         self.trace.append(reset)
         return reset
 
-    def _prepared(self, fixed: Image, target: Target | None) -> tuple[TargetLocator, Feed, Readout]:
+    def _prepared(self, fixed: Image, target: Target | None) -> tuple[Levels, Feed]:
         scan = Scan.of(kept(fixed) if isinstance(fixed, Image) else fixed, "reference image")
         region = Region.of(scan, target, self.settings.margin_mm)
         feed = Feed(scan, region)
         reference = Reference(feed.reference, region, self.settings.motion, self.settings.seed)
-        locator = TargetLocator(reference, self.settings.search_mm, targeted=target is not None)
-        return locator, feed, Readout(locator, self.settings.registration)
+        return Levels(reference, self.settings, targeted=target is not None), feed
 
     def _carried_target(self, frame: Image) -> Target | None:
         if self._target is None:
             return None
-        match = self._locator.find(self._feed.scan(frame))
-        if decide(match, self.settings).verdict is not Verdict.ACCEPT:
+        finding = self._levels.find(self._feed.scan(frame))
+        if not finding.accepted or finding.pose is None:
             raise InputError(
                 "The target cannot be found in the new reference: wait for a clear frame, or give a target."
             )
-        motion = self._locator.reference.region.transform(match.fit.pose)
-        if isinstance(self._target, Box):
-            return replace(self._target, box_to_lps=motion @ self._target.box_to_lps)
-        return self._target.moved(motion)
+        return _moved(self._target, self._levels.reference.region.transform(finding.pose))
 
     def _checked(self, time_s: float | None) -> float:
         time_s = time.monotonic() if time_s is None else float(time_s)
@@ -130,6 +148,10 @@ class Tracker:
         return time_s
 
     def _without_position(self, outcome: Outcome, reason: str, time_s: float, skipped: int) -> Result:
-        self._locator.forget()
+        self._levels.forget()
         self.trace.append(TracePoint(time_s, outcome, Verdict.REJECT, (reason,), skipped=int(skipped)))
-        return self._readout.result(Judgement(Verdict.REJECT, (reason,)))
+        return self._readout.result(Finding(Verdict.REJECT, (reason,)), self.trace.from_frames)
+
+
+def _moved(target: Target, motion: Array) -> Target:
+    return replace(target, box_to_lps=motion @ target.box_to_lps) if isinstance(target, Box) else target.moved(motion)

@@ -70,7 +70,7 @@ def sign_file(
     """Add a decision to a stored record, or none, and draw its report again. A registration needs its `files`."""
     path, inputs = Path(path), files.by_role.values() if files else ()
     seen = read_record(path)
-    pair = _own_images(seen, files) if files and isinstance(seen, RegistrationRecord) else None
+    pair = own_images(seen, files) if files and isinstance(seen, RegistrationRecord) else None
     with locked(path.parent):
         # Someone else may have signed meanwhile, and that must stay.
         if (record := read_record(path)).digest != seen.digest:
@@ -116,7 +116,7 @@ def export_file(path: PathLike, record_path: PathLike, files: PairFiles) -> Regi
     record = with_history(read_as(RegistrationRecord, record_path), Path(record_path))
     if objection := record.export_objection:
         raise InputError(objection)
-    pair = _own_images(record, files, with_target=False)
+    pair = own_images(record, files, with_target=False)
     export_registration(path, record, pair, [record_path, *files.by_role.values()])
     return record
 
@@ -152,7 +152,7 @@ def _drawings(record: Record, pair: ImagePair | None, subject: str | None) -> di
     }
 
 
-def _own_images(record: RegistrationRecord, files: PairFiles, with_target: bool = True) -> ImagePair:
+def own_images(record: RegistrationRecord, files: PairFiles, with_target: bool = True) -> ImagePair:
     """Read as they were for the result. Nobody should sign beneath the overlay of other images."""
     hashes, before = record.provenance.input_hashes, record.provenance.input_options
     for role in hashes.keys() & ({"target", "fan"} if with_target else {"fan"}) - files.by_role.keys():

@@ -1,9 +1,14 @@
 """Track a session: a whole recording, or frames that arrive one at a time. The options are `TrackingSettings`'s."""
 
+import math
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from USRegQALib.confirmations import checked_confirmations
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.fingerprint import Fingerprint
 from USRegQALib.imaging.headers import HeaderFindings
@@ -11,13 +16,31 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.reading import InputWarning
 from USRegQALib.io.sequence.frames import Recording
+from USRegQALib.radiotherapy.couch import Couch
+from USRegQALib.radiotherapy.tracking.moves import Move, stated_move
 from USRegQALib.radiotherapy.tracking.replay import first_usable, play
 from USRegQALib.records.provenance import Origin, Provenance
+from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.records.track import TrackRecord
+from USRegQALib.result import Verdict
+from USRegQALib.tracking.entries import Plan
 from USRegQALib.tracking.tracker import Tracker
-from USRegQALib.workflows.inputs import with_header_doubts
+from USRegQALib.workflows.inputs import ImagePair, hashed_models, with_header_doubts
 
 _UNTIMED = "The frames have no time stamps, so times count frames. For seconds, give --frame-rate."
+
+
+@dataclass(frozen=True, eq=False)
+class Monitor:
+    """A running session: a tracker, and the record whose trace it fills."""
+
+    tracker: Tracker
+    record: TrackRecord
+
+    def move_couch(self, move: Move, time_s: float | None = None) -> None:
+        """Record a move that has been made: a `Correction`, or its numbers in the order that it lists them."""
+        if stated := stated_move(self.record.couch, move):
+            self.tracker.move_couch(*stated, time_s)
 
 
 def track_recording(
@@ -26,30 +49,99 @@ def track_recording(
     *,
     origin: Origin | None = None,
     reference: Image | None = None,
+    set_up: tuple[RegistrationRecord, ImagePair] | None = None,
+    couch_moves: Mapping[float, Move] | None = None,
     reset_at: Collection[int] = (),
     progress: Callable[[str, float], None] | None = None,
     **options: Any,
 ) -> TrackRecord:
-    """Without a `reference`, that is the first usable frame. `target` may be a function of the reference."""
-    if len(recording) == 1 and reference is None:
-        raise InputError("The recording holds one frame, so there is no motion to track.")
+    """Without a `reference` or a `set_up`, the reference is the first usable frame. `target` may be a function of it.
+
+    `couch_moves` go by their time from the first frame; that at 0 was made after the reference or the set-up scan.
+    The other options are those of `begin_tracking`.
+    """
+    moves, options = dict(couch_moves or {}), {"live": False, "timed": recording.timed, "origin": origin, **options}
+    if reference is None and set_up is None:
+        if len(recording) == 1:
+            raise InputError("The recording holds one frame, so there is no motion to track.")
+        if 0 in moves:
+            raise InputError("A couch move before the first frame counts only after a set-up: hand that over.")
+    if set_up and not (target is None and reference is None and options.get("couch") is None):
+        raise InputError("A set-up brings its own reference, target and couch: give no others.")
     if not recording.timed:
         warnings.warn(_UNTIMED, InputWarning, stacklevel=2)
     first = first_usable(recording)
-    reference = reference or first
-    target = target(reference) if callable(target) else target
-    tracker, record = begin_tracking(reference, first, target, origin, recording.timed, **{"live": False, **options})
-    play(tracker, recording, reset_at, progress)
-    return record
+    if set_up:
+        monitor = hand_over(*set_up, moves.pop(0, None), first=first, **options)
+    else:
+        reference = reference or first
+        monitor = begin_tracking(reference, target(reference) if callable(target) else target, first=first, **options)
+    stated = {time_s: each for time_s, move in moves.items() if (each := stated_move(monitor.record.couch, move))}
+    play(monitor.tracker, recording, reset_at, progress, stated)
+    return monitor.record
+
+
+def hand_over(set_up: RegistrationRecord, pair: ImagePair, couch_move: Move | None = None, **options: Any) -> Monitor:
+    """Monitor against the plan. Today's scan is the reference, and `couch_move` is the one that was made since.
+
+    `pair` holds the images and the contour that `set_up` was made from.
+    """
+    result = set_up.judged
+    if set_up.rejection:
+        raise InputError("The set-up was rejected at sign-off, so it cannot be handed over.")
+    if result.verdict is None or result.couch_objection:
+        raise InputError(f"The set-up cannot be handed over: {result.couch_objection or 'it has no verdict'}.")
+    if result.verdict != Verdict.ACCEPT and not set_up.acceptances:
+        raise InputError(
+            f'The set-up\'s verdict is "{result.verdict}", and every shift would rest on it: sign it first.'
+        )
+    if unresolved := [each for each in set_up.conflicts if not each.resolved]:
+        raise InputError(f"The set-up cannot be handed over: {unresolved[0].phrase}. {unresolved[0].remedy}")
+    if any(each != Fingerprint.of(getattr(pair, role)) for role, each in set_up.fingerprints.items()):
+        raise InputError("These are not the images that the set-up was made with.")
+    if pair.target is None:
+        raise InputError("The set-up's target is missing: hand it over with the images.")
+    if couch_move is None and options.get("coordinates") == "couch":
+        raise InputError("The frames do not show the couch: state the move made since the set-up, or 0 0 0 for none.")
+    between_frames = set_up.couch.initial if set_up.couch else None
+    plan = Plan(
+        result.fixed_to_moving,
+        result.centre_lps,
+        result.error_bound_mm or math.inf,
+        (result.settings.motion == "rigid" and result.rotation_bound_deg) or math.inf,
+        np.eye(4) if between_frames is None else np.linalg.inv(between_frames),
+    )
+    options.update(plan=plan, couch=None)
+    monitor = begin_tracking(pair.moving, pair.target, **options)
+    monitor = replace(monitor, record=replace(monitor.record, set_up=set_up, couch=set_up.couch))
+    if couch_move is not None:
+        monitor.move_couch(couch_move)
+    return monitor
 
 
 def begin_tracking(
-    reference: Image, first: Image | None, target: Target | None, origin: Origin | None, timed: bool, **options: Any
-) -> tuple[Tracker, TrackRecord]:
-    """A tracker, and the record whose trace it fills. `first` is the session's first usable frame, if one has come."""
-    tracker = Tracker(reference, target, **options)
+    reference: Image,
+    target: Target | None = None,
+    *,
+    first: Image | None = None,
+    origin: Origin | None = None,
+    timed: bool = True,
+    couch: Couch | None = None,
+    confirmed: Collection[str] = (),
+    **options: Any,
+) -> Monitor:
+    """`first` is the session's first usable frame, if one has come. With a `couch`, the record gives corrections."""
+    if couch and couch.moving_isocentre_lps:
+        raise InputError("A session's frames share the reference's coordinates, so it takes one isocentre.")
+    with hashed_models(options) as models:
+        tracker = Tracker(reference, target, **options)
     tracker.trace.timed = timed
     scans = {"fixed": Fingerprint.of(reference), "moving": Fingerprint.of(first)} if first else {}
-    provenance = Provenance.of(origin or Origin(), reference=reference)
-    provenance = with_header_doubts(provenance, HeaderFindings.of(reference, first or reference, target))
-    return tracker, TrackRecord(trace=tracker.trace, scans=scans, provenance=provenance)
+    headers = HeaderFindings.of(reference, first or reference, None if tracker.trace.plan else target)
+    headers = replace(headers, confirmed=checked_confirmations(confirmed))
+    provenance = with_header_doubts(Provenance.of(origin or Origin(), models, reference=reference), headers)
+    objection = "no target was given" if couch and target is None else None
+    record = TrackRecord(
+        trace=tracker.trace, scans=scans, couch=couch, headers=headers, couch_objection=objection, provenance=provenance
+    )
+    return Monitor(tracker, record)

@@ -1,17 +1,18 @@
 """A whole recording through a tracker."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import islice
 from typing import Any
 
+from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.reading import InputWarning
 from USRegQALib.io.sequence.frames import Frame, Recording
-from USRegQALib.tracking.entries import TracePoint
+from USRegQALib.tracking.entries import INVALID_POSE, STALE_POSE, TracePoint
 from USRegQALib.tracking.trace import Trace
 from USRegQALib.tracking.tracker import Tracker
 
@@ -47,15 +48,27 @@ def replay(
 
 
 def play(
-    tracker: Tracker, recording: Recording, reset_at: Collection[int], progress: Callable[[str, float], None] | None
+    tracker: Tracker,
+    recording: Recording,
+    reset_at: Collection[int],
+    progress: Callable[[str, float], None] | None,
+    couch_moves: Mapping[float, tuple[Array, str]] | None = None,
 ) -> None:
-    """`replay`, for a tracker that has been set up."""
+    """`replay`, for a tracker that has been set up. The couch's moves go by their time from the first frame."""
+    first_s, last_s = (0, len(recording) - 1) if recording.stamps_s is None else recording.stamps_s[[0, -1]].tolist()
+    moves = sorted((couch_moves or {}).items(), reverse=True)
+    for time_s, _ in moves:
+        if not 0 <= time_s <= last_s - first_s:
+            raise InputError(f"There is a couch move at {time_s:g}, but the times are 0 to {last_s - first_s:g}.")
     for index in reset_at:
         if not 0 <= index < len(recording):
             raise InputError(f"Cannot reset the reference at frame {index}: the frames are 0 to {len(recording) - 1}.")
     tracker.trace.timed = recording.timed
     unread, first_problem = 0, ""
     for index, frame in enumerate(recording):
+        while moves and moves[-1][0] <= frame.time_s - first_s:
+            time_s, move = moves.pop()
+            tracker.move_couch(*move, min(first_s + time_s, frame.time_s))
         if index in reset_at:
             try:
                 tracker.reset_reference(_image_of(frame), time_s=frame.time_s)
@@ -74,7 +87,8 @@ def play(
 def enter(tracker: Tracker, frame: Frame, skipped: int = 0) -> TracePoint:
     """Track one frame, readable or not. `skipped` counts the frames that a live source dropped before it."""
     if frame.image is None:
-        tracker.miss(_UNREAD, frame.time_s, skipped=skipped)
+        reason = frame.problem if frame.problem in (STALE_POSE, INVALID_POSE) else _UNREAD
+        tracker.miss(reason, frame.time_s, skipped=skipped)
     else:
         tracker.update(frame.image, frame.time_s, skipped=skipped)
     return tracker.trace.points[-1]

@@ -7,6 +7,7 @@ import numpy as np
 from USRegQALib.imaging import rigid
 from USRegQALib.io.csv_out import csv_text
 from USRegQALib.tracking.trace import Trace
+from USRegQALib.words import JUDGES
 
 Cell = float | int | str | None
 
@@ -29,6 +30,16 @@ def columns(trace: Trace) -> dict[str, list[Cell]]:
     for name in ("error_bound_mm", "rotation_bound_deg", "dispersion_mm", "metric", "skipped"):
         table[name] = [getattr(point, name) for point in points]
     table["reference"] = np.searchsorted(first_frames, frames, side="right").tolist()
+    table["level"] = [point.level.value if point.level else "" for point in points]
+    if trace.couch_moves:
+        table["couch_moves"] = np.searchsorted([m.first_frame for m in trace.couch_moves], frames, "right").tolist()
+    if windows := trace.settings.beam_on_s:
+        edges_passed = np.searchsorted(np.ravel(windows), trace.times_s - trace.times_s[:1], "right")
+        table["beam_on"] = (edges_passed % 2).tolist()
+    for name in JUDGES if trace.settings.opinions else ():
+        opinions = [point.opinions[name] if point.opinions else None for point in points]
+        table[name] = [("poor" if each.poor else "good") if each else "" for each in opinions]
+        table[f"{name}_score"] = [each.score if each and math.isfinite(each.score) else None for each in opinions]
     partials = [point.partial_shift_mm for point in points]
     if any(partials):
         for axis, name in enumerate(names):

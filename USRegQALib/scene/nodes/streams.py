@@ -15,9 +15,12 @@ from USRegQALib.errors import InputError
 from USRegQALib.io.units import seconds_per_index
 from USRegQALib.scene.nodes import transforms, volumes
 from USRegQALib.scene.nodes.mrml import Node, is_a
+from USRegQALib.scene.nodes.poses import PoseWatch, marked_invalid
 from USRegQALib.scene.worker.sources import NodeFrame, NodeImage
+from USRegQALib.tracking.entries import INVALID_POSE, STALE_POSE
 
 _SAMPLED_VALUES = 8191
+_POSE_WAIT_S = 3.0
 
 
 class SequenceStream:
@@ -63,6 +66,8 @@ class SequenceStream:
             recorded = self.browser.GetSequenceNode(parent)
             if (pose := parent if recorded is None else recorded.GetDataNodeAtValue(index, True)) is None:
                 raise InputError(f"This frame has no pose in {recorded.GetName()}.")
+            if marked_invalid(pose):
+                raise InputError(INVALID_POSE)
             poses.append(pose)
         return volumes.read_placed(self.node.GetNthDataNode(number), self.node, poses)
 
@@ -75,7 +80,7 @@ class LiveStream:
 
     live, timed, finished, fraction, browser = True, True, False, 0.0, None
 
-    def __init__(self, volume: Node) -> None:
+    def __init__(self, volume: Node, pose_timeout_s: float) -> None:
         volumes.check_volume(volume)
         # On Windows, `monotonic` ticks every 16 ms, which would give several frames one time.
         self.node, self._start_s = volume, time.perf_counter()
@@ -91,33 +96,41 @@ class LiveStream:
         self._held_display = volume.GetDisplayNode() if automatic else None
         if self._held_display is not None:
             self._held_display.AutoWindowLevelOff()
+        self._poses = PoseWatch(volume, self.now_s, pose_timeout_s)
         events = vtk.vtkCommand.ModifiedEvent, volume.ImageDataModifiedEvent
         self._observers = [volume.AddObserver(event, self._look) for event in events]
 
     def now_s(self) -> float:
         return time.perf_counter() - self._start_s
 
+    @property
+    def awaits_pose(self) -> bool:
+        """A reference that is placed by an old pose would put every later shift wrong."""
+        return self._poses.silent and self.now_s() < _POSE_WAIT_S
+
     def leading(self) -> Iterator[NodeFrame]:
         """Only the frame that is there now."""
         self._look()
         self._arrivals = 0
-        yield self._frame(0)
+        invalid = any(map(marked_invalid, transforms.own_parents(self.node)))
+        yield self._frame(0, INVALID_POSE if invalid else STALE_POSE if self._poses.silent else None)
 
     def take(self) -> NodeFrame | None:
         self._look()
         arrivals, self._arrivals = self._arrivals, 0
-        return self._frame(arrivals - 1) if arrivals else None
+        return self._frame(arrivals - 1, self._poses.problem(self._arrived_s)) if arrivals else None
 
-    def _frame(self, skipped: int) -> NodeFrame:
+    def _frame(self, skipped: int, pose_problem: str | None) -> NodeFrame:
         scan: NodeImage | str
         try:
             scan = volumes.read_placed(self.node, self._declared, transforms.own_parents(self.node))
             scan = replace(scan, node_id=self.node.GetID())
         except InputError as error:
             scan = str(error)
-        return NodeFrame(self._arrived_s, f"{self._arrived_s:.3f}", scan, skipped)
+        return NodeFrame(self._arrived_s, f"{self._arrived_s:.3f}", pose_problem or scan, skipped)
 
     def close(self) -> None:
+        self._poses.close()
         for observer in self._observers:
             self.node.RemoveObserver(observer)
         if self._held_display is not None:
@@ -137,10 +150,10 @@ class LiveStream:
 Stream = SequenceStream | LiveStream
 
 
-def open_stream(source: Node) -> Stream:
+def open_stream(source: Node, pose_timeout_s: float) -> Stream:
     """For a picture of fan data, the stream is that of the samples behind it."""
     source = volumes.samples_behind(source)
-    return SequenceStream(source) if is_a(source, "vtkMRMLSequenceNode") else LiveStream(source)
+    return SequenceStream(source) if is_a(source, "vtkMRMLSequenceNode") else LiveStream(source, pose_timeout_s)
 
 
 def browser_of(sequence: Node) -> Node:

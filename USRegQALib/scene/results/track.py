@@ -1,5 +1,7 @@
 """A tracked session in the scene, and how it is put on show."""
 
+from typing import Any
+
 import slicer
 
 from USRegQALib.io.atomic import write_text
@@ -10,7 +12,7 @@ from USRegQALib.scene.choices import Choices
 from USRegQALib.scene.nodes import streams, volumes
 from USRegQALib.scene.nodes.mrml import Node
 from USRegQALib.scene.results.stored import SceneResult
-from USRegQALib.scene.views import viewers
+from USRegQALib.scene.views import tables, viewers
 from USRegQALib.scene.views.motion import MOTIONS, RELIABILITY
 from USRegQALib.tracking.settings import TrackingSettings
 from USRegQALib.tracking.trace import Trace
@@ -31,12 +33,18 @@ class SceneTrack(SceneResult[TrackRecord]):
     def save_csv(self, path: PathLike) -> None:
         write_text(path, table.to_csv(self.trace))
 
+    def set_beam_on(self, intervals: Any) -> None:
+        """Restrict the summary to those times, in any form of `beam_on_s`."""
+        self.write(self.record.with_beam_on(intervals))
+        if (shown := self.part("table")) is not None:
+            tables.fill(shown, table.columns(self.trace))
+
     def choose(self, choices: Choices) -> None:
         self.choose_inputs(choices, self.trace.settings, self.snapshot.segment)
 
     def choose_inputs(self, choices: Choices, settings: TrackingSettings, segment: str | int | None) -> None:
         choices.select(source=self.input("source"), reference=self.input("reference"))
-        choices.select(tracking_target=self.input("target"))
+        choices.select(tracking_target=self.input("target"), set_up=self.input("set_up"))
         choices.update_tracking(settings, segment)
 
     def show(self, choices: Choices) -> None:

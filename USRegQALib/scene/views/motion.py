@@ -25,6 +25,11 @@ _PLOTTED_LIVE = 3000
 """The plot scrolls once a running session has this many frames, so that drawing it costs no more with time."""
 _LEAST_LIVE_SPAN = 10.0
 """Of the time axis, so that it does not race during the first frames."""
+_MARKS = (
+    ("unreliable", colours.ORANGE, "cross"),
+    ("reference reset", colours.GREY, "diamond"),
+    ("couch move", colours.GREY, "square"),
+)
 
 
 class MotionDisplay:
@@ -115,43 +120,55 @@ def _add_plot(folder: ResultFolder, trace: Trace) -> Node:
         line = tables.add_line(folder, chart, data, time, name, colour)
         line.SetMarkerStyle(line.MarkerStyleCircle)  # A position between two unreliable frames has no line.
         line.SetMarkerSize(4)
-    upper, lower, unreliable, reset = names[len(trace.axes_lps) :]
-    for name in (upper, lower):
-        line = tables.add_line(folder, chart, data, time, name, colours.GREY)
+    for name, (_, axis) in _threshold_lines(trace).items():
+        line = tables.add_line(folder, chart, data, time, name, colours.GREY if axis is None else colours.AXES[axis])
         line.SetLineStyle(line.LineStyleDash)
-    for name, colour, marker in ((unreliable, colours.ORANGE, "cross"), (reset, colours.GREY, "diamond")):
+    for name, colour, marker in _MARKS:
         line = tables.add_line(folder, chart, data, time, name, colour)
         line.SetMarkerStyle(line.GetMarkerStyleFromString(marker))
     return chart
 
 
 def _motion_ras(trace: Trace) -> Array | None:
-    """What takes the first reference's target to the last frame's, if that frame is a position."""
+    """What takes the target as it was drawn to the last frame's, if that frame is a position."""
     if (fixed_to_moving := trace.points[-1].fixed_to_moving) is None:
         return None
     if trace.resets:
         fixed_to_moving = fixed_to_moving @ rigid.compose(np.subtract(trace.resets[-1].centre_lps, trace.centre_lps))
-    return transforms.flip_transform(fixed_to_moving)
+    return transforms.flip_transform(np.linalg.solve(trace.from_frames, fixed_to_moving))
+
+
+def _threshold_lines(trace: Trace) -> dict[str, tuple[float, int | None]]:
+    """By name: each line's height, and its axis unless it holds for all."""
+    lines: dict[str, tuple[float, int | None]] = {}
+    for side, sign in ((1, 1), (0, -1)):
+        heights = [sign * pair[side] for pair in trace.thresholds_mm]
+        if len(set(heights)) == 1:
+            lines[f"{heights[0]:+g} mm"] = heights[0], None
+        else:
+            lines |= {f"{abs(mm):g} mm {trace.directions[axis][side]}": (mm, axis) for axis, mm in enumerate(heights)}
+    return lines
 
 
 def _plot_columns(trace: Trace, last: int | None = None) -> dict[str, Array]:
-    """Lines break where there is no position. Unreliable frames and resets are marked above the threshold."""
+    """Lines break where there is no position. The `_MARKS` stand above the thresholds."""
     first = 0 if last is None else max(0, len(trace.points) - last)
-    points, limit_mm, axes = trace.points[first:], trace.settings.threshold_mm, len(trace.axes_lps)
-    resets, mark_mm = {reset.first_frame for reset in trace.resets}, 1.25 * limit_mm
+    points, lines, unknown = trace.points[first:], _threshold_lines(trace), [np.nan] * len(trace.axes_lps)
+    heights = [mm for mm, _ in lines.values()]
+    resets, moves = ({each.first_frame for each in acts} for acts in (trace.resets, trace.couch_moves))
+
+    def row(time_s: float, shift_mm: Any, *marked: bool) -> list[float]:
+        return [time_s, *(shift_mm or unknown), *heights, *(1.25 * max(heights) if on else np.nan for on in marked)]
+
     rows: list[list[float]] = []
     gap_s = max(trace.settings.timeout_s, _usual_s(trace)) if points else 0.0
     for number, point in enumerate(points, first):
-        if rows and (number in resets or point.time_s - rows[-1][0] > gap_s):
-            rows.append(
-                [point.time_s, *[np.nan] * axes, limit_mm, -limit_mm, np.nan, mark_mm if number in resets else np.nan]
-            )
-        unreliable = mark_mm if point.outcome is Outcome.UNRELIABLE else np.nan
-        rows.append([point.time_s, *(point.shift_mm or [np.nan] * axes), limit_mm, -limit_mm, unreliable, np.nan])
+        if number in resets or number in moves or (rows and point.time_s - rows[-1][0] > gap_s):
+            rows.append(row(point.time_s, None, False, number in resets, number in moves))
+        rows.append(row(point.time_s, point.shift_mm, point.outcome is Outcome.UNRELIABLE, False, False))
     if len(rows) < 2:  # VTK reports an error for a line of fewer points.
-        rows = 2 * (rows or [[0.0, *[np.nan] * axes, limit_mm, -limit_mm, np.nan, np.nan]])
-    names = [f"+ is {positive}" for _, positive in trace.directions]
-    names = ["time", *names, f"+{limit_mm:g} mm", f"-{limit_mm:g} mm", "unreliable", "reference reset"]
+        rows = 2 * (rows or [row(0.0, None, False, False, False)])
+    names = ["time", *(f"+ is {positive}" for _, positive in trace.directions), *lines, *(mark[0] for mark in _MARKS)]
     return dict(zip(names, np.reshape(rows, (-1, len(names))).T, strict=True))
 
 

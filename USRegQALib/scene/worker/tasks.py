@@ -6,6 +6,7 @@ Slicer imports this module to name a task, so the engine is imported only inside
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,7 +30,7 @@ from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.records.track import TrackRecord
 from USRegQALib.scene.worker.sources import NodeFrame, NodeImage, NodeImages, as_target
-from USRegQALib.tracking.entries import Reset, TracePoint
+from USRegQALib.tracking.entries import CouchMove, Reset, TracePoint
 from USRegQALib.training.report import TrainingReport
 
 if TYPE_CHECKING:
@@ -144,9 +145,25 @@ class Tasks:
         """The record with its trace still empty."""
         from USRegQALib.workflows.track import begin_tracking
 
-        images = reference.as_image(), first.as_image() if first else None, as_target(deepcopy(target))
-        self._tracker, record = begin_tracking(*images, origin, timed, **options)
-        return record
+        given = {"first": first.as_image() if first else None, "origin": origin, "timed": timed, **options}
+        monitor = begin_tracking(reference.as_image(), as_target(deepcopy(target)), **given)
+        self._tracker = monitor.tracker
+        return monitor.record
+
+    def hand_over(
+        self, set_up: RegistrationRecord, images: NodeImages, first: NodeImage | None, timed: bool, options: Options
+    ) -> TrackRecord:
+        from USRegQALib.workflows.track import hand_over
+
+        # The next frame is written over whatever came through the shared memory.
+        set_up, pair = deepcopy(set_up), _pair(replace(images, target=deepcopy(images.target)))
+        given = {"first": first.as_image() if first else None, "origin": pair.origin, "timed": timed, **options}
+        monitor = hand_over(set_up, pair, **given)
+        self._tracker = monitor.tracker
+        return monitor.record
+
+    def move_couch(self, motion_lps: Array, in_words: str) -> CouchMove:
+        return self._tracker.move_couch(motion_lps, in_words)
 
     def track_frame(self, frame: NodeFrame) -> TracePoint:
         from USRegQALib.radiotherapy.tracking.replay import enter
