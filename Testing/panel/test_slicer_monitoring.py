@@ -4,7 +4,6 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-import slicer
 from host import nodes
 from host.openigtlink import Link
 from made_scans import SPACING_MM, scan
@@ -116,7 +115,7 @@ def test_a_set_up_that_is_out_of_date_is_not_handed_over(logic, gland):
     logic.register(nodes.add_volume(image(), "Plan"), today, gland)
     set_up, frames = logic.active, nodes.add_sequence([image((3, 0, mm), 2 + mm) for mm in (0, 2)], range(2))
     assert logic.track(frames, set_up=set_up).shifts_mm[1] == pytest.approx((3, 0, 2), abs=0.3)
-    outline = slicer.util.arrayFromTransformMatrix(logic.active.part("target motion"))
+    outline = nodes.to_world(logic.active.part("target outline"))
     assert rigid.apply(outline, logic.active.trace.centre_lps * (-1, -1, 1))[0] == pytest.approx(-69.25, abs=0.3)
     nodes.fill(today, image(seed=5))
     with pytest.raises(InputError, match="out of date"):

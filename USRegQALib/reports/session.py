@@ -15,13 +15,16 @@ from USRegQALib.reports.plots import Bands, Rules, Series, plot
 from USRegQALib.tracking.entries import TracePoint
 from USRegQALib.tracking.trace import Trace
 
-_PLOT_PX = (710, 112)
+_PLOT_PX = (710, 100)
+_NARROW_LETTERS = 40
 
 
 def session_report(record: TrackRecord, subject: str | None = None) -> str:
     """The HTML for a stored track. It names nobody but `subject` and whoever signed."""
     trace = record.trace
     summary, rows = summarise(trace), summary_rows(trace)[1:]
+    wide, narrow = ([row for row in rows if (len(row[1]) > _NARROW_LETTERS) == each] for each in (True, False))
+    half = (len(narrow) + 1) // 2
     tone, headline = outcome(trace, summary)
     lines = _reasons(trace)
     if (set_up := record.set_up) and set_up.software_verdict != "accept":
@@ -29,11 +32,10 @@ def session_report(record: TrackRecord, subject: str | None = None) -> str:
         lines += [f'Every shift rests on a set-up whose verdict was "{set_up.software_verdict}".']
         lines += map(str, set_up.acceptances)
     couch = " ".join(record.couch_in_words().replace("\n", " \N{MIDDLE DOT} ").split())
-    half = (len(rows) + 1) // 2
     return page(
         "Tracking report",
         banner(tone, headline, lines, record),
-        section("Summary", side_by_side(table(rows[:half]), table(rows[half:])), class_="labelled"),
+        section("Summary", table(wide), side_by_side(table(narrow[:half]), table(narrow[half:])), class_="labelled"),
         section(
             f"Displacement from {'the plan' if trace.plan else 'the reference'}",
             *_plots(trace, summarise(trace, whole=True)),
