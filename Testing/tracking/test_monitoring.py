@@ -139,7 +139,8 @@ def test_the_papers_judges_speak_only_when_asked_and_change_no_verdict():
 
 
 def test_the_command_monitors_from_a_set_up(scans, tmp_path, capsys):
-    command = "register plan.nrrd day1.nrrd --target gland.nrrd --position HFS --out set-up"
+    command = "register plan.nrrd day1.nrrd --target gland.nrrd --position HFS --out set-up --site s.toml"
+    (tmp_path / "s.toml").write_text('console_unit = "cm"\nconsole_reversed = ["longitudinal"]')
     assert main(command.split()) == 0
     (tmp_path / "frames").mkdir()
     for number, shift_mm in enumerate([(0, 0, 0), (0, 2.5, 0), (0, 0, 0), (0, 0, -6)]):
@@ -155,6 +156,11 @@ def test_the_command_monitors_from_a_set_up(scans, tmp_path, capsys):
     assert [row["state"] for row in rows] == ["tracking", "moved", "tracking", "moved"]
     assert [float(rows[3][f"{side}_mm"]) for side in ("left", "superior")] == pytest.approx([0, -6], abs=0.3)
     printed, report = capsys.readouterr().out, (tmp_path / "out" / "report.html").read_text("utf-8")
-    for words in ("moved up to 2.5 mm while the beam was on", "in, toward the gantry", "Second opinion, forest"):
+    for words in (
+        "moved up to 2.5 mm while the beam was on",
+        "in, toward the gantry",
+        "Second opinion, forest",
+        "longitudinal -0.60 cm",
+    ):
         assert words in printed and words in report
     assert read_record(tmp_path / "out" / "track.json").correction().longitudinal_mm == pytest.approx(6, abs=0.3)

@@ -79,6 +79,7 @@ def _add_set_up(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--position", type=str.upper, choices=POSITIONS, help="how the patient lies, without --set-up")
     group.add_argument("--couch-dof", type=int, choices=DEGREES_OF_FREEDOM, help="degrees of freedom (default: 3)")
     group.add_argument("--isocentre", type=float, nargs=3, metavar=("X", "Y", "Z"), help="LPS mm; rotations need it")
+    options.add_site(parser)
     options.add_confirmations(parser)
 
 
@@ -113,7 +114,7 @@ def _couch(arguments: argparse.Namespace) -> dict[str, Any]:
     if not arguments.position and (arguments.couch_dof or arguments.isocentre):
         raise InputError(f"A couch correction needs the patient's position, which is never assumed: {ADD_POSITION}.")
     couch = arguments.position and Couch(arguments.position, arguments.couch_dof or 3, arguments.isocentre)
-    return {"couch": couch, "couch_moves": moves, "confirmed": arguments.confirmed}
+    return {"couch": couch, "couch_moves": moves, "confirmed": arguments.confirmed, "site": arguments.site}
 
 
 def _set_up(arguments: argparse.Namespace) -> "tuple[RegistrationRecord, ImagePair]":

@@ -1,5 +1,7 @@
 """The second answer: how to move the couch, and the set-up that it depends on."""
 
+from collections.abc import Sequence
+
 from slicer.i18n import tr as _
 
 from USRegQALib import words
@@ -9,6 +11,7 @@ from USRegQALib.panel.section import Section
 from USRegQALib.panel.text import Tone
 from USRegQALib.radiotherapy.couch import Correction, NoCorrection
 from USRegQALib.radiotherapy.room import DEGREES_OF_FREEDOM, FRAME_NOTICE, POSITIONS
+from USRegQALib.radiotherapy.site import SET_UP_AGAIN
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.result import Verdict
 from USRegQALib.scene import couch_setup
@@ -62,15 +65,16 @@ class CouchSection(Section):
             correction = record.signed_correction() or record.correction()
         except NoCorrection as refusal:
             return no_move(ask or text.without_options(str(refusal)), _displacement(record))
-        return correction_card(correction)
+        return correction_card(correction, record.site_notes, record.action)
 
 
-def correction_card(correction: Correction) -> tuple[Tone, str, str]:
+def correction_card(correction: Correction, site_notes: Sequence[str], action: str | None) -> tuple[Tone, str, str]:
     unchecked = correction.verdict == Verdict.REVIEW and not correction.signed_by
     rows = [(axis, size.replace(" degrees", "\N{DEGREE SIGN}"), way) for axis, size, way in correction.in_words()]
     notes = correction.notes[bool(correction.signed_by) :]  # The title already says who answers for the move.
     content = text.figures(rows, _FIGURE_PX[len(rows)]) + text.small(" ".join(notes))
-    return Tone.DOUBT if unchecked else Tone.MOVE, correction.title, content
+    content = text.paragraphs(site_notes, bold=True) + content
+    return Tone.DOUBT if unchecked or action == SET_UP_AGAIN else Tone.MOVE, correction.title, content
 
 
 def no_move(why: str, more: str = "") -> tuple[Tone, str, str]:
@@ -84,4 +88,4 @@ def _displacement(record: RegistrationRecord) -> str:
     if result.verdict == Verdict.REJECT or result.couch_objection or in_conflict:
         return ""
     where = _("Target today, not a couch move: {shift}.").format(shift=", ".join(words.shift_in_words(result)))
-    return text.paragraphs([where], bold=True)
+    return text.paragraphs([*record.site_notes, where], bold=True)

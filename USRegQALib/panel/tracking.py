@@ -145,8 +145,9 @@ class TrackingSection(Section):
 
     def _show_correction(self, session: TrackingSession) -> None:
         try:
-            card = correction_card(offered := session.correction())
-            self._offered = offered
+            self._offered, record = session.correction(), session.record
+            assert record is not None
+            card = correction_card(self._offered, record.site_notes(), record.as_set_up().action)
         except InputError as refusal:
             advice = "" if session.record and session.record.couch else _("Start from a set-up that states it.")
             card = no_move(f"{text.without_options(str(refusal))} {advice}")

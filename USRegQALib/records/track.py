@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from USRegQALib.imaging.fingerprint import Fingerprint
 from USRegQALib.imaging.headers import HeaderFindings
+from USRegQALib.io.site import SiteSettings
 from USRegQALib.json_form import plain
 from USRegQALib.radiotherapy.couch import Correction, Couch, NoCorrection, check_headers
 from USRegQALib.radiotherapy.tracking.findings import summary_rows
@@ -33,6 +34,7 @@ class TrackRecord(Record):
     headers: HeaderFindings = field(default_factory=HeaderFindings)
     """How those of the reference and the first frame compare."""
     couch_objection: str | None = None
+    site: SiteSettings = field(default_factory=SiteSettings)
 
     @property
     def fingerprints(self) -> Mapping[str, Fingerprint]:
@@ -48,9 +50,13 @@ class TrackRecord(Record):
 
         Raises `NoCorrection` where there is none. Live, `now_s` keeps an old position from serving.
         """
+        correction, trace = self.as_set_up(now_s).correction(), self.trace
+        back = f"It brings the target back to {'the new zero, not to ' if trace.resets else ''}{trace.origin}."
+        return replace(correction, notes=(back, *correction.notes))
+
+    def as_set_up(self, now_s: float | None = None) -> RegistrationRecord:
+        """The last position as a registration, to which the couch's and the site's rules apply."""
         trace, couch, set_up = self.trace, self.couch, self.set_up
-        if couch is None:
-            raise NoCorrection("No couch correction: the patient's position was not given.")
         if self.rejection:
             raise NoCorrection("No couch correction: the session was rejected at sign-off.")
         known = trace.state((trace.last_time_s or 0.0) if now_s is None else now_s).shift_mm is not None
@@ -61,10 +67,10 @@ class TrackRecord(Record):
                 "No couch correction: the frames do not show the last couch move. Check that it was made, and whether "
                 "the frames' coordinates are the room's or the couch's."
             )
-        if set_up:
+        if set_up and couch:
             check_headers(self.headers, Couch(couch.position))
         result = Result(
-            moved if couch.initial is None else couch.initial @ moved,
+            moved if couch is None or couch.initial is None else couch.initial @ moved,
             trace.zero_lps,
             trace.axes_lps,
             trace.patient_axes and (set_up is None or set_up.found.patient_axes),
@@ -79,9 +85,12 @@ class TrackRecord(Record):
             couch_objection=self.couch_objection,
             headers=set_up.found.headers if set_up else self.headers,
         )
-        correction = couch.correction(result)
-        back = f"It brings the target back to {'the new zero, not to ' if trace.resets else ''}{trace.origin}."
-        return replace(correction, notes=(back, *correction.notes))
+        return RegistrationRecord(found=result, couch=couch, site=self.site, provenance=self.provenance)
+
+    def site_notes(self, now_s: float | None = None) -> tuple[str, ...]:
+        """A target that has moved is never told to need no move, whatever the action level for a set-up."""
+        site = replace(self.site, no_move_below_mm=None)
+        return replace(self.as_set_up(now_s), site=site).site_notes
 
     @property
     def ends_moved(self) -> bool:
@@ -90,7 +99,9 @@ class TrackRecord(Record):
     def couch_in_words(self) -> str:
         """For a session that ends with the target moved, and with a stated position: the correction, or why not."""
         try:
-            return self.correction().summary() if self.couch and self.ends_moved else ""
+            return (
+                "\n".join([self.correction().summary(), *self.site_notes()]) if self.couch and self.ends_moved else ""
+            )
         except NoCorrection as refusal:
             return str(refusal)
 
@@ -102,6 +113,7 @@ class TrackRecord(Record):
             "couch_setup": plain(self.couch),
             "headers": self.couch and plain(self.headers),
             "couch_objection": self.couch_objection,
+            "site": self.site.to_dict(),
         }
         return self.trace.to_dict() | more | {key: value for key, value in optional.items() if value}
 
@@ -114,4 +126,5 @@ class TrackRecord(Record):
             "couch": Couch(**stored["couch_setup"]) if "couch_setup" in stored else None,
             "headers": HeaderFindings.from_dict(stored.get("headers", {})),
             "couch_objection": stored.get("couch_objection"),
+            "site": SiteSettings.from_dict(stored.get("site", {})),
         }

@@ -14,8 +14,9 @@ from USRegQALib.imaging.fingerprint import Fingerprint
 from USRegQALib.imaging.headers import HeaderFindings
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
-from USRegQALib.io.reading import InputWarning
+from USRegQALib.io.reading import InputWarning, PathLike
 from USRegQALib.io.sequence.frames import Recording
+from USRegQALib.io.site import SiteSettings, read_site
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.tracking.moves import Move, stated_move
 from USRegQALib.radiotherapy.tracking.replay import first_usable, play
@@ -111,7 +112,7 @@ def hand_over(set_up: RegistrationRecord, pair: ImagePair, couch_move: Move | No
         (result.settings.motion == "rigid" and result.rotation_bound_deg) or math.inf,
         np.eye(4) if between_frames is None else np.linalg.inv(between_frames),
     )
-    options.update(plan=plan, couch=None)
+    options.update(plan=plan, couch=None, site=options.get("site") or set_up.site)
     monitor = begin_tracking(pair.moving, pair.target, **options)
     monitor = replace(monitor, record=replace(monitor.record, set_up=set_up, couch=set_up.couch))
     if couch_move is not None:
@@ -128,6 +129,7 @@ def begin_tracking(
     timed: bool = True,
     couch: Couch | None = None,
     confirmed: Collection[str] = (),
+    site: SiteSettings | PathLike | None = None,
     **options: Any,
 ) -> Monitor:
     """`first` is the session's first usable frame, if one has come. With a `couch`, the record gives corrections."""
@@ -142,6 +144,12 @@ def begin_tracking(
     provenance = with_header_doubts(Provenance.of(origin or Origin(), models, reference=reference), headers)
     objection = "no target was given" if couch and target is None else None
     record = TrackRecord(
-        trace=tracker.trace, scans=scans, couch=couch, headers=headers, couch_objection=objection, provenance=provenance
+        site=read_site(site).for_a_result,
+        trace=tracker.trace,
+        scans=scans,
+        couch=couch,
+        headers=headers,
+        couch_objection=objection,
+        provenance=provenance,
     )
     return Monitor(tracker, record)
