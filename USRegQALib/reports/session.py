@@ -15,7 +15,7 @@ from USRegQALib.reports.plots import Bands, Rules, Series, plot
 from USRegQALib.tracking.entries import TracePoint
 from USRegQALib.tracking.trace import Trace
 
-_PLOT_PX = (710, 100)
+_PLOT_PX = (710, 96)
 _NARROW_LETTERS = 40
 
 

@@ -98,7 +98,7 @@ class Asymmetry:
     def _summit(self, odd: Array, centre: Array, around: Array) -> tuple[Array, float]:
         """The highest place on a small grid of fractional steps along k, j and i, and its height."""
         steps = [at + (around if side > 1 else np.zeros(1)) for at, side in zip(centre, self._shape, strict=True)]
-        heights = self._between(odd, steps) * _scale(self._between(self._variance, [2 * each for each in steps]))
+        heights: Array = self._between(odd, steps) * _scale(self._between(self._variance, [2 * each for each in steps]))
         best = np.unravel_index(heights.argmax(), heights.shape)
         return np.array([each[at] for each, at in zip(steps, best, strict=True)]), float(heights[best])
 

@@ -29,7 +29,7 @@ def outcome(trace: Trace, summary: Summary) -> tuple[str, str]:
         phrases = [
             f"The target {'moved' if moved else 'was'} up to {summary.largest_excursion_mm:.1f} mm"
             f"{'' if moved else ' off'}{when}",
-            f"beyond {threshold} for {_share(trace, summary, length(summary.beyond))}",
+            f"beyond {threshold} for {_share(trace, summary, length(summary.beyond), ' of the tracked time')}",
         ]
     if trace.resets:
         furthest_mm = max(math.hypot(*trace.zero_mm(reset)) for reset in trace.resets)
@@ -64,6 +64,7 @@ def summary_rows(trace: Trace) -> tuple[Row, ...]:
         rows.append(("Beam on", f"{intervals_in_words(settings.beam_on_s)} {unit}. Only these times are counted."))
         rows.append(("Largest at any time", _largest(trace, summarise(trace, whole=True))))
     rows += [
+        ("Tracked time", f"{summary.tracked_s:.1f} {unit} (100 %)"),
         ("Frames", f"{summary.frames}" + (f" over {summary.duration_s:.1f} s" if trace.timed else ", no time stamps")),
         ("Unreliable frames", f"{summary.unreliable_frames} ({100 * summary.share_unreliable:.1f} %)"),
         ("No new frame", stretches(summary.no_new_frame)),
@@ -73,10 +74,10 @@ def summary_rows(trace: Trace) -> tuple[Row, ...]:
     return (*rows, *_acts(trace), *_methods(trace), ("Error bounds calibrated on", trace.calibration))
 
 
-def _share(trace: Trace, summary: Summary, time_s: float) -> str:
+def _share(trace: Trace, summary: Summary, time_s: float, of: str = "") -> str:
     if not summary.tracked_s:
         return "not known"
-    return f"{time_s:.1f} {trace.time_unit} ({100 * time_s / summary.tracked_s:.1f} % of the tracked time)"
+    return f"{time_s:.1f} {trace.time_unit} ({100 * time_s / summary.tracked_s:.1f} %{of})"
 
 
 def _when(trace: Trace, time_s: float) -> str:
