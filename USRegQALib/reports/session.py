@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from USRegQALib.radiotherapy.tracking.findings import outcome, summary_rows
+from USRegQALib.radiotherapy.tracking.findings import OF_TRACKED, outcome, summary_rows
 from USRegQALib.radiotherapy.tracking.summary import Summary, summarise
 from USRegQALib.records.track import TrackRecord
 from USRegQALib.reports.markup import note, section, side_by_side, table
@@ -22,7 +22,10 @@ _NARROW_LETTERS = 40
 def session_report(record: TrackRecord, subject: str | None = None) -> str:
     """The HTML for a stored track. It names nobody but `subject` and whoever signed."""
     trace = record.trace
-    summary, rows = summarise(trace), summary_rows(trace)[1:]
+    summary, rows = (
+        summarise(trace),
+        [(label, value.replace(OF_TRACKED, "")) for label, value in summary_rows(trace)[1:]],
+    )
     wide, narrow = ([row for row in rows if (len(row[1]) > _NARROW_LETTERS) == each] for each in (True, False))
     half = (len(narrow) + 1) // 2
     tone, headline = outcome(trace, summary)

@@ -30,6 +30,7 @@ from USRegQALib.records.study import StudyRecord, case_row, failed_row
 from USRegQALib.reports.study import study_report
 from USRegQALib.settings import Settings, checked_number
 from USRegQALib.workflows.case import BatchJob, FinishedCase, forget_plans, run_case, withdraw
+from USRegQALib.workflows.constancy import constancy_objection
 from USRegQALib.workflows.inputs import hashed_models
 
 Outcomes = Mapping[Entry, FinishedCase | CaseRow]
@@ -76,7 +77,7 @@ def run_batch(
             pass
         each_case = None if workers is None else 1
         job = BatchJob(uuid.uuid4().hex, folder, settings, dict(models), couch, each_case, _rejected(folder), confirmed)
-        job = replace(job, site=site)
+        job = replace(job, site=site, constancy_objection=constancy_objection(site))
         outcomes = _run(job, entries, executor, threads, progress or (lambda stage, share: None))
         job = replace(job, rejected=_rejected(folder))
         return _conclude(job, listed, outcomes, Provenance.of(Origin(hashes), models))

@@ -52,6 +52,8 @@ class BatchJob:
     confirmed: Sequence[str] = ()
     """The user's word against the DICOM headers of every row."""
     site: SiteSettings = field(default_factory=SiteSettings)
+    constancy_objection: str | None = None
+    """That of the day of the run. A stored result holds only under the same one."""
 
     def result_path(self, entry: Entry) -> Path:
         return self.folder / folder_name(entry.case) / RESULT
@@ -109,7 +111,7 @@ def run_case(job: BatchJob, entry: Entry) -> FinishedCase:
         now = Provenance.of(origin, job.model_hashes)
         with suppress(InputError):
             record = read_as(RegistrationRecord, source)
-            same_site = record.site == job.site.for_a_result
+            same_site = (record.site, record.constancy_objection) == (job.site.for_a_result, job.constancy_objection)
             if same_site and _holds(record, now, job.settings, job.couch(entry, record.found.headers)):
                 return FinishedCase(entry, source, True, _scans(entry, record))
 

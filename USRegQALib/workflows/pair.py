@@ -14,6 +14,7 @@ from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.records.commissioning import CommissioningRecord
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.result import Result
+from USRegQALib.workflows.constancy import constancy_objection
 from USRegQALib.workflows.inputs import ImagePair, hashed_models, with_header_doubts
 
 
@@ -61,7 +62,12 @@ def pair_record(
     """The record of a registration, an assessment or a course's fraction."""
     chart = chart_of(pair) if site.chart_identifiers else {}
     return RegistrationRecord(
-        found=found, couch=couch, provenance=pair.provenance(models), site=site.for_a_result, chart=chart
+        found=found,
+        couch=couch,
+        provenance=pair.provenance(models),
+        site=site.for_a_result,
+        chart=chart,
+        constancy_objection=constancy_objection(site, pair.moving),
     )
 
 

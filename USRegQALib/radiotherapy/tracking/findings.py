@@ -11,6 +11,7 @@ from USRegQALib.tracking.trace import Trace
 from USRegQALib.words import JUDGES
 
 Row = tuple[str, str]
+OF_TRACKED = " of the tracked time"
 
 
 def outcome(trace: Trace, summary: Summary) -> tuple[str, str]:
@@ -29,7 +30,7 @@ def outcome(trace: Trace, summary: Summary) -> tuple[str, str]:
         phrases = [
             f"The target {'moved' if moved else 'was'} up to {summary.largest_excursion_mm:.1f} mm"
             f"{'' if moved else ' off'}{when}",
-            f"beyond {threshold} for {_share(trace, summary, length(summary.beyond), ' of the tracked time')}",
+            f"beyond {threshold} for {_share(trace, summary, length(summary.beyond))}",
         ]
     if trace.resets:
         furthest_mm = max(math.hypot(*trace.zero_mm(reset)) for reset in trace.resets)
@@ -54,9 +55,10 @@ def summary_rows(trace: Trace) -> tuple[Row, ...]:
         return f"{count}, {length(spans):.1f} {unit} in all" if spans else "never"
 
     rows = [("Outcome", outcome(trace, summary)[1]), ("Largest excursion", _largest(trace, summary))]
-    rule = f"beyond a threshold for {settings.hold_s:g} {unit} in all, or past {settings.limit_mm:g} mm"
-    rows.append(("Moved", f"{stretches(summary.moved) if summary.tracked_s else 'not known'} ({rule})"))
-    if named := thresholds_in_words(settings.thresholds_mm):
+    named = thresholds_in_words(settings.thresholds_mm)
+    rule = f"beyond {'a threshold' if named else f'{settings.threshold_mm:g} mm'} for {settings.hold_s:g} {unit}"
+    rows.append((f"Moved ({rule})", stretches(summary.moved) if summary.tracked_s else "not known"))
+    if named:
         beyond = _share(trace, summary, length(summary.beyond))
         rows.append(("Beyond a threshold", f"{beyond}; {named}, else {settings.threshold_mm:g} mm"))
     rows += [(f"Beyond {mm:g} mm on any axis", _share(trace, summary, s)) for mm, s in summary.beyond_s.items()]
@@ -74,14 +76,14 @@ def summary_rows(trace: Trace) -> tuple[Row, ...]:
     return (*rows, *_acts(trace), *_methods(trace), ("Error bounds calibrated on", trace.calibration))
 
 
-def _share(trace: Trace, summary: Summary, time_s: float, of: str = "") -> str:
+def _share(trace: Trace, summary: Summary, time_s: float) -> str:
     if not summary.tracked_s:
         return "not known"
-    return f"{time_s:.1f} {trace.time_unit} ({100 * time_s / summary.tracked_s:.1f} %{of})"
+    return f"{time_s:.1f} {trace.time_unit} ({100 * time_s / summary.tracked_s:.1f} %{OF_TRACKED})"
 
 
 def _when(trace: Trace, time_s: float) -> str:
-    if not trace.points or time_s <= trace.points[0].time_s:
+    if not trace.points or time_s < trace.points[0].time_s:
         return "at the start"
     return f"{time_s - trace.points[0].time_s:.1f} {trace.time_unit} from the start"
 
@@ -103,7 +105,7 @@ def _acts(trace: Trace) -> list[Row]:
     ]:
         rows.append(("Couch moves", "; ".join(moves) + "; the frames do not show the last" * trace.move_unseen))
     if resets := [f"{_when(trace, each.time_s)}: {trace.shift_in_words(trace.zero_mm(each))}" for each in trace.resets]:
-        rows.append(("Reference resets", f"{len(resets)}. The new zero against {trace.origin}, {'; '.join(resets)}"))
+        rows += [("Reference resets", str(len(resets))), ("Zeroed anew", f"{'; '.join(resets)} of {trace.origin}")]
     return rows
 
 
