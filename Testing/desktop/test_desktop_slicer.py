@@ -63,6 +63,7 @@ def start(display, tmp_path_factory):
     environment = {"USREGQA_PACKAGES": str(folder), "USREGQA_PICTURES": str(folder), **os.environ}
     environment |= {name: str(Path(environment[name]).absolute()) for name in ("USREGQA_PACKAGES", "USREGQA_PICTURES")}
     environment |= {"DISPLAY": display, "QT_QPA_PLATFORM": "xcb"}
+    environment |= {"QT_LOGGING_RULES": "qt.qpa.xcb=false"}  # It complains that the display has no window manager.
     environment |= {"XDG_CONFIG_HOME": str(folder), "XDG_RUNTIME_DIR": str(folder)}
     environment |= {"USREGQA_SCRATCH": str(folder), "USREGQA_SCRIPTS": str(HERE), "PYTHONPATH": ""}
 

@@ -186,7 +186,7 @@ def test_a_slice_is_not_drawn_while_only_one_of_its_two_colours_has_its_new_size
     red = app.views["Red"]
     logic.register(*pair.nodes)
     size, paused = red.node.GetDimensions(), []
-    layer = red.logic.GetBackgroundLayer()
+    layer = red.logic.GetBackgroundLayer().GetReslice()
     observer = layer.AddObserver("ModifiedEvent", lambda *_: paused.append(bool(app.render_pauses)))
     red.node.SetDimensions(size[0] + 1, size[1] + 1, 1)
     red.node.SetDimensions(*size)

@@ -41,7 +41,8 @@ def doubts(pair: Pair, match: Match, distortion: Distortion, pose: Array, settin
     if len({pair.reference.scan.image.patient_id, pair.moving.image.patient_id} - {""}) > 1:
         found.append(Doubt("The two images have different DICOM patient IDs: check that they show the same patient."))
     if pair.moving.image.differs_in_view(pair.reference.scan.image):
-        found.append(Doubt("The images differ in depth or zoom, and their files do not say where that puts the probe."))
+        reason = "The images differ in depth or zoom, and their files do not say where that puts the probe."
+        found.append(Doubt(f"{reason} Scan again with the planning scan's depth and zoom."))
     apart_mm, _ = pair.moving.image.off_plane(pose)
     if apart_mm > MOST_OFF_PLANE_MM:
         found.append(

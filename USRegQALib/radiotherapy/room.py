@@ -15,6 +15,6 @@ DEGREES_OF_FREEDOM = (3, 4, 6)
 CONVENTION = "IEC 61217"
 FRAME_NOTICE = (
     "Stating the patient's position declares that both images are in the treatment room's frame. "
-    "Where their frames differ, give each image's isocentre. DICOM headers that say otherwise must be overruled."
+    "Where their frames differ, give each image's isocentre."
 )
 ADD_POSITION = "add --position, or a plan that states it"
