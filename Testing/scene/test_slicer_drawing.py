@@ -185,11 +185,9 @@ def test_two_colours_are_not_added_in_a_slice_that_is_shown_in_3d(app, logic, pa
 def test_a_slice_is_not_drawn_while_only_one_of_its_two_colours_has_its_new_size(app, logic, pair):
     red = app.views["Red"]
     logic.register(*pair.nodes)
-    size, paused = red.node.GetDimensions(), []
-    layer = red.logic.GetBackgroundLayer().GetReslice()
+    layer, paused = red.logic.GetBackgroundLayer().GetReslice(), []
     observer = layer.AddObserver("ModifiedEvent", lambda *_: paused.append(bool(app.render_pauses)))
-    red.node.SetDimensions(size[0] + 1, size[1] + 1, 1)
-    red.node.SetDimensions(*size)
+    red.logic.ResizeSliceNode(500, 400)
     layer.RemoveObserver(observer)
     assert paused and all(paused) and not app.render_pauses
 
