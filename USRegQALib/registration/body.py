@@ -10,6 +10,7 @@ import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.compiled import in_parallel
+from USRegQALib.imaging.region import Region
 from USRegQALib.registration.match import SAME_PEAK_MM, Match, Search
 from USRegQALib.registration.ncc import block_sums, correlations, overlap
 
@@ -55,8 +56,7 @@ class Body:
 
 def body_of(whole: Match, targeted: bool = True) -> Body:
     """Without a target there is no centre to prefer, and the whole view is the body."""
-    reference, n = whole.reference, whole.reference.region.dimensions
-    parts = map(reference.within, reference.region.nested(_SHARE, _LEAST_POINTS[n]) if targeted else ())
+    parts = map(whole.reference.within, parts_of(whole.reference.region) if targeted else ())
     body, last, outer_mm, log_odds = whole, whole, 0.0, np.inf
     inner: list[Dissent] = []
     for search in in_parallel(whole.search.of_part, parts):
@@ -73,6 +73,11 @@ def body_of(whole: Match, targeted: bool = True) -> Body:
     if body is not whole:
         body = body.search.match(known=body.peaks)
     return Body(body, whole, tuple(inner), outer_mm, log_odds)
+
+
+def parts_of(region: Region) -> list[Region]:
+    """Those that are matched besides the whole, largest first."""
+    return region.nested(_SHARE, _LEAST_POINTS[region.dimensions])
 
 
 def _dissent(search: Search, body: Match) -> Dissent:

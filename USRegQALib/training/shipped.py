@@ -25,7 +25,7 @@ from USRegQALib.training.views import VIEWS, offsets_of, shape_of, views_of
 if TYPE_CHECKING:
     from USRegQALib.training.batches import Batches
 
-STEPS = ("descriptor", "patches", "classifiers", "bounds", "calibration")
+STEPS = ("descriptor", "patches", "classifiers", "bounds", "calibration", "course")
 
 _CHECKPOINT = {2: 200, 3: 50}
 """Subjects between the saves from which a stopped run resumes."""
@@ -102,6 +102,11 @@ class ModelBuilder:
         identity = hashlib.sha256(b"".join([*trees, json.dumps(entry).encode()])).hexdigest()[:12]
         self._index("bounds", f"{n}d", {"id": identity, **entry, "thresholds": thresholds.as_stored()})
         self._log(f"{len(calibration)} registrations calibrated")
+
+    def course(self) -> None:
+        from USRegQALib.training.course import calibrate
+
+        calibrate(self.work, self.dimensions)
 
     def _between_days(self, purpose: str, count: int, tiers: tuple[str, ...]) -> list[Any]:
         # The evidence comes from the descriptor, so a set made with another one must not be reused.
