@@ -66,7 +66,7 @@ def test_a_slice_that_arrives_while_its_series_is_read_is_noticed(tmp_path):
 
 
 def test_a_readers_refusal_does_not_wait_for_a_hash(tmp_path, monkeypatch):
-    monkeypatch.setattr(hashes, "_sha256", lambda files: pytest.fail("hashed a file that was refused"))
+    monkeypatch.setattr(hashes, "files_hash", lambda files: pytest.fail("hashed a file that was refused"))
     (tmp_path / "a.nrrd").write_text("not an image")
     for name, cause in (("a.nrrd", "not a readable NRRD"), ("gone.mha", "No such file")):
         with pytest.raises(InputError, match=cause), hashed({"fixed": tmp_path / name}):

@@ -21,6 +21,7 @@ COMMANDS = {
     "demo": "register a small simulated pair, to see what the results look like",
     "register": "register today's image to the planning image, and judge the result",
     "assess": "judge a transform from another program or from a person",
+    "course": "follow one patient from day to day, learning the anatomy from the earlier scans",
     "track": "follow the target through a recorded session, with a verdict on every frame",
     "batch": "register every pair of a manifest, and report on the study",
     "commission": "test the registration on your own image pair, against tolerances",

@@ -15,6 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_out(parser)
     parser.add_argument("--workers", type=int, metavar="N", help="how many cores to use (default: all)")
     parser.add_argument("--spacing", type=float, metavar="MM", help="voxel size for rows with no spacing_mm")
+    parser.add_argument(
+        "--course", action="store_true", help="take each patient's rows as a course, by date or in order"
+    )
     options.add_settings(parser, without=("quality",))
     group = parser.add_argument_group("couch correction", f"{FRAME_NOTICE} Isocentres are columns of the manifest.")
     group.add_argument("--position", type=str.upper, choices=POSITIONS, help="for rows with no position of their own")
@@ -38,6 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
         degrees_of_freedom=arguments.couch_dof,
         spacing_mm=arguments.spacing,
         confirmed=arguments.confirmed,
+        course=arguments.course,
         site=arguments.site,
         progress=console.progress_after_compilation,
         **settings,
@@ -49,4 +53,6 @@ def run(arguments: argparse.Namespace) -> None:
         console.say(error)
     reused = sum(row.reused for row in study.rows)
     print(statistics.tally(study) + (f" ({reused} kept from an earlier run)" if reused else ""))
-    print(f"Wrote {TABLE}, {REPORT} and a folder for each case in {arguments.out}")
+    print(
+        f"Wrote {TABLE}, {REPORT} and a folder for each {'patient' if arguments.course else 'case'} in {arguments.out}"
+    )

@@ -34,12 +34,18 @@ def run(arguments: argparse.Namespace) -> None:
 
     from USRegQALib.records.folder import OVERLAY, REPORT
     from USRegQALib.records.registration import RegistrationRecord
+    from USRegQALib.workflows.course.folder import course_of
+    from USRegQALib.workflows.course.signing import sign_fraction
     from USRegQALib.workflows.outputs import sign_file
 
     files = pair_files(arguments) if arguments.moving else None
-    if files:
+    fraction, drawn = course_of(arguments.record), [REPORT]
+    if files or fraction:
         console.announce_compilation()
-    record, drawn = sign_file(arguments.record, sign, files, subject=arguments.subject), [REPORT]
+    if fraction:
+        record = sign_fraction(*fraction, sign, arguments.subject)
+    else:
+        record = sign_file(arguments.record, sign, files, subject=arguments.subject)
     print(*record.sign_offs_in_words(), sep="\n")
     if isinstance(record, RegistrationRecord):
         drawn.insert(0, OVERLAY)

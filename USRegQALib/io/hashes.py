@@ -24,7 +24,7 @@ def hashed(paths: Mapping[str, PathLike]) -> Iterator[Mapping[str, str]]:
 
 def file_hash(path: PathLike) -> str:
     """A file's SHA-256. For a folder, or a header with its voxels elsewhere, that of its files' sorted hashes."""
-    return _sha256(files_of(path))
+    return files_hash(files_of(path))
 
 
 def files_of(path: PathLike) -> set[Path]:
@@ -50,20 +50,20 @@ class _InputHashes(Mapping[str, str]):
     def __init__(self, paths: Mapping[str, Path]) -> None:
         self._paths = paths
         self._hashes: dict[str, str] = {}
-        self._stamps = {role: _stamps([path]) for role, path in paths.items()}
+        self._stamps = {role: stamps([path]) for role, path in paths.items()}
         for role, path in paths.items():
             with suppress(InputError, OSError):  # The reader will say what is wrong.
-                self._stamps[role] = _stamps(files_of(path)) | self._stamps[role]
+                self._stamps[role] = stamps(files_of(path)) | self._stamps[role]
 
     def __getitem__(self, role: str) -> str:
         if role not in self._hashes:
             self.check_unchanged(role)
-            self._hashes[role] = _sha256(self._stamps[role] or files_of(self._paths[role]))
+            self._hashes[role] = files_hash(self._stamps[role] or files_of(self._paths[role]))
         return self._hashes[role]
 
     def check_unchanged(self, role: str) -> None:
         path, before = self._paths[role], self._stamps[role]
-        if _stamps(files_of(path) if path.is_dir() else [path, *before]) != before:
+        if stamps(files_of(path) if path.is_dir() else [path, *before]) != before:
             raise InputError(f"{path} changed while it was being read: run again once it is complete.")
 
     def __iter__(self) -> Iterator[str]:
@@ -73,18 +73,18 @@ class _InputHashes(Mapping[str, str]):
         return len(self._paths)
 
 
-def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, ...]]:
+def stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, ...]]:
     """What changes when a file is written or replaced. On POSIX, no program can set the time of that change back."""
-    stamps: dict[Path, tuple[int, ...]] = {}
+    found: dict[Path, tuple[int, ...]] = {}
     for path in paths:
         with suppress(OSError):
             if path.is_file():
                 status = path.stat()
-                stamps[path] = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return stamps
+                found[path] = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return found
 
 
-def _sha256(files: Iterable[Path]) -> str:
+def files_hash(files: Iterable[Path]) -> str:
     hashes = []
     for path in files:
         try:

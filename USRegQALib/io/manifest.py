@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 from USRegQALib.confirmations import checked_confirmations
@@ -49,6 +50,8 @@ class Entry:
     moving_series: str | None = None
     confirmed: tuple[str, ...] = ()
     """The user's word against the DICOM headers."""
+    when: datetime | None = None
+    """Of today's scan. It is read only for a course."""
 
     @property
     def image_files(self) -> dict[str, Path]:
@@ -67,16 +70,25 @@ class BadRow:
     error: str
 
 
-def read_manifest(path: PathLike, required: Sequence[str] = ()) -> list[Entry | BadRow]:
-    """Every row, in order. `required` names columns that each row must fill besides case, fixed and moving."""
-    needed = (*_ALWAYS, *required)
-    rows = read_table(path, needed, (*_OPTIONAL, *_DICOM, *REFERENCE_COLUMNS, *_ISOCENTRE, *_MOVING_ISOCENTRE))
+def read_manifest(path: PathLike, required: Sequence[str] = (), dated: bool = False) -> list[Entry | BadRow]:
+    """Every row, in order. `required` names columns that each row must fill besides case, fixed and moving.
+
+    `dated` rows are those of courses: they may have a date and a time, and need no name.
+    """
+    needed = (*_ALWAYS[dated:], *required)
+    rows = read_table(
+        path,
+        needed,
+        (*("case", "date", "time") * dated, *_OPTIONAL, *_DICOM, *REFERENCE_COLUMNS, *_ISOCENTRE, *_MOVING_ISOCENTRE),
+    )
     folder = Path(path).absolute().parent
     entries: list[Entry | BadRow] = []
     seen: set[str] = set()
     for row in rows:
         try:
             entry = _entry(row, needed, folder)
+            if dated:
+                entry = replace(entry, case=entry.case or row.where, when=row.moment("date", "time"))
             # Each case gets a folder, and on Windows and macOS folders do not differ by letter case.
             if entry.case.casefold() in seen:
                 raise InputError(f"{row.where} repeats the name of an earlier case.")

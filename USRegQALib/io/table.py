@@ -7,7 +7,9 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -22,6 +24,12 @@ _LINES_ABOVE_HEADER = 50
 _HEADER_LENGTH = 20_000
 _NO_VALUE = ("", "n/a", "na", "#n/a", "nan", "-")
 _NUMBER = re.compile(r"(?P<digits>[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?) ?(mm)?")
+_MOMENT = ("year", "month", "day", "hour", "minute", "second")
+_CLOCK = r"([ T](?P<hour>\d\d?):(?P<minute>\d\d)(:(?P<second>\d\d)(\.\d+)?)?( ?(?P<half>[AaPp])[Mm])?)?"
+_YEAR_FIRST = re.compile(
+    rf"(?P<year>\d{{4}})(?=\d{{4}}\b|\d{{4}}T|\D\d\d?[-/.])[-/.]?(?P<month>\d\d?)[-/.]?(?P<day>\d\d?){_CLOCK}"
+)
+_DAY_FIRST = re.compile(rf"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{{4}}){_CLOCK}")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -64,6 +72,18 @@ class Row:
         if self.separator != ";" and _MAYBE_THOUSANDS.fullmatch(match["digits"]):
             raise InputError(f"{said}, whose comma may mark decimals or thousands: write it with a decimal point.")
         return value
+
+    def moment(self, date_column: str, time_column: str) -> datetime | None:
+        """A date with any time of day, from one cell or two. 03/04/2027 is refused: it may be March or April."""
+        if not self.text(date_column):
+            return None
+        text = unicodedata.normalize("NFKC", f"{self.label(date_column)} {self.label(time_column)}").strip()
+        if found := _DAY_FIRST.fullmatch(text) or _YEAR_FIRST.fullmatch(text):
+            with suppress(ValueError):
+                year, month, day, hour, minute, second = (int(found[name] or 0) for name in _MOMENT)
+                hour = hour % 12 + 12 * (found["half"].lower() == "p") if found["half"] else hour
+                return datetime(year, month, day, hour, minute, second)
+        raise InputError(f"{self.where}: {text[:40]!r} is not a date such as 2027-03-24, or 2027-03-24 08:15.")
 
     def vector_mm(self, columns: Sequence[str]) -> tuple[float, ...] | None:
         """The numbers of several columns that only make sense together: all of them, or None for none."""

@@ -11,6 +11,7 @@ from USRegQALib.json_form import opening
 from USRegQALib.radiotherapy.study.rows import Study
 from USRegQALib.records.commissioning import CommissioningRecord
 from USRegQALib.records.constancy import ConstancyRecord
+from USRegQALib.records.course import CourseRecord
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.records.study import StudyRecord
@@ -24,6 +25,7 @@ _KINDS: dict[type[Record], str] = {
     TrackRecord: "frames",
     CommissioningRecord: "checks",
     StudyRecord: "cases",
+    CourseRecord: "plan_key",
     ConstancyRecord: "scale_percent",
 }
 """Each with the key by which it is known in version 1, which stated no kind."""

@@ -42,7 +42,10 @@ class StudyRecord(Record):
         return {"settings": Settings(**stored["settings"]), "rows": rows}
 
 
-def case_row(entry: Entry, record: RegistrationRecord, reused: bool) -> CaseRow:
+def case_row(entry: Entry | str, record: RegistrationRecord, reused: bool) -> CaseRow:
+    """`entry` is a manifest's row, or just a name."""
+    if isinstance(entry, str):
+        entry = Entry(entry, "", Path(), Path(), None, None, None, None, None, None, None)
     result, couch = record.displacement, {}
     with suppress(NoCorrection):
         couch = _moves(record.correction())

@@ -82,8 +82,12 @@ def plot(
     size_px: tuple[int, int] = (347, 170),
     x_includes: Sequence[float] = (),
     y_includes: Sequence[float] = (),
+    first_date: str | None = None,
 ) -> Element:
-    """A figure whose axes cover all its layers, drawn in their order. Labelled layers get an entry in the legend."""
+    """A figure whose axes cover all its layers, drawn in their order. Labelled layers get an entry in the legend.
+
+    With `first_date`, the horizontal values are days since then, and are labelled as dates.
+    """
     width, height = size_px
     xs: list[ArrayLike] = [x_includes]
     ys: list[ArrayLike] = [y_includes]
@@ -96,20 +100,24 @@ def plot(
     x, y = _Scale.around(xs, _LEFT, width - _RIGHT), _Scale.around(ys, height - _BOTTOM, _TOP)
     marks = (_drawn(layer, x, y) for layer in layers)
     description = f"{title}: {y_label} against {x_label}"
-    axes = _axes(x, y, x_label, y_label)
+    axes = _axes(x, y, x_label, y_label, first_date)
     drawing = tag("svg", *axes, *marks, viewBox=f"0 0 {width} {height}", role="img", aria_label=description)
     legend = tag("div", *(_key(layer) for layer in layers if layer.label), class_="legend")
     return tag("figure", tag("figcaption", title), drawing, legend)
 
 
-def _axes(x: _Scale, y: _Scale, x_label: str, y_label: str) -> list[Element]:
-    across, up = x.ticks(32), y.ticks(15)
+def _axes(x: _Scale, y: _Scale, x_label: str, y_label: str, first_date: str | None) -> list[Element]:
+    across, up = x.ticks(75 if first_date else 32), y.ticks(15)
+    names = [str(np.datetime64(first_date) + round(at)) if first_date else f"{at:zg}" for at in across]
     left, right, bottom, top = x.first_px, x.last_px, y.first_px, y.last_px
     grid = _rules(Rules(across.tolist(), upright=True), x, y) + _rules(Rules(up.tolist()), x, y)
     return [
         tag("path", d=grid, stroke="#e6e6e6"),
         tag("path", d=f"M{left} {top}V{bottom}H{right}", stroke="#555", fill="none"),
-        *(tag("text", f"{at:zg}", x=float(x.px(at)), y=bottom + 12, text_anchor="middle") for at in across),
+        *(
+            tag("text", name, x=float(x.px(at)), y=bottom + 12, text_anchor="middle")
+            for at, name in zip(across, names, strict=True)
+        ),
         *(tag("text", f"{at:zg}", x=left - 4, y=float(y.px(at)) + 3, text_anchor="end") for at in up),
         tag("text", x_label, x=(left + right) / 2, y=bottom + 25, text_anchor="middle"),
         tag("text", y_label, transform=f"translate(10 {(top + bottom) / 2}) rotate(-90)", text_anchor="middle"),

@@ -48,6 +48,7 @@ def run_batch(
     spacing_mm: float | None = None,
     confirmed: Iterable[str] = (),
     site: SiteSettings | PathLike | None = None,
+    course: bool = False,
     progress: Callable[[str, float], None] | None = None,
     **options: Any,
 ) -> Study:
@@ -55,10 +56,10 @@ def run_batch(
 
     An `executor`'s workers must see the caller's files. Without one, the cases run on `workers` cores, or on all.
     `position` and `spacing_mm` serve rows that give none, and `confirmed` every row. The other options are those of
-    `Settings`.
+    `Settings`. With `course`, each patient's rows are one course, in a folder of the patient's name.
     """
     settings, folder = Settings.of(options), Path(out).absolute()
-    confirmed, site = checked_confirmations(confirmed), read_site(site)
+    confirmed, site_settings = checked_confirmations(confirmed), read_site(site)
     threads = os.cpu_count() if workers is None else int(checked_number("workers", workers, Integral, 1, 1024))
     if not settings.quality:
         raise InputError("A batch needs the quality check: its statistics count accepted results only.")
@@ -67,7 +68,8 @@ def run_batch(
     )
     with hashed({"manifest": manifest}) as hashes, hashed_models(options) as models:
         listed = [
-            row if isinstance(row, BadRow) else row.with_default_spacing(spacing_mm) for row in read_manifest(manifest)
+            row if isinstance(row, BadRow) else row.with_default_spacing(spacing_mm)
+            for row in read_manifest(manifest, ["case"] * course, course)
         ]
     entries = [entry for entry in listed if isinstance(entry, Entry)]
     inputs = {manifest, *(path for entry in entries for path in entry.image_files.values())}
@@ -75,12 +77,19 @@ def run_batch(
     with locked(folder, wait_s=0):
         with whole_files(folder):  # Finds out, before any work, whether the folder can be written to.
             pass
+        if course:
+            from USRegQALib.workflows.course.batch import course_rows
+
+            set_up = {**asdict(settings), **couch, "spacing_mm": spacing_mm, "confirmed": confirmed, "site": site}
+            by_case = course_rows(Path(manifest), listed, folder, set_up, workers, progress or _silent)
+            rows = tuple(_bad_row(each) if isinstance(each, BadRow) else by_case[each.case] for each in listed)
+            return _conclude(folder, settings, rows, [], Provenance.of(Origin(hashes), models))
         each_case = None if workers is None else 1
         job = BatchJob(uuid.uuid4().hex, folder, settings, dict(models), couch, each_case, _rejected(folder), confirmed)
-        job = replace(job, site=site, constancy_objection=constancy_objection(site))
-        outcomes = _run(job, entries, executor, threads, progress or (lambda stage, share: None))
+        job = replace(job, site=site_settings, constancy_objection=constancy_objection(site_settings))
+        outcomes = _run(job, entries, executor, threads, progress or _silent)
         job = replace(job, rejected=_rejected(folder))
-        return _conclude(job, listed, outcomes, Provenance.of(Origin(hashes), models))
+        return _conclude(folder, settings, *_rows(job, listed, outcomes), Provenance.of(Origin(hashes), models))
 
 
 def _rejected(folder: Path) -> list[Record]:
@@ -115,18 +124,23 @@ def _run(
     return done
 
 
-def _conclude(job: BatchJob, listed: Sequence[Entry | BadRow], outcomes: Outcomes, provenance: Provenance) -> Study:
+def _conclude(
+    folder: Path,
+    settings: Settings,
+    rows: tuple[CaseRow, ...],
+    changes: list[Callable[[], None]],
+    provenance: Provenance,
+) -> Study:
     """Nothing of an earlier run changes before the new table and report are ready."""
-    rows, changes = _rows(job, listed, outcomes)
     if untied := sum(any(UNTIED in reason for reason in row.reasons) for row in rows):
         note = f"In {untied} of the cases nothing ties the two DICOM frames of reference. {UNTIED}."
         provenance = replace(provenance, notes=(note,))
-    record = StudyRecord(settings=job.settings, rows=rows, provenance=provenance)
-    study = record.study(job.folder)
-    if all(row.verdict == ERROR for row in rows) and any(job.folder.glob(f"*/{RESULT}")):
+    record = StudyRecord(settings=settings, rows=rows, provenance=provenance)
+    study = record.study(folder)
+    if all(row.verdict == ERROR for row in rows) and any(folder.glob(f"*/{RESULT}")):
         return study
-    aside = {job.folder / name: job.folder / f"superseded-{name}" for name in FILES}
-    with replacing(job.folder / STUDY, record) as staging:
+    aside = {folder / name: folder / f"superseded-{name}" for name in FILES}
+    with replacing(folder / STUDY, record) as staging:
         write_text(staging / TABLE, study.to_csv())
         write_text(staging / REPORT, study_report(record))
         # Not even a kill may leave the earlier table beside the new results.
@@ -156,8 +170,12 @@ def _rows(
             changes += [partial(case.settle, job, objection)] if changed else []
     failed = (entry for entry, row in rows.items() if row.verdict == ERROR)
     changes += [partial(withdraw, job, entry) for entry in failed if job.result_path(entry).is_file()]
-    table = (
-        CaseRow(each.case, each.patient, ERROR, (each.error,)) if isinstance(each, BadRow) else rows[each]
-        for each in listed
-    )
-    return tuple(table), changes
+    return tuple(_bad_row(each) if isinstance(each, BadRow) else rows[each] for each in listed), changes
+
+
+def _bad_row(row: BadRow) -> CaseRow:
+    return CaseRow(row.case, row.patient, ERROR, (row.error,))
+
+
+def _silent(stage: str, share: float) -> None:
+    pass

@@ -113,7 +113,7 @@ def run_case(job: BatchJob, entry: Entry) -> FinishedCase:
             record = read_as(RegistrationRecord, source)
             same_site = (record.site, record.constancy_objection) == (job.site.for_a_result, job.constancy_objection)
             if same_site and _holds(record, now, job.settings, job.couch(entry, record.found.headers)):
-                return FinishedCase(entry, source, True, _scans(entry, record))
+                return FinishedCase(entry, source, True, scans_of(entry, record))
 
     from USRegQALib.compiled import limited_to
     from USRegQALib.workflows.pair import register_pair
@@ -130,7 +130,7 @@ def run_case(job: BatchJob, entry: Entry) -> FinishedCase:
         source = path.with_name(_PENDING) if path.exists() else path
         with replacing(source, job.with_sign_offs(record, entry) if source == path else record):
             pass
-    return FinishedCase(entry, source, False, _scans(entry, record))
+    return FinishedCase(entry, source, False, scans_of(entry, record))
 
 
 def withdraw(job: BatchJob, entry: Entry) -> None:
@@ -184,7 +184,7 @@ def _holds(record: RegistrationRecord, now: Provenance, settings: Settings, couc
     return same_start and same_work and bool(record.fingerprints)
 
 
-def _scans(entry: Entry, record: RegistrationRecord) -> CaseScans:
+def scans_of(entry: Entry, record: RegistrationRecord) -> CaseScans:
     hashes, found = record.provenance.input_hashes, record.found
     return CaseScans(
         record.fingerprints["fixed"],

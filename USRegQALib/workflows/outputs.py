@@ -68,14 +68,16 @@ def save_record(
 def sign_file(
     path: PathLike,
     sign: Callable[[Record], Record] | None = None,
-    files: PairFiles | None = None,
+    files: PairFiles | ImagePair | None = None,
     *,
     subject: str | None = None,
 ) -> Record:
     """Add a decision to a stored record, or none, and draw its report again. A registration needs its `files`."""
-    path, inputs = Path(path), files.by_role.values() if files else ()
+    path, inputs = Path(path), files.by_role.values() if isinstance(files, PairFiles) else ()
     seen = read_record(path)
-    pair = own_images(seen, files) if files and isinstance(seen, RegistrationRecord) else None
+    pair = files if isinstance(files, ImagePair) else None
+    if isinstance(files, PairFiles) and isinstance(seen, RegistrationRecord):
+        pair = own_images(seen, files)
     with locked(path.parent):
         # Someone else may have signed meanwhile, and that must stay.
         if (record := read_record(path)).digest != seen.digest:
@@ -161,7 +163,7 @@ def _drawings(record: Record, pair: ImagePair | None, subject: str | None) -> di
             REPORT: lambda: utf8(constancy_report(record, subject)),
         }
     if not isinstance(record, RegistrationRecord):
-        raise InputError("A study is signed case by case, and its report is drawn by running the batch again.")
+        raise InputError("A study is signed case by case and a course by fraction. Run it again for its report.")
     if pair is None:
         raise InputError("A registration's report shows its images: give FIXED and MOVING after the result.")
     views = record_views(record, pair.fixed, pair.moving, pair.target)

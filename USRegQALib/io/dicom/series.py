@@ -89,6 +89,16 @@ def series_in(contents: DicomContents, wanted: str | int | None = None) -> dict[
     return {path: chosen.files[path] for path in sorted(numbers, key=numbers.__getitem__)}
 
 
+def ultrasound_series(contents: DicomContents) -> list[tuple[dict[Path, Dataset], list[str]]]:
+    """The files of each ultrasound series that has a place in space, and the names by which it can be chosen."""
+    found = []
+    for series in _all_series(contents):
+        with reading(next(iter(series.files)), "DICOM", checked=True):
+            if series.is_placed_ultrasound:
+                found.append((series.files, [*series.names, series.names[1].replace("-", "")]))
+    return found
+
+
 def check_slice_count(path: Path, count: int) -> None:
     if count > MAX_SLICES:
         raise InputError(f"{path} has {count:,} slices or files; the limit is {MAX_SLICES:,}.")

@@ -54,6 +54,12 @@ class CaseRow:
     """The correction for which a person has signed."""
     series: str | None = None
     moving_series: str | None = None
+    folder: str | None = None
+    """Where its result lies, if not in the folder of its own name."""
+
+    @property
+    def result_folder(self) -> str | None:
+        return None if self.verdict == ERROR else self.folder or folder_name(self.case)
 
     @property
     def differences_mm(self) -> dict[str, float]:
@@ -75,7 +81,7 @@ class Study:
 
     def result_path(self, row: CaseRow) -> Path | None:
         """Where a row's result.json is; a row with an error has none."""
-        return None if row.verdict == ERROR else self.folder / folder_name(row.case) / RESULT
+        return self.folder / row.result_folder / RESULT if row.result_folder else None
 
     @property
     def directions(self) -> list[str]:
@@ -84,6 +90,10 @@ class Study:
         return [name for name in dict.fromkeys([*PATIENT_DIRECTIONS, *measured]) if name in measured]
 
     def to_csv(self) -> str:
+        columns = self.columns()
+        return csv_text(list(columns), zip(*columns.values(), strict=True))
+
+    def columns(self) -> dict[str, list[Any]]:
         rows = self.rows
         columns: dict[str, list[Any]] = {
             name: [getattr(row, name) for row in rows] for name in ("case", "verdict", "patient")
@@ -99,9 +109,9 @@ class Study:
             for column, name in zip(REFERENCE_COLUMNS, PATIENT_DIRECTIONS, strict=True):
                 columns[column] = [row.reference_mm.get(name) for row in rows]
             columns["reference_error_mm"] = [row.reference_error_mm for row in rows]
-        columns["folder"] = [None if row.verdict == ERROR else folder_name(row.case) for row in rows]
+        columns["folder"] = [row.result_folder for row in rows]
         columns["reasons"] = [" ".join(row.reasons) for row in rows]
-        return csv_text(list(columns), zip(*columns.values(), strict=True))
+        return columns
 
 
 def folder_name(case: str) -> str:

@@ -61,6 +61,13 @@ def structures_in(contents: DicomContents) -> list[Structure]:
     return found
 
 
+def named(found: list[Structure], wanted: str | int | None) -> list[Structure]:
+    """Those of that name, or else of that number. None is any."""
+    name = str(wanted).strip()
+    matches = [each for each in found if wanted is None or each.name.casefold() == name.casefold()]
+    return matches or [each for each in found if str(each.number) == name]
+
+
 def read_structure(contents: DicomContents, fixed: Image, wanted: str | int | None) -> Image | None:
     """`wanted` is a structure's name or number. None if there are only images, which may be a mask."""
     path, found = contents.path, structures_in(contents)
@@ -70,10 +77,7 @@ def read_structure(contents: DicomContents, fixed: Image, wanted: str | int | No
         if IMAGE in contents.headers and (wanted is None or str(wanted).isdecimal()):
             return None
         raise InputError(f"{path} holds no RT Structure Set and no DICOM segmentation: give one with --target.")
-    matches, name = found, str(wanted).strip()
-    if wanted is not None:
-        matches = [each for each in found if each.name.casefold() == name.casefold()]
-        matches = matches or [each for each in found if str(each.number) == name]
+    matches, name = named(found, wanted), str(wanted).strip()
     # Of several that answer, only those are meant that can serve.
     for serves in (lambda each: each.has_outline, lambda each: each.lies_in(fixed), lambda each: each.name == name):
         matches = list(filter(serves, matches)) or matches

@@ -1,0 +1,1 @@
+"""A patient's course, from an export or a manifest to a folder that grows by the day."""
