@@ -196,7 +196,10 @@ class Application:
         slicer.util.confirmOkCancelDisplay = confirm
         slicer.util.getModuleLogic = lambda name: getattr(slicer.modules, name.lower()).widget.logic
         _module("qt", **pythonqt.qt_names(user))
-        _module("ctk", ctkPathLineEdit=SimpleNamespace(Dirs=widgets.ctkPathLineEdit.Dirs))
+        _module(
+            "ctk",
+            ctkPathLineEdit=SimpleNamespace(Dirs=widgets.ctkPathLineEdit.Dirs, Files=widgets.ctkPathLineEdit.Files),
+        )
         _module("slicer.i18n", tr=str, translate=lambda context, text: text)
         _module("slicer.packaging", pip_install=pip_install, load_requirements=load_requirements)
         sys.modules["slicer.ScriptedLoadableModule"] = scripted

@@ -10,6 +10,7 @@ from slicer.util import VTKObservationMixin
 from USRegQALib.panel.adjust import AdjustSection
 from USRegQALib.panel.constancy import ConstancySection
 from USRegQALib.panel.couch import CouchSection
+from USRegQALib.panel.course import CourseSection
 from USRegQALib.panel.dicom import DicomSection
 from USRegQALib.panel.form import Form
 from USRegQALib.panel.register import RegisterSection
@@ -44,6 +45,7 @@ _NODE_EVENTS = (
 _AFTER_THE_SELECTORS = -100.0
 _PAGES = {
     "setUpPage": "USRegQASetUp",
+    "coursePage": "USRegQACourse",
     "monitoringPage": "USRegQAMonitoring",
     "studiesPage": "USRegQAStudies",
     "constancyPage": "USRegQAConstancy",
@@ -74,7 +76,7 @@ class Panel(VTKObservationMixin):
             getattr(slicer.util.childWidgetVariables(widget), page).layout().addWidget(load_ui(name))
         layout.addWidget(widget)
         self._ui = slicer.util.childWidgetVariables(widget)
-        for job in ("register", "tracking", "studies"):
+        for job in ("register", "course", "tracking", "studies"):
             getattr(self._ui, f"{job}Cancel").connect("clicked()", self.workspace.cancel)
             getattr(self._ui, f"{job}Activity").visible = False
         shared = Shared(logic, self._form, widget, self._ui, self._on_change, self._clear_messages)
@@ -82,7 +84,7 @@ class Panel(VTKObservationMixin):
         self.tracking, self.studies = TrackingSection(shared), StudiesSection(shared)
         others = (kind(shared) for kind in (ResultSection, CouchSection, AdjustSection, SignSection, DicomSection))
         self._sections: list[Section] = [self.register, *others, self.views, self.tracking, self.studies]
-        self._sections.append(ConstancySection(shared))
+        self._sections += [ConstancySection(shared), CourseSection(shared)]
         self._on_show: Any = None
         self._folded: list[Any] = []
         self._clear_messages()
@@ -146,11 +148,11 @@ class Panel(VTKObservationMixin):
                 self._folded.append(probe)
 
     def _follow_result(self) -> None:
-        """No message outlives its result. The tab turns to a new one, unless a study is being gone through."""
+        """No message outlives its result. The tab turns to a new one, unless a list is being gone through."""
         stored, ui = self.workspace.active, self._ui
         if stored is not None and stored.node is not self._on_show:
             self._clear_messages()
-            if ui.jobs.currentIndex != ui.jobs.indexOf(ui.studiesPage):
+            if ui.jobs.currentIndex not in map(ui.jobs.indexOf, (ui.studiesPage, ui.coursePage)):
                 self.register.reveal(ui.summary if isinstance(stored, SceneTrack) else ui.banner)
         self._on_show = stored and stored.node
 

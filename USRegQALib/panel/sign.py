@@ -7,7 +7,7 @@ from slicer.i18n import tr as _
 from USRegQALib.panel import text
 from USRegQALib.panel.section import Section, open_in_browser
 from USRegQALib.result import Verdict
-from USRegQALib.scene.jobs import batch, register
+from USRegQALib.scene.jobs import batch, course, register
 from USRegQALib.scene.results.registration import SceneRegistration
 from USRegQALib.scene.worker.job import Job
 
@@ -52,6 +52,6 @@ def _signatures(stored: SceneRegistration) -> str:
     """The newest first, right under the button that made it."""
     record = stored.record
     newest, *earlier = reversed(record.sign_offs_in_words())
-    if batch.is_opened_case(stored):
+    if batch.is_opened_case(stored) and not course.place_of(stored):
         newest = f"{_('Signing here changes this scene, not the study.')} {newest}"
     return text.paragraphs([newest], bold=bool(record.acceptances or record.rejection)) + text.paragraphs(earlier)

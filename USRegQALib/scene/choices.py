@@ -47,6 +47,9 @@ _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("isocentre", "moving_isocentre", "initial", "fixed_scan", "moving_scan")),
     "fan": None,
     "tracking_fan": None,
+    **dict.fromkeys(("course_folder", "course_export", "course_position", "course_dof")),
+    "course_segment": "",
+    "course_same_frame": False,
     "manifest": None,
     "study_folder": None,
 }

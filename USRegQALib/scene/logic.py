@@ -13,6 +13,7 @@ from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.commissioning.findings import Commissioning
 from USRegQALib.radiotherapy.commissioning.protocol import Protocol
 from USRegQALib.radiotherapy.couch import Correction, Couch
+from USRegQALib.radiotherapy.course import Fraction
 from USRegQALib.radiotherapy.study.rows import Study
 from USRegQALib.radiotherapy.tracking.moves import Move
 from USRegQALib.records.constancy import ConstancyRecord
@@ -21,7 +22,7 @@ from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.registration.landmarks import LandmarkFit
 from USRegQALib.result import Result
 from USRegQALib.scene import couch_setup
-from USRegQALib.scene.jobs import batch, commission, demo, dicom, fans, register, track
+from USRegQALib.scene.jobs import batch, commission, course, demo, dicom, fans, register, track
 from USRegQALib.scene.jobs.constancy import check_phantom
 from USRegQALib.scene.nodes import create, transforms, volumes
 from USRegQALib.scene.nodes.mrml import Node, is_a, name_of
@@ -311,6 +312,10 @@ class Logic:
         """Load one case of a batch, with its result, and put it on show."""
         return self.workspace.run(batch.open_case(self.workspace, study, case))
 
+    def course(self, source: PathLike | None, out: PathLike, **options: Any) -> tuple[Fraction, ...]:
+        """Register a patient's new scans, and show the last with the trend. The options are those of `run_course`."""
+        return self.workspace.run(course.run(self.workspace, source, out, options)).fractions
+
     def registration(self) -> SceneRegistration:
         """The registration on show."""
         if not isinstance(stored := self.active, SceneRegistration):
@@ -320,7 +325,11 @@ class Logic:
     def _sign(self, sign: Callable[[RegistrationRecord], RegistrationRecord]) -> None:
         self.workspace.follow_changes()
         stored = self.registration()
-        stored.write(sign(stored.current_record()))
+        signed = sign(stored.current_record())
+        if course.place_of(stored):
+            self.workspace.run(course.sign(self.workspace, stored, signed), [stored.node])
+        else:
+            stored.write(signed)
         spread_rejections()
 
     def _finish_tracking(self) -> Trace:

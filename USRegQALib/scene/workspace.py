@@ -25,6 +25,7 @@ from USRegQALib.scene.session import TrackingSession
 from USRegQALib.scene.views import compare, landmarks, smoothing, tables, viewers
 from USRegQALib.scene.views.target import TargetDisplay
 from USRegQALib.scene.worker.client import Worker
+from USRegQALib.scene.worker.course import CourseView
 from USRegQALib.scene.worker.job import Job, Steps, Value
 
 _KINDS: dict[str, type[SceneResult[Any]]] = {each.RECORD.KIND: each for each in (SceneRegistration, SceneTrack)}
@@ -42,6 +43,8 @@ class Workspace:
         self.on_job_started: Callable[[Job[Any]], None] = lambda job: None
         self.session: TrackingSession | None = None
         """The one that is being tracked."""
+        self.course: CourseView | None = None
+        """The one that is open."""
         self._active: SceneResult[Any] | None = None
         self._couch_owner: SceneRegistration | None = None
         """The result that keeps the chosen couch set-up, so that its report and its sign-offs cover it."""
@@ -217,7 +220,7 @@ class Workspace:
         """Of a closed scene's nodes, and so of their voxels."""
         if self.job is not None and self.job.done:
             self.job.forget()
-        self._active = self._couch_owner = None
+        self._active = self._couch_owner = self.course = None
         self._chosen_targets = {}
         self._target_display.forget()
         targets.forget_masks()

@@ -14,6 +14,7 @@ from USRegQALib.scene.nodes.mrml import Node, remove_node
 from USRegQALib.scene.nodes.pair import NodePair
 from USRegQALib.scene.results import study_objections
 from USRegQALib.scene.results.registration import SceneRegistration
+from USRegQALib.scene.results.stored import SceneResult
 from USRegQALib.scene.worker.job import Steps
 from USRegQALib.scene.worker.tasks import Tasks
 from USRegQALib.scene.workspace import Workspace
@@ -41,7 +42,16 @@ def open_case(workspace: Workspace, study: Study, case: str) -> Steps[SceneRegis
         raise InputError(f"The study has no case {case!r}.")
     if (path := study.result_path(row)) is None:
         raise InputError(f"{case} has no result: {row.reasons[0]}")
-    record, fixed, moving, target = yield from workspace.worker.call(Tasks.read_case, row, path)
+    return (yield from open_record(workspace, case, last, Tasks.read_case, row, path))
+
+
+def open_record(
+    workspace: Workspace, case: str, last: SceneResult[Any] | None, task: Any, *arguments: Any
+) -> Steps[SceneRegistration]:
+    """Put on show a stored result that the task reads with its images, in place of the `last` or the active one."""
+    last = last or workspace.active
+    workspace.activate(None)
+    record, fixed, moving, target = yield from workspace.worker.call(task, *arguments)
     if isinstance(last, SceneRegistration):
         _discard_if_only_looked_at(workspace, last)
     nodes: list[Node] = []

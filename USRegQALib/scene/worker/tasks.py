@@ -30,6 +30,8 @@ from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.records.track import TrackRecord
+from USRegQALib.scene.worker import course as courses
+from USRegQALib.scene.worker.course import CourseView
 from USRegQALib.scene.worker.sources import NodeFrame, NodeImage, NodeImages, as_target
 from USRegQALib.tracking.entries import CouchMove, Reset, TracePoint
 from USRegQALib.training.report import TrainingReport
@@ -205,7 +207,32 @@ class Tasks:
         for role, path in files.items():
             if pair.origin.hashes[role] != record.provenance.input_hashes.get(role):
                 raise InputError(f"{path} has changed since the batch ran: run it again.")
-        return record, pair.fixed, pair.moving, _on_grid(pair.target) if isinstance(pair.target, Image) else pair.target
+        return record, *_for_the_scene(pair)
+
+    def course(self, source: PathLike | None, out: PathLike, options: Options) -> CourseView:
+        self._progress("Looking for new scans", 0)
+        return courses.run(source, out, options, self._progress)
+
+    def view_course(self, out: PathLike) -> CourseView:
+        return courses.view(out)
+
+    def read_fraction(self, folder: PathLike, scan: str) -> tuple[RegistrationRecord, Image, Image, Target | None]:
+        from USRegQALib.workflows.course.folder import open_course
+
+        self._progress("Opening the fraction", 0.3)
+        course = open_course(folder)
+        return course.result(course.scan(scan)), *_for_the_scene(course.pair(course.scan(scan)))
+
+    def sign_fraction(self, top: str, folder: str, scan: str, signed: RegistrationRecord) -> CourseView:
+        self._progress("Signing the course", 0.3)
+        return courses.sign(top, folder, scan, signed)
+
+    def course_template(self, folder: PathLike) -> Image:
+        from USRegQALib.workflows.course.folder import open_course
+        from USRegQALib.workflows.course.signing import template_of
+
+        self._progress("Averaging the scans", 0.3)
+        return template_of(open_course(folder))
 
     def adopt(self, images: NodeImages, record: RegistrationRecord) -> tuple[RegistrationRecord, Hashes]:
         """For a record that was made from files."""
@@ -240,6 +267,10 @@ def _pair(images: NodeImages) -> "ImagePair":
 
     origin = Origin(options={"segment": images.segment})
     return ImagePair(images.fixed.as_image(), images.moving.as_image(), as_target(images.target), origin)
+
+
+def _for_the_scene(pair: "ImagePair") -> tuple[Image, Image, Target | None]:
+    return pair.fixed, pair.moving, _on_grid(pair.target) if isinstance(pair.target, Image) else pair.target
 
 
 def _on_grid(image: Image) -> Image:
