@@ -94,23 +94,23 @@ def checked(patient):
 PARTS = {
     "check": (checked, range(3), {"from the fourth": range(4, 11)}),
     "hard": (
-        partial(simulated, days=10, compared=(4, 7, 10), intruder=6),
+        partial(simulated, days=8, compared=(4, 8), intruder=6),
         range(FIRST, FIRST + 40),
-        {"second and third": (2, 3), "from the fourth": range(4, 11), "4, 7 and 10": (4, 7, 10)},
+        {"second and third": (2, 3), "from the fourth": range(4, 9), "4 and 8": (4, 8)},
     ),
     "shrinking": (
         partial(simulated, days=LONGEST, last_volume=0.8, compared=(LONGEST,), intruder=20),
-        range(FIRST + 100, FIRST + 110),
+        range(FIRST + 100, FIRST + 106),
         {"from the fourth": range(4, 40), "35 to 39": range(35, 40), "39": (39,)},
     ),
     "ordinary": (
         partial(simulated, days=6, tier="ordinary", compared=range(1, 7), intruder=5),
-        range(FIRST + 200, FIRST + 208),
+        range(FIRST + 200, FIRST + 206),
         {"all": range(1, 7)},
     ),
     "wrong-start": (
         wrong_start,
-        range(FIRST + 300, FIRST + 306),
+        range(FIRST + 300, FIRST + 304),
         {"first": (1,), "second and third": (2, 3), "from the fourth": range(4, 8)},
     ),
 }

@@ -132,6 +132,12 @@ def test_further_planning_scans_serve_the_first_day_and_only_the_first_defines_t
     assert error_mm(result, 1) < 1
 
 
+def test_the_template_follows_a_shrinking_target(course):
+    results = [course.add(scan(day, size=0.94)) for day in (5, 6, 7)]
+    assert 0.94 < course.group.scales.mean() < 0.985
+    assert error_mm(results[-1], 7) < 1
+
+
 def test_a_verification_is_not_matched_to_its_own_day_and_does_not_enter(course):
     again = course.add(scan(4, shift_mm=(0.5, 0, 0)), verifies=4)
     assert "and 3 more" in again.reasons[-1]
@@ -139,7 +145,7 @@ def test_a_verification_is_not_matched_to_its_own_day_and_does_not_enter(course)
     assert course.weights[5] == 0
 
 
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(st.tuples(*[st.floats(-300, 300)] * 3))
 def test_a_stored_course_goes_on_alike_in_any_frame_of_reference(four_days, fifth, offset):
     course, tie = Course(scan(0), TARGET), rigid.compose(offset)

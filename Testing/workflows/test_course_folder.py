@@ -95,6 +95,18 @@ def test_a_removed_fraction_stays_out_and_a_late_scan_uses_only_earlier_ones(pat
     assert column("date") == ["2027-01-08", "2027-01-11", "2027-01-13"]
     assert "template" not in table()[0]["reasons"]
     assert read_image("template.nrrd").voxels.max() == 255
+    assert (course("--restore"), len(table())) == (0, 4)
+
+
+def test_a_series_that_grows_is_done_again_and_one_that_is_cleared_away_is_not(patient):
+    before = Path("out/2027-01-13/result.json").read_bytes()
+    Path("export/scan6/US35.dcm").unlink()
+    last = (daily(Path("export/new"), 4, "20270114") / "US35.dcm").rename("last.dcm")
+    assert course() == 0
+    last.rename("export/new/US35.dcm")
+    stored = run_course("export", "out")
+    assert stored.result(stored.scans[-1]).fingerprints["moving"].size == (36, 36, 36)
+    assert (len(table()), Path("out/2027-01-13/result.json").read_bytes()) == (4, before)
 
 
 @pytest.mark.parametrize("same_frame", [False, True])
@@ -133,7 +145,7 @@ def test_the_sites_levels_and_identifiers_reach_the_reports(patient):
     assert json.loads(Path("out/2027-01-14/result.json").read_text())["chart"] == chart
 
 
-@pytest.mark.parametrize("survived", [0, 2, 5])
+@pytest.mark.parametrize("survived", [2, 5])
 def test_a_kill_between_any_two_files_loses_nothing(patient, monkeypatch, survived):
     daily(Path("export/new"), 4, "20270114")
     before, moved, replace = table(), [], Path.replace

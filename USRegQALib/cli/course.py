@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--watch", action="store_true", help="keep waiting for scans, until Ctrl-C")
     mode.add_argument("--remove", type=int, nargs="+", default=[], metavar="N", help="take these fractions out")
+    mode.add_argument("--restore", action="store_true", help="bring back the fractions that were taken out")
     parser.add_argument("--template", type=options.path, metavar="FILE", help="also write the template, as an image")
     group = parser.add_argument_group("images and target", "These and all options below are kept for later runs.")
     group.add_argument("--segment", metavar="NAME", help="which structure or segment is the target")
@@ -57,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
         console.say(f"Watching {arguments.export}. Stop with Ctrl-C.")
         for outcome in watch_course(arguments.export, arguments.out, **given):
             console.say(f"usregqa: {outcome}") if isinstance(outcome, InputError) else _show(outcome)
-    course = run_course(arguments.export, arguments.out, remove=arguments.remove, **given)
+    course = run_course(arguments.export, arguments.out, remove=arguments.remove, restore=arguments.restore, **given)
     _show(course)
     if arguments.template:
         from USRegQALib.workflows.course.signing import write_template

@@ -184,9 +184,11 @@ class Course:
             self._group = group
         return self._group
 
-    def resume(self, scans: Mapping[int, CourseScan], count: int, group: Group | None) -> None:
-        """Go on from a stored state."""
-        self.scans, self.count, self._group = dict(scans), count, group
+    def resume(self, scans: Mapping[int, CourseScan], count: int, stored: Callable[[], Group | None]) -> None:
+        """Go on with these scans. `stored` may spare aligning them again."""
+        before, self.scans, self.count = list(self.offered.values()), dict(scans), count
+        if self._group is None or list(self.offered.values()) != before:
+            self._group = stored()
 
     def _scan(self, number: int) -> CourseScan:
         if number not in self.scans:

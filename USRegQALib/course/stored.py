@@ -50,18 +50,15 @@ def state_of(course: Course) -> dict[str, Any]:
 
 def resume(course: Course, scans: Mapping[int, CourseScan], count: int, state: Mapping[str, Any]) -> None:
     """Go on with these scans, in this order. The `state` is used only if it was worked out from the same."""
-    course.resume(scans, count, None)
-    if state.get("offered") == list(excerpts := course.offered):
-        members = tuple(
-            Member(
-                Window(excerpts[number], np.array(low), np.array(size)),
-                np.array(pose),
-                weight,
-                height,
-                part,
-                np.array(scales),
-            )
-            for number, low, size, pose, weight, height, part, scales in state["members"]
-        )
-        waiting, anchor = tuple(excerpts[each] for each in state["waiting"]), state["anchor"]
-        course.resume(scans, count, Group(members, waiting, anchor and PlanAnchor(**anchor), np.array(state["scales"])))
+    course.resume(scans, count, lambda: _group(course.offered, state))
+
+
+def _group(excerpts: Mapping[int, Excerpt], state: Mapping[str, Any]) -> Group | None:
+    if state.get("offered") != list(excerpts):
+        return None
+    members = tuple(
+        Member(Window(excerpts[number], *map(np.array, box)), np.array(pose), weight, height, part, np.array(scales))
+        for number, *box, pose, weight, height, part, scales in state["members"]
+    )
+    waiting, anchor = tuple(excerpts[each] for each in state["waiting"]), state["anchor"]
+    return Group(members, waiting, anchor and PlanAnchor(**anchor), np.array(state["scales"]))

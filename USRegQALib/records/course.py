@@ -43,6 +43,8 @@ class ScanEntry:
     """Within the course's. It holds the scan's result."""
     stamp: str = ""
     """Of its files' sizes and times. While that is the same, they need no hashing."""
+    files: int = 0
+    """How many there were."""
     number: int | None = None
     """The engine's. None for a scan that gave no result."""
     error: str | None = None

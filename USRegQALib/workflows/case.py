@@ -92,7 +92,7 @@ class FinishedCase:
             if self.source != path:
                 keep_if_signed(self.source)
                 self.source.unlink()
-                _set_aside(path)
+                set_aside(path)
             with replacing(path, record):
                 pass
             for name in (OVERLAY, REPORT, _PENDING):
@@ -137,7 +137,7 @@ def withdraw(job: BatchJob, entry: Entry) -> None:
     """For a case that now gives no result, so that its earlier one does not pass for current."""
     path = job.result_path(entry)
     with locked(path.parent):
-        _set_aside(path)
+        set_aside(path)
 
 
 def forget_plans() -> None:
@@ -195,7 +195,7 @@ def scans_of(entry: Entry, record: RegistrationRecord) -> CaseScans:
     )
 
 
-def _set_aside(path: Path) -> None:
+def set_aside(path: Path) -> None:
     if path.is_file():
         for each in (path, path.with_name(SUPERSEDED)):
             keep_if_signed(each)

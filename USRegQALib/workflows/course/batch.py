@@ -19,6 +19,8 @@ from USRegQALib.workflows.course.run import updates
 from USRegQALib.workflows.course.sources import patient_of
 from USRegQALib.workflows.course.update import Update
 
+_ELSEWHERE = "It was removed from its course, or registered against an earlier plan. Use a new folder to do it again."
+
 
 def course_rows(
     manifest: Path,
@@ -62,9 +64,7 @@ def course_rows(
         scans = {scan.key: scan for scan in course.record.scans if not scan.removed}
         for entry, scan in ((day.entry, scans.get(day.key)) for day in update.plan.days if day.entry):
             if scan is None or scan.error:
-                rows[entry.case] = failed_row(
-                    entry, InputError(scan.error if scan else "It is not in this plan's course.")
-                )
+                rows[entry.case] = failed_row(entry, InputError(scan.error if scan else _ELSEWHERE))
             else:
                 row, place = course.row(scan, entry).row, (course.folder / scan.folder).relative_to(folder).as_posix()
                 rows[entry.case] = replace(

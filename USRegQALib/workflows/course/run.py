@@ -37,6 +37,7 @@ def run_course(
     out: PathLike,
     *,
     remove: Iterable[int] = (),
+    restore: bool = False,
     progress: Progress | None = None,
     **options: Any,
 ) -> StoredCourse:
@@ -48,10 +49,11 @@ def run_course(
         source: The patient's DICOM export, or a manifest. None is the one that the course was set up with.
         out: The course's folder.
         remove: The numbers of fractions to take out of the newest course. Their folders stay.
+        restore: Whether to bring back all that were taken out.
         progress: Called with a stage and the share done.
         options: The fields of `SetUp` and of `Settings`. They are kept, so later runs need none.
     """
-    return updates(source, out, options, remove, progress)[-1].course
+    return updates(source, out, options, remove, restore, progress)[-1].course
 
 
 def updates(
@@ -59,6 +61,7 @@ def updates(
     out: PathLike,
     options: Mapping[str, Any],
     remove: Iterable[int] = (),
+    restore: bool = False,
     progress: Progress | None = None,
     is_ready: Callable[[DayFiles], bool] = lambda day: True,
 ) -> list[Update]:
@@ -78,7 +81,7 @@ def updates(
         done: list[Update] = []
         _check_patient(stored, plans, set_up, top)
         courses = _courses(stored, plans, set_up, settings, top)
-        courses[-1] = _without(courses[-1], list(remove))
+        courses[-1] = _without(courses[-1], list(remove), restore)
         planning = {key for plan in plans for key in plan.own_keys}
         for plan, course in zip(plans, courses, strict=True):
             # A scan stays in the course that it was treated in, unless it has turned out to be a planning scan.
@@ -164,14 +167,16 @@ def _courses(
     return [known.get(plan.key) or new(plan) for plan in plans]
 
 
-def _without(course: StoredCourse, numbers: list[int]) -> StoredCourse:
+def _without(course: StoredCourse, numbers: list[int], restore: bool) -> StoredCourse:
     fractions = {each.number: each for each in course.fractions} if numbers else {}
     for number in set(numbers) - fractions.keys():
         raise InputError(f"The course has no fraction {number}: it has {len(fractions)}.")
     folders = {
         scan.row.case for number in numbers for scan in (fractions[number].scan, *fractions[number].verifications)
     }
-    scans = tuple(replace(each, removed=True) if each.folder in folders else each for each in course.record.scans)
+    scans = tuple(
+        replace(each, removed=each.folder in folders or (each.removed and not restore)) for each in course.record.scans
+    )
     return replace(course, record=replace(course.record, scans=scans))
 
 

@@ -21,10 +21,11 @@ from USRegQALib.records.course import CourseRecord, ScanEntry
 from USRegQALib.records.folder import replacing
 from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.records.registration import RegistrationRecord
+from USRegQALib.workflows.case import set_aside
 from USRegQALib.workflows.constancy import constancy_objection
 from USRegQALib.workflows.course.folder import StoredCourse
 from USRegQALib.workflows.course.sources import DayFiles, PlanFiles
-from USRegQALib.workflows.inputs import hashed_models
+from USRegQALib.workflows.inputs import ImagePair, hashed_models
 from USRegQALib.workflows.outputs import save_record
 
 if TYPE_CHECKING:
@@ -57,6 +58,8 @@ class Update:
             self._add(day)
         for day in days:
             self._follow_set_up(day)
+        if self.site.chart_identifiers and not self.course.record.chart:
+            self._change(chart=self._chart())
         self._store()
         self.course.draw(self.site)
         return self.course
@@ -108,13 +111,19 @@ class Update:
             return False
         if not scan.number or not self.course.result_path(scan).is_file():
             return True
-        # A file that has gone leaves its result as it is.
-        if stamp != scan.stamp and all(path.is_file() for path in day.files()) if stamp else False:
+        if stamp not in (scan.stamp, "") and self._is_still_its_own(day, scan):
             if files_hash(day.files()) != self.course.result(scan).provenance.input_hashes["moving"]:
                 return True
             scan = replace(scan, stamp=stamp)
         self._put(scan)
         return False
+
+    def _is_still_its_own(self, day: DayFiles, scan: ScanEntry) -> bool:
+        """A result stands if its files are being cleared away, or if a later day's scan has taken their names."""
+        files = {path for path in day.files() if path.is_file()}
+        later = self.plan.days[self.plan.days.index(day) + 1 :]
+        reused = day.entry and any(each.entry and each.entry.moving == day.entry.moving for each in later)
+        return len(files) >= scan.files and not reused
 
     def _add(self, day: DayFiles) -> None:
         from USRegQALib.course.stored import excerpt_bytes, state_of
@@ -122,6 +131,11 @@ class Update:
 
         before = self._entry(day)
         scan = ScanEntry(before.key, before.when, before.folder, day.stamp())
+        if before.number:  # The new result may be given the same number, so the stored alignment must go too.
+            self._put(scan, changed=True)
+            self._change(template={})
+            self._write()
+            set_aside(self.course.result_path(scan))
         order = _in_order([*(each for each in self.course.scans if each.key != scan.key), scan], self.plan)
         engine = self.resume(order[: order.index(scan)])
         weights = engine.weights
@@ -143,7 +157,7 @@ class Update:
             self._put(replace(scan, error=" ".join(str(error).splitlines())), changed=True)
             return
         added, folder = engine.scans[engine.count], self.course.folder / scan.folder
-        scan = replace(scan, number=engine.count, kept=added.excerpt is not None)
+        scan = replace(scan, files=len(list(day.files())), number=engine.count, kept=added.excerpt is not None)
         if added.excerpt:
             with whole_file(folder / EXCERPT) as path:
                 path.write_bytes(excerpt_bytes(added.excerpt))
@@ -160,9 +174,14 @@ class Update:
         earlier = [each.date or each.folder for each in (*failed, *order[: [e.key for e in order].index(scan.key)])]
         day = scan.date or scan.folder
         own = {"Fraction": f"{len({*earlier, day})}{', verification' * (day in earlier)}"}
-        shared = {name: text for name, text in record.chart.items() if name != "Scan date"}
-        self._change(chart={**shared, **self.course.record.chart})
         return replace(record, chart={**record.chart, **({"Scan date": scan.date} if scan.date else {}), **own})
+
+    def _chart(self) -> dict[str, str]:
+        from USRegQALib.workflows.pair import chart_of
+
+        fixed = self.plan.planning[0][0]
+        stated = chart_of(ImagePair(fixed, fixed, origin=Origin(options=self.plan.options)))
+        return {name: text for name, text in stated.items() if name != "Scan date"}
 
     def _couch(self, day: DayFiles, headers: HeaderFindings) -> Couch | None:
         set_up = self.course.record.set_up

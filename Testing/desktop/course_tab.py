@@ -1,0 +1,54 @@
+"""Run inside desktop Slicer: a patient's course, from the first click to the template."""
+
+import os
+import sys
+from pathlib import Path
+
+sys.path.insert(0, os.environ["USREGQA_SCRIPTS"])
+
+import driver
+import slicer
+from driver import click, find, in_sight, photograph, step, text, turn_to
+
+SCRATCH = Path(os.environ["USREGQA_SCRATCH"])
+sys.path.append(str(Path(os.environ["USREGQA_SCRIPTS"]).parent))
+
+
+@step
+def todays_fraction_is_one_click():
+    import made_courses
+
+    export = made_courses.export(SCRATCH / "export", days=4)
+    (SCRATCH / "site.toml").write_text("no_move_below_mm = 2\nset_up_again_above_mm = 6")
+    driver.open_module()
+    driver.logic().course(export, SCRATCH / "course", segment="Prostate", site=SCRATCH / "site.toml")
+    made_courses.daily(export / "today", 5, "20270118")
+    turn_to("coursePage")
+    click("todayButton")
+    assert text("fractionName") == "Fraction 5 (2027-01-18)"
+    assert all(in_sight(find(name)) for name in ("courseBanner", "courseCorrection", "fractions", "templateButton"))
+    photograph("course")
+
+
+@step
+def a_fraction_is_picked_and_signed():
+    find("fractions").currentRow = 0
+    driver.finish()
+    assert "SET THE PATIENT UP AGAIN" in text("courseCorrection")
+    click("reviewFractionButton")
+    find("signerName").text = "A. Physicist"
+    click("approveButton")
+    assert "Approved by A. Physicist" in (SCRATCH / "course" / "course.csv").read_text()
+    turn_to("coursePage")
+    photograph("course-signed")
+
+
+@step
+def the_template_is_shown():
+    click("templateButton")
+    layers = slicer.app.layoutManager().sliceWidget("Red").mrmlSliceCompositeNode()
+    assert slicer.mrmlScene.GetNodeByID(layers.GetBackgroundVolumeID()).GetName().startswith("Course template")
+    photograph("course-template")
+
+
+driver.run()
