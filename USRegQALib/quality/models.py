@@ -68,7 +68,8 @@ class QualityModel:
         """The calibrated 95 % bounds on the best match's error, in mm and degrees."""
         entry = self.index["bounds"][f"{dimensions}d"]
         shift, turn = self.scales(dimensions, np.array([[evidence[name] for name in DIRECTIONS]]))
-        return min(float(shift[0]) * entry["factor_mm"], MOST_MM), min(float(turn[0]) * entry["factor_deg"], MOST_DEG)
+        bound_mm = max(float(shift[0]) * entry["factor_mm"], entry["least_mm"])
+        return min(bound_mm, MOST_MM), min(float(turn[0]) * entry["factor_deg"], MOST_DEG)
 
     def scales(self, dimensions: int, rows: Array) -> tuple[Array, Array]:
         """What calibration multiplies: the typical error on a true peak, widened by the odds that it is false."""
@@ -112,7 +113,7 @@ class SiteModel(QualityModel):
                 # Its limits of familiar evidence are in the terms of that release.
                 self.advice, own = (_TRAIN_AGAIN,), shipped
             widened = {"factor_mm": shipped["factor_mm"] * wider_mm, "factor_deg": shipped["factor_deg"] * wider_deg}
-            self.index["bounds"][kind] = widened | {"limits": own["limits"]}
+            self.index["bounds"][kind] = widened | {"least_mm": shipped["least_mm"] * wider_mm, "limits": own["limits"]}
 
     def scales(self, dimensions: int, rows: Array) -> tuple[Array, Array]:
         return _shipped().scales(dimensions, rows)

@@ -18,6 +18,8 @@ FALSE_PEAK_MM = 3.0
 _COVERAGE = 0.965
 """Above the promised 95 %, since a patient's days are not independent and no clinic is like the simulation."""
 _LEAST_GROUP = 100
+_LEAST_BOUND_MM = {2: 1.75, 3: 0.0}
+"""Real slices err by more than simulated ones: see Testing/benchmarks/real_coverage.py. There are no real 3D pairs."""
 
 
 def fit_bounds(training: Sequence[Observed]) -> dict[str, bytes]:
@@ -36,7 +38,7 @@ def fit_bounds(training: Sequence[Observed]) -> dict[str, bytes]:
         "random_state": 0,
     }
     # The floors keep the fit from chasing errors far below a voxel.
-    logs, known = np.log(errors + (0.1, 0.3)), ~wrong & np.isfinite(errors[:, 1])
+    logs, known = np.log(np.add(errors, (0.1, 0.3))), ~wrong & np.isfinite(errors[:, 1])
     fitted = {
         "shift": HistGradientBoostingRegressor(**shared).fit(rows[~wrong], logs[~wrong, 0]),
         "turn": HistGradientBoostingRegressor(**shared).fit(rows[known], logs[known, 1]),
@@ -51,4 +53,5 @@ def calibrate(model: QualityModel, dimensions: int, calibration: Sequence[Observ
     groups = [[each for each in answered if each.group == name] for name in {each.group for each in answered}]
     needed = [factors(model, dimensions, group, _COVERAGE) for group in groups if len(group) >= _LEAST_GROUP]
     factor_mm, factor_deg = np.nanmax(needed, axis=0)
-    return {"factor_mm": factor_mm, "factor_deg": factor_deg, "limits": limits(calibration)}
+    least_mm = _LEAST_BOUND_MM[dimensions]
+    return {"factor_mm": factor_mm, "factor_deg": factor_deg, "least_mm": least_mm, "limits": limits(calibration)}
