@@ -2,27 +2,21 @@
 
 import os
 import sys
-from pathlib import Path
 
 sys.path.insert(0, os.environ["USREGQA_SCRIPTS"])
 
 import driver
 import slicer
-from driver import click, find, in_sight, photograph, step, text, turn_to
-
-SCRATCH = Path(os.environ["USREGQA_SCRATCH"])
-sys.path.append(str(Path(os.environ["USREGQA_SCRIPTS"]).parent))
+from driver import SCRATCH, click, find, in_sight, photograph, step, text, turn_to
 
 
 @step
 def todays_fraction_is_one_click():
-    import made_courses
-
-    export = made_courses.export(SCRATCH / "export", days=4)
+    export = SCRATCH / "patient"
     (SCRATCH / "site.toml").write_text("no_move_below_mm = 2\nset_up_again_above_mm = 6")
     driver.open_module()
     driver.logic().course(export, SCRATCH / "course", segment="Prostate", site=SCRATCH / "site.toml")
-    made_courses.daily(export / "today", 5, "20270118")
+    (SCRATCH / "fifth-day").rename(export / "today")
     turn_to("coursePage")
     click("todayButton")
     assert text("fractionName") == "Fraction 5 (2027-01-18)"

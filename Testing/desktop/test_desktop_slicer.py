@@ -15,13 +15,14 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import made_courses
 import made_exports
 import pytest
 from made_scans import scan
 
 HERE = Path(__file__).parent
 LAUNCHER = os.environ.get("USREGQA_SLICER")
-SCRIPTS = "day.py", "clinic.py"
+SCRIPTS = "day.py", "clinic.py", "course_tab.py"
 STEPS = [
     (script, step)
     for script in SCRIPTS
@@ -47,6 +48,8 @@ def _export_dicom(folder):
     made_exports.export(folder / "other-frame", today_frame=made_exports.OTHER_FRAME)
     for number in (1, 2):
         made_exports.series(folder / "two-series", scan(noise_seed=number), name=f"day{number}-", SeriesNumber=number)
+    made_courses.export(folder / "patient", days=4)
+    made_courses.daily(folder / "fifth-day", 5, "20270118")
     (folder / "moves.json").write_text(json.dumps(made_exports.MOVES))
 
 
