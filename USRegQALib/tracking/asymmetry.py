@@ -69,7 +69,7 @@ class Asymmetry:
         self._variance = variance / (variance * self._counted).sum()
         self._steps = [(np.arange(side) + side // 2) % side - side // 2 for side in shape]
         far = sum(each**2 for each in np.ix_(*self._steps)) > (_NEAR_MM / self._spacing_mm) ** 2
-        self._handicap = np.float32(_FAR_HANDICAP) * far
+        self._handicap: Array = np.float32(_FAR_HANDICAP) * far
         twice = np.ix_(*(np.clip(2 * each, each.min(), -each.min()) for each in self._steps))
         # Chance makes less of a shift at which less of the target's detail overlaps itself.
         energy = smooth(fft.irfftn(own * whitening**0.5, shape) ** 2, _TAPER_MM / self._spacing_mm)
@@ -98,7 +98,7 @@ class Asymmetry:
     def _summit(self, odd: Array, centre: Array, around: Array) -> tuple[Array, float]:
         """The highest place on a small grid of fractional steps along k, j and i, and its height."""
         steps = [at + (around if side > 1 else np.zeros(1)) for at, side in zip(centre, self._shape, strict=True)]
-        heights: Array = self._between(odd, steps) * _scale(self._between(self._variance, [2 * each for each in steps]))
+        heights = self._between(odd, steps) * _scale(self._between(self._variance, [2 * each for each in steps]))
         best = np.unravel_index(heights.argmax(), heights.shape)
         return np.array([each[at] for each, at in zip(steps, best, strict=True)]), float(heights[best])
 

@@ -66,6 +66,11 @@ class Extent:
     def _look_alikes(self) -> list[Array]:
         return [rigid.compose(shift_mm) for shift_mm in self.speckle.look_alikes(self.reference.scan)]
 
+    @property
+    def repeats(self) -> bool:
+        """Whether the reference resembles itself at some shift."""
+        return bool(self._look_alikes)
+
     def prepare(self) -> None:
         """Do now what the first search would otherwise wait for."""
         _ = self._look_alikes, self.fitter.stretchable, self.asymmetry
@@ -85,7 +90,7 @@ class Extent:
 
     def rivalled_by(self, share: float) -> bool:
         """Whether another alignment with that share of the best one's score leaves it in doubt."""
-        repeats = share > thresholds.MOST_REPEAT_SHARE and self._is_part and bool(self._look_alikes)
+        repeats = share > thresholds.MOST_REPEAT_SHARE and self._is_part and self.repeats
         return repeats or share > thresholds.MOST_RIVAL_SHARE
 
     def core_agrees(self, fit: Fit, rivals: list[Fit]) -> bool:

@@ -55,10 +55,9 @@ class Feed:
         if frame.differs_in_view(self.reference.image):
             raise InputError("The depth or zoom has changed, and this frame does not say where that puts the probe.")
         frame = frame.beside(self.reference.image)
-        if frame.voxels.shape != self.reference.image.voxels.shape:
-            own, wanted = (" x ".join(map(str, each.size)) for each in (frame, self.reference.image))
-            raise InputError(f"This frame is {own} voxels, but the reference is {wanted}.")
         self.check_patient(frame)
+        if frame.voxels.shape != self.reference.image.voxels.shape:
+            return self._of_another_size(frame)
         volume, fixed = Volume.of(kept(frame).voxels, frame.geometry), self.reference.volume
         if not self._placed_alike(volume):
             self._check_plane(frame)
@@ -71,13 +70,25 @@ class Feed:
         voxels = np.maximum(volume.voxels, self._arcs) if volume.voxels.dtype == np.uint8 else volume.voxels
         return replace(scan, volume=scan.volume._replace(voxels=readable(voxels - self._arcs)))
 
+    def _of_another_size(self, frame: Image) -> Scan:
+        """As a monitoring sweep is against a set-up scan. Only a place in the patient ties the two together."""
+        fixed = self.reference.image
+        if frame.patient_axes and fixed.patient_axes and frame.dimensions == fixed.dimensions:
+            self._check_plane(frame)
+            scan = Scan.of(kept(frame), "frame")
+            index = scan.volume.indices(self._frame_to_lps[None, :3, 3])[0]
+            if ((index > 0) & (index < frame.size - 1))[frame.size > 1].all():
+                return scan
+        own, wanted = (" x ".join(map(str, each.size)) for each in (frame, fixed))
+        raise InputError(f"This frame is {own} voxels, but the reference is {wanted}.")
+
     def check_patient(self, frame: Image) -> None:
         if len({frame.patient_id, self.reference.image.patient_id} - {""}) > 1:
             raise InputError("This frame has another DICOM patient ID than the reference.")
 
     def spacing_change(self, scan: Scan) -> float:
         """The largest share by which the spacing that a frame states differs from the reference's."""
-        if self._placed_alike(scan.volume):
+        if self._placed_alike(scan.volume) or scan.image.voxels.shape != self.reference.image.voxels.shape:
             return 0.0
         return float(abs(_steps(scan.volume) / _steps(self.reference.volume) - 1)[scan.image.size > 1].max())
 
@@ -86,6 +97,8 @@ class Feed:
 
         A clock that ticks on beside the scan does not make a frozen frame new.
         """
+        if {scan.image.voxels.shape, last.image.voxels.shape} != {self.reference.image.voxels.shape}:
+            return np.array_equal(scan.volume.voxels, last.volume.voxels, equal_nan=True)
         here, there = (each.volume.voxels.take(self._witnesses) for each in (scan, last))
         if not np.array_equal(here, there, equal_nan=True):
             return False

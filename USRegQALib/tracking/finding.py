@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from USRegQALib.arrays import Array
 from USRegQALib.result import Verdict
@@ -27,6 +27,9 @@ class Finding:
     iterations: int = 0
     stop_reason: str = "not registered"
     features: Mapping[str, float] = field(default_factory=dict)
+
+    def doubted(self, verdict: Verdict, reason: str) -> "Finding":
+        return replace(self, verdict=verdict, reasons=(reason,), error_bound_mm=math.inf, rotation_bound_deg=math.inf)
 
     @property
     def accepted(self) -> bool:

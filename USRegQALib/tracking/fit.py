@@ -121,6 +121,17 @@ class Fitter:
         """The samples, with a free scale along each axis."""
         return detail.fine_samples(self._reference, stretchable=True)
 
+    @cached_property
+    def broad_loss(self) -> float:
+        """What the blocks' brightnesses leave unexplained once the tissue lies `SAME_PLACE_MM` off, on average."""
+        volume, home, n = self._reference.scan.volume, self._reference.region.frame_to_lps, self._dimensions
+        poses = (
+            home @ rigid.compose(sign * thresholds.SAME_PLACE_MM * np.eye(3)[axis])
+            for axis in range(n)
+            for sign in (1, -1)
+        )
+        return 1 - float(np.mean([self._broad_agreement(block_sums(volume, self.samples, pose)) for pose in poses]))
+
     def chance(self) -> float:
         """The standard deviation of the correlation with other tissue, from the reference at far shifts."""
         n, rng = self._dimensions, self._reference.rng(Stream.CHANCE_SHIFTS)

@@ -1,32 +1,158 @@
-"""Which level of the tracker answers for a frame."""
+"""Which level of the tracker answers for a frame.
+
+The reference's own speckle is the most exact, and is taken up again whenever it shows. Without it the anatomy places
+the frame, and a frame so placed becomes the key frame for those that share its speckle. Every key frame is tied to the
+reference itself, or at least borne out by its anatomy, so errors do not pile up.
+"""
+
+import numpy as np
 
 from USRegQALib.arrays import Array
+from USRegQALib.imaging import rigid
 from USRegQALib.imaging.scan import Scan
+from USRegQALib.imaging.target import Target
 from USRegQALib.registration.reference import Reference
+from USRegQALib.result import Verdict
+from USRegQALib.tracking import thresholds
+from USRegQALib.tracking.anatomy import AnatomyLocator
+from USRegQALib.tracking.entries import Level
 from USRegQALib.tracking.finding import Finding
+from USRegQALib.tracking.fit import Fit
+from USRegQALib.tracking.key_frame import KeyFrame, Tie
 from USRegQALib.tracking.locator import TargetLocator
 from USRegQALib.tracking.settings import TrackingSettings
-from USRegQALib.tracking.verdict import decide
+from USRegQALib.tracking.verdict import STANDING, decide
+
+Tied = tuple[Finding, Tie]
+_OTHER_SIZE = "The target is lost: this frame has another size than the reference, and nothing in it matches."
+
+
+class _BackOff:
+    """For an attempt that costs time: after each failure it waits twice as many frames."""
+
+    def __init__(self) -> None:
+        self._wait = self._left = 0
+
+    def due(self) -> bool:
+        self._left -= 1
+        return self._left < 0
+
+    def note(self, *, worked: bool) -> None:
+        self._wait = self._left = 0 if worked else min(2 * self._wait + thresholds.FIRST_WAIT, thresholds.LONGEST_WAIT)
 
 
 class Levels:
-    def __init__(self, reference: Reference, settings: TrackingSettings, *, targeted: bool) -> None:
-        self.reference, self._settings, self.targeted = reference, settings, targeted
-        self.speckle = TargetLocator(reference, settings.search_mm, targeted=targeted)
+    def __init__(self, reference: Reference, target: Target | None, settings: TrackingSettings) -> None:
+        self.reference, self._settings, self.targeted = reference, settings, target is not None
+        self.speckle = TargetLocator(reference, settings.search_mm, targeted=self.targeted)
+        # `register` accepts nothing without a target, or where the target could slide unnoticed.
+        usable = not len(self.speckle.whole.fitter.unconstrained)
+        self._anatomy = AnatomyLocator(reference, target, settings) if target and usable else None
+        self._level: Level | None = None
+        """That of the frame before, if it gave a position."""
+        self._key: KeyFrame | None = None
+        self._latest: KeyFrame | None = None
+        """The last frame that gave a position."""
+        self._new_keys, self._returns = _BackOff(), _BackOff()
+        self._fit: Fit | None = None
+        """The reference's speckle at the pose that was last checked for a standing pattern."""
 
     @property
     def pose(self) -> Array:
+        """The last trusted one."""
         return self.speckle.pose
 
     def find(self, frame: Scan, spacing_change: float = 0) -> Finding:
-        match = self.speckle.find(frame)
-        finding = decide(match, self._settings, spacing_change)
-        if finding.accepted or finding.partial:
-            self.speckle.trust(frame, match)
-        return finding
+        last, self._level = self._level, None
+        anatomy = self._anatomy if spacing_change <= thresholds.MOST_SPACING_CHANGE else None
+        tied = self._followed(anatomy, frame, last) if anatomy and last in (Level.KEY_FRAME, Level.ANATOMY) else None
+        if tied and not (self._fit and self.speckle.whole.convincing(self._fit) and self._returns.due()):
+            return self._trusted(frame, tied)
+        found = Finding(Verdict.REJECT, (_OTHER_SIZE,))
+        if self._laid_out_alike(frame):
+            found = decide(match := self.speckle.find(frame), self._settings, spacing_change)
+            self._returns.note(worked=found.accepted)
+            if found.accepted or found.partial:
+                self.speckle.trust(frame, match)
+                return self._trusted(frame, (found, Tie.of(found))) if found.accepted else found
+            # The anatomy would be deceived by the same look-alike, and is less quick to see a wrong layout.
+            if match.precision and ((match.rivalled and match.extent.repeats) or match.relaid):
+                return found
+        if tied:
+            return self._trusted(frame, tied)
+        return self._searched(anatomy, frame, found) if anatomy else found
 
     def forget(self) -> None:
+        """The next frame may show the target anywhere."""
+        self._level = None
         self.speckle.forget()
 
     def expect(self, motion: Array) -> None:
+        """The target may have made this motion, as with the couch."""
+        self._level = None
         self.speckle.expect(motion @ self.pose)
+
+    def _followed(self, anatomy: AnatomyLocator, frame: Scan, last: Level | None) -> Tied | None:
+        if last is Level.KEY_FRAME and self._key:
+            if tied := self._by_key(self._key, frame):
+                return tied
+            self._new_keys.note(worked=self._key.frames_served >= thresholds.KEY_WORTH_FRAMES)
+        elif self._latest and self._new_keys.due():
+            if self._latest.shares_speckle(frame, self.pose) and (tied := self._by_key(self._latest, frame)):
+                return tied
+            self._new_keys.note(worked=False)
+        near = anatomy.follow(frame, self.pose)
+        return (near, Tie.of(near)) if near and not self._held(frame, near.pose) else None
+
+    def _searched(self, anatomy: AnatomyLocator, frame: Scan, by_speckle: Finding) -> Finding:
+        home, (away_mm, turned_deg) = self.speckle.home, rigid.difference(self.pose, self.speckle.home, np.zeros(3))
+        far = away_mm > self._settings.search_mm / 2 or turned_deg > thresholds.TURNED_DEG
+        findings = []
+        for start in (self.pose, home) if far else (home,):
+            found = anatomy.search(frame, start)
+            if found.accepted and not self._held(frame, found.pose):
+                return self._trusted(frame, (found, Tie.of(found)))
+            findings.append(found.doubted(Verdict.REVIEW, STANDING) if found.accepted else found)
+        anatomy.forget()
+        for found in findings:
+            if tied := self._borne_out(frame, _pose_of(found)):
+                return self._trusted(frame, tied)
+        return next((each for each in (by_speckle, *findings) if each.verdict is Verdict.REVIEW), by_speckle)
+
+    def _borne_out(self, frame: Scan, pose: Array) -> Tied | None:
+        """By a key frame, where the anatomy is too faint to place the frame alone but points to the same `pose`."""
+        for key in filter(None, dict.fromkeys([self._key, self._latest])):
+            key.forget()
+            if key.shares_speckle(frame, pose) and (tied := self._by_key(key, frame, pose)):
+                return tied
+        return None
+
+    def _by_key(self, key: KeyFrame, frame: Scan, hint: Array | None = None) -> Tied | None:
+        """A strong standing pattern would tie any two frames together."""
+        if self.speckle.standing.strong or not (tied := key.find(frame, hint)) or self._held(frame, _pose_of(tied[0])):
+            return None
+        self._key = key
+        return tied
+
+    def _held(self, frame: Scan, pose: Array | None) -> bool:
+        """Whether a standing pattern may be what matches at that pose."""
+        if pose is None or not self._laid_out_alike(frame):
+            self._fit = None
+            return False
+        self._fit = self.speckle.whole.fitter.fit(frame.volume, pose, thresholds.CHECK_PASSES)
+        return self.speckle.standing.may_hold(self.speckle.whole, frame.volume, self._fit, pose)
+
+    def _trusted(self, frame: Scan, tied: Tied) -> Finding:
+        (found, tie), pose = tied, _pose_of(tied[0])
+        self._level, self._latest = found.level, KeyFrame(self.reference, frame, pose, tie, self._settings)
+        if found.level is not Level.SPECKLE:
+            self.speckle.start_from(pose)
+        return found
+
+    def _laid_out_alike(self, frame: Scan) -> bool:
+        return bool(frame.volume.voxels.shape == self.reference.scan.volume.voxels.shape)
+
+
+def _pose_of(found: Finding) -> Array:
+    assert found.pose is not None
+    return found.pose

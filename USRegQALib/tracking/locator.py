@@ -28,14 +28,14 @@ class TargetLocator:
         self.reference, self._search_mm = reference, search_mm
         self.whole = Extent(reference, inner_regions(reference) if targeted else [], search_mm)
         self.whole.prepare()
-        self._home = self.pose = reference.region.frame_to_lps
+        self.home = self.pose = reference.region.frame_to_lps
         """`pose` is the last trusted one."""
         self._followed: Extent | None = None
         """The extent that was trusted in the last frame, if one was."""
         self._confirmed, self._confirmed_core, self._rival = np.inf, 0.0, 0.0
         self._undistorted = np.inf
         """The best agreement since a frame was last tried for distortions."""
-        self._standing = StandingPattern(reference.scan.volume, targeted=targeted)
+        self.standing = StandingPattern(reference.scan.volume, targeted=targeted)
 
     def find(self, frame: Scan) -> FrameMatch:
         """A frame that follows no trusted one is always searched, which shows whether the target has look-alikes."""
@@ -60,13 +60,17 @@ class TargetLocator:
 
     def expect(self, pose: Array) -> None:
         """Search there too, as after a couch move."""
-        self._home, self._followed = pose, None
+        self.home, self._followed = pose, None
+
+    def start_from(self, pose: Array) -> None:
+        """Where another level has found the target."""
+        self.pose, self._followed = pose, None
 
     def trust(self, frame: Scan, match: FrameMatch) -> None:
         """Start the next frame from here."""
         fit, extent, searched = match.fit, match.extent, match.rival_share is not None
         self.pose, self._followed = extent.measured_part(fit.pose), extent
-        self._standing.learn({extent, self.whole} if searched else {extent}, frame.volume, fit)
+        self.standing.learn({extent, self.whole} if searched else {extent}, frame.volume, fit)
         self._undistorted = fit.agreement if searched or self._faded(fit) else max(self._undistorted, fit.agreement)
         if match.rival_share is None:
             # Only a search may lower the bar, or a slow slide onto a false match would never meet it.
@@ -86,7 +90,7 @@ class TargetLocator:
             and fit.agreement >= max(keeps * self._confirmed, thresholds.RIVAL_MARGIN * self._rival)
             and fit.core_agreement >= thresholds.KEEPS_CORE * self._confirmed_core
             and extent.convincing(fit)
-            and not self._standing.could_explain(extent, fit)
+            and not self.standing.could_explain(extent, fit)
         )
 
     def _searched_inward(self, frame: Scan, near: dict[Extent, Fit]) -> FrameMatch:
@@ -110,14 +114,14 @@ class TargetLocator:
             return FrameMatch(extent, extent.fitter.fit(frame.volume, self.pose, 1), 0.0), True
         best, fits = self._best(extent, fits)
         # A target that was far out is as likely to come back on the other side of where it began.
-        far_out = np.linalg.norm((self.pose - self._home)[:3, 3]) > self._search_mm / 4
+        far_out = np.linalg.norm((self.pose - self.home)[:3, 3]) > self._search_mm / 4
         if far_out and (best.at_rest or not extent.convincing(best)):
-            more_fits, more_rivals = extent.search(frame, self._home)
+            more_fits, more_rivals = extent.search(frame, self.home)
             (best, fits), mere_rivals = self._best(extent, fits + more_fits), mere_rivals + more_rivals
         if not extent.convincing(best):
             in_part = any(
                 max(fit.agreement, fit.core_agreement) >= extent.least_agreement
-                and not self._standing.could_explain(extent, fit)
+                and not self.standing.could_explain(extent, fit)
                 for fit in fits
             )
             return self._match(extent, frame, best, fits), in_part
@@ -132,7 +136,7 @@ class TargetLocator:
     def _best(self, extent: Extent, fits: list[Fit]) -> tuple[Fit, list[Fit]]:
         """The fit with the highest score, and those that can be its rivals."""
         # A standing pattern cannot match anywhere else, so it is no rival to a match that the reference cannot explain.
-        others = [fit for fit in fits if not self._standing.could_explain(extent, fit)]
+        others = [fit for fit in fits if not self.standing.could_explain(extent, fit)]
         if 0 < len(others) < len(fits):
             best = max(others, key=_score)
             if extent.convincing(best) and extent.shows_motion(best):
@@ -145,9 +149,9 @@ class TargetLocator:
         if not extent.convincing(best):
             return FrameMatch(extent, best, rival_share)
         # However well it matches at rest, tissue that is also found elsewhere has moved.
-        suspect = self._standing.could_explain(extent, best) or (best.at_rest and any(map(extent.shows_motion, rivals)))
+        suspect = self.standing.could_explain(extent, best) or (best.at_rest and any(map(extent.shows_motion, rivals)))
         precision = extent.fitter.precision(frame.volume, best)
-        pull_mm = self._standing.pull_mm(extent, frame.volume, best, searched=searched is not None)
+        pull_mm = self.standing.pull_mm(extent, frame.volume, best, searched=searched is not None)
         suspect = suspect or pull_mm > thresholds.MOST_PULL_MM
         return FrameMatch(extent, best, rival_share, precision, suspect, extent.core_agrees(best, rivals), pull_mm)
 

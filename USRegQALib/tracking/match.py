@@ -30,6 +30,11 @@ class FrameMatch:
         return self.extent.rivalled_by(self.rival_share or 0)
 
     @property
+    def relaid(self) -> bool:
+        """Whether it fits better mirrored or with its axes swapped. Real tissue may be stretched, but never that."""
+        return self.distortion is not None and "stretched" not in self.distortion
+
+    @property
     def unconstrained(self) -> bool:
         """Whether the target could slide unnoticed in some direction."""
         return bool(len(self.extent.fitter.unconstrained))

@@ -7,10 +7,11 @@ agreeing, and the tissue's own motion (`asymmetry`).
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from USRegQALib.arrays import Array
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.tracking import thresholds
 from USRegQALib.tracking.asymmetry import in_place
@@ -30,6 +31,13 @@ class _Past:
     """Over this, a match needs the tissue's own motion to bear it out."""
     seen: bool = False
     """Whether that has ever happened. Until then the limit follows the speckle's slow renewal."""
+    broad_shares: list[float] = field(default_factory=list)
+    """In the first matches: what the blocks' brightnesses left unexplained, as a share of what the detail did."""
+
+    def brightness_slipped(self, fit: Fit) -> bool:
+        """Tissue whose speckle is already gone can move from under a pattern and change nothing else."""
+        usual = (1 - fit.agreement) * (sum(self.broad_shares) / len(self.broad_shares) if self.broad_shares else 1e9)
+        return 1 - fit.broad_agreement > thresholds.BROAD_GROWTH * usual + thresholds.LEAST_BROAD_RISE
 
 
 class StandingPattern:
@@ -44,6 +52,24 @@ class StandingPattern:
         """The most that it has reached in any extent, in frames that gave no position too."""
         self._past: defaultdict[Extent, _Past] = defaultdict(_Past)
 
+    @property
+    def strong(self) -> bool:
+        return self._strength > thresholds.STRONG_PATTERN
+
+    def may_hold(self, extent: Extent, moving: Volume, fit: Fit, pose: Array) -> bool:
+        """For a `pose` that was not found by the reference's speckle. `fit` is that speckle's best nearby."""
+        if fit.from_rest_mm > thresholds.AWAY_MM:
+            self._measure_alone(extent, moving)
+        if fit.from_rest_mm > thresholds.NEAR_REST_MM or fit.agreement < thresholds.NO_PATTERN:
+            return False
+        faint = fit.agreement < thresholds.FAINT_PATTERN and fit.broad_agreement > thresholds.SAME_ANATOMY
+        if (faint or fit.dark_agreement < thresholds.NONE_IN_THE_DARK * fit.bright_agreement) and not self.strong:
+            return False
+        tissue = extent.asymmetry.motion(moving, fit.pose)
+        if tissue.proposed_height > max(thresholds.BORNE_OUT_HEIGHT, thresholds.TISSUE_SHARE * tissue.height):
+            return bool(np.linalg.norm((pose - fit.pose)[:3, 3]) > thresholds.SAME_PLACE_MM)
+        return self.strong or self.pull_mm(extent, moving, fit, searched=True) > thresholds.MOST_PULL_MM
+
     def learn(self, extents: set[Extent], moving: Volume, fit: Fit) -> None:
         """From a frame whose `fit` is trusted."""
         if fit.at_rest and not self._is_copy(moving, fit):
@@ -51,25 +77,27 @@ class StandingPattern:
             self._usual_at_rest = min(usual, thresholds.MOST_USUAL)
             self._best_at_rest = max(self._best_at_rest, self._usual_at_rest)
         for extent in extents if fit.from_rest_mm > thresholds.AWAY_MM else ():
-            home = extent.reference.region.frame_to_lps
-            alone = extent.fitter.fit(in_place(moving, self._reference), home, 1).agreement
-            self._alone[extent] = max(self._alone.get(extent, 0.0), alone)
-            self._strength = max(self._strength, alone)
+            self._measure_alone(extent, moving)
+
+    def _measure_alone(self, extent: Extent, moving: Volume) -> None:
+        alone = extent.fitter.fit(in_place(moving, self._reference), extent.reference.region.frame_to_lps, 1).agreement
+        self._alone[extent] = max(self._alone.get(extent, 0.0), alone)
+        self._strength = max(self._strength, alone)
 
     def pull_mm(self, extent: Extent, moving: Volume, fit: Fit, *, searched: bool) -> float:
         """How far it holds a match from the tissue; infinite if the tissue may have gone altogether."""
-        unexplained, shown, past = 1 - fit.agreement, self._strength > thresholds.STRONG_PATTERN, self._past[extent]
+        unexplained, shown, past = 1 - fit.agreement, self.strong, self._past[extent]
         if fit.from_rest_mm > thresholds.NEAR_REST_MM or (not shown and self._far_above(extent, fit)):
             return 0.0
         # Tissue cannot slip from under a match without leaving more unexplained.
-        if searched or shown or unexplained > past.measure_above:
+        if searched or shown or unexplained > past.measure_above or past.brightness_slipped(fit):
             past.pull_mm = self._measured_pull_mm(extent, moving, fit)
             past.measure_above = math.inf if past.pull_mm <= thresholds.SLIGHT_PULL_MM else 0.0
         past.measure_above = min(past.measure_above, thresholds.SLIGHT_GROWTH * unexplained)
         return past.pull_mm
 
     def _measured_pull_mm(self, extent: Extent, moving: Volume, fit: Fit) -> float:
-        unexplained, shown, past = 1 - fit.agreement, self._strength > thresholds.STRONG_PATTERN, self._past[extent]
+        unexplained, shown, past = 1 - fit.agreement, self.strong, self._past[extent]
         region, tissue = extent.reference.region, extent.asymmetry.motion(moving, fit.pose)
         home, least = region.frame_to_lps, thresholds.LEAST_TISSUE_HEIGHT[region.dimensions]
         offset_mm = float(np.linalg.norm(extent.fitter.constrained_part(home[:3, :3] @ tissue.offset_mm, home)))
@@ -89,11 +117,16 @@ class StandingPattern:
             if outlasts and broad > thresholds.ANATOMY_GONE:
                 self._strength = max(self._strength, fit.agreement)
             return math.inf
+        if not seen and (
+            past.brightness_slipped(fit) or broad > thresholds.BROAD_LOSS_SHARE * extent.fitter.broad_loss
+        ):
+            return math.inf
         left_by_pattern = thresholds.LEFT_BY_TISSUE * (1 - self._strength) if shown else math.inf
         if not seen and unexplained > min(past.most_unexplained, left_by_pattern):
             return math.inf
         if not self._is_copy(moving, fit):
             past.least_unexplained = min(past.least_unexplained, unexplained)
+            past.broad_shares += [broad / max(unexplained, 1e-3)] * (len(past.broad_shares) < thresholds.FIRST_FRAMES)
             if seen or not past.seen:
                 growth = thresholds.SOME_GROWTH if seen else thresholds.SUDDEN_GROWTH
                 past.most_unexplained, past.seen = growth * unexplained + thresholds.LEAST_RISE, seen

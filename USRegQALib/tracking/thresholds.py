@@ -89,6 +89,16 @@ the tissue's motion bore that last match out."""
 PLAIN_BROAD, ANATOMY_GONE, OUTLASTS = 0.1, 0.5, 0.85
 """Nor may its blocks' brightnesses disagree by the first. Where they do by the second, and the detail keeps that share
 of its best agreement, the detail is the pattern's."""
+BROAD_GROWTH, LEAST_BROAD_RISE, FIRST_FRAMES = 1.5, 0.02, 5
+"""Nor by this multiple of what the first matches lead one to expect, plus this."""
+BROAD_LOSS_SHARE = 0.35
+"""Nor by this share of what a shift of `SAME_PLACE_MM` would cost them, for then they cannot rule that out. The
+rest of that cost may be the pattern's own."""
+NO_PATTERN, FAINT_PATTERN, SAME_ANATOMY, BORNE_OUT_HEIGHT = 0.2, 0.35, 0.8, 3.5
+"""Near rest, the anatomy and key frames are trusted if the reference's detail agrees by under the first; or under the
+second, with the brightnesses agreeing by the third; or if the tissue's own motion stands this high at the match."""
+NONE_IN_THE_DARK = 0.5
+"""Or if the dark blocks agree by under this share of the bright ones, since a pattern would show there."""
 
 # Frames that are not laid out as the reference is.
 MOST_SPACING_CHANGE = 0.05
@@ -107,3 +117,21 @@ SLIDE_MM, UNCONSTRAINED_SHARE = 5.0, 0.5
 across."""
 MOST_UNCONSTRAINED_SINE = 0.35
 """Of the angle by which an axis may lean toward an unconstrained direction, and still count as measured."""
+
+# The anatomy, once the speckle has gone. Correlations are those of `register`'s descriptors.
+LEAST_ANATOMY_HEIGHT = 3.5
+"""In deviations. A lower peak is not worth judging."""
+FOLLOW_MM, MOST_FOLLOWED = 6.0, 50
+"""After an accepted search, so many frames are sought only this far from the last."""
+KEEPS_ANATOMY, KEEPS_ANATOMY_CORE, ANATOMY_RIVAL_MARGIN, MOST_CORE_DRIFT_MM = 0.8, 0.6, 1.25, 1.5
+"""They must keep these shares of that search's correlation, this multiple of any rival's, and their core this near."""
+TURNED_DEG, CHECK_PASSES = 6.0, 8
+"""A target that has turned further is searched for as it last lay. Its speckle is then sought for so many passes."""
+
+# Key frames.
+LEAST_KEY_AGREEMENT = 0.45
+"""Two frames share their speckle. The tissue's texture and ordinary clutter seldom agree so well."""
+BORNE_OUT_MM = 1.2
+"""Anatomy that is too faint to be accepted still bears a key frame out if its best match lies this near."""
+KEY_WORTH_FRAMES, FIRST_WAIT, LONGEST_WAIT = 5, 4, 60
+"""A key frame repays its making after so many frames. After one that did not, so many frames pass before the next."""

@@ -51,6 +51,8 @@ class Tracker:
         self.settings = TrackingSettings(tolerance_mm=tolerance_mm, **options)
         self._last: Scan | None = None
         self._changed_s = -math.inf
+        self.objection: str | None = None
+        """Why no frame may be accepted whatever it shows, as after a failed check of the scanner."""
         self._target = _moved(target, plan.to_reference) if plan and target else target
         self._levels, self._feed = self._prepared(fixed, self._target)
         self._readout = readout = Readout(self._levels, self.settings, plan, np.eye(4))
@@ -75,6 +77,8 @@ class Tracker:
             return self._without_position(Outcome.FROZEN, _FROZEN, time_s, skipped)
         self._last = scan
         finding = self._levels.find(scan, self._feed.spacing_change(scan))
+        if self.objection and finding.accepted:
+            finding = finding.doubted(Verdict.REVIEW, self.objection)
         result = self._readout.result(finding, self.trace.from_frames, scan)
         self.trace.append(self._readout.point(result, finding, time_s, skipped))
         return result
@@ -130,7 +134,7 @@ class Tracker:
         region = Region.of(scan, target, self.settings.margin_mm)
         feed = Feed(scan, region)
         reference = Reference(feed.reference, region, self.settings.motion, self.settings.seed)
-        return Levels(reference, self.settings, targeted=target is not None), feed
+        return Levels(reference, target, self.settings), feed
 
     def _carried_target(self, frame: Image) -> Target | None:
         if self._target is None:

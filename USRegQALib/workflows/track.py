@@ -17,6 +17,7 @@ from USRegQALib.imaging.target import Target
 from USRegQALib.io.reading import InputWarning, PathLike
 from USRegQALib.io.sequence.frames import Recording
 from USRegQALib.io.site import SiteSettings, read_site
+from USRegQALib.radiotherapy.constancy.history import REMEDY
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.tracking.moves import Move, stated_move
 from USRegQALib.radiotherapy.tracking.replay import first_usable, play
@@ -26,6 +27,7 @@ from USRegQALib.records.track import TrackRecord
 from USRegQALib.result import Verdict
 from USRegQALib.tracking.entries import Plan
 from USRegQALib.tracking.tracker import Tracker
+from USRegQALib.workflows.constancy import constancy_objection
 from USRegQALib.workflows.inputs import ImagePair, hashed_models, with_header_doubts
 
 _UNTIMED = "The frames have no time stamps, so times count frames. For seconds, give --frame-rate."
@@ -112,9 +114,10 @@ def hand_over(set_up: RegistrationRecord, pair: ImagePair, couch_move: Move | No
         (result.settings.motion == "rigid" and result.rotation_bound_deg) or math.inf,
         np.eye(4) if between_frames is None else np.linalg.inv(between_frames),
     )
-    options.update(plan=plan, couch=None, site=options.get("site") or set_up.site)
+    options.update(plan=plan, couch=None)
     monitor = begin_tracking(pair.moving, pair.target, **options)
-    monitor = replace(monitor, record=replace(monitor.record, set_up=set_up, couch=set_up.couch))
+    site = monitor.record.site if options.get("site") else set_up.site
+    monitor = replace(monitor, record=replace(monitor.record, set_up=set_up, couch=set_up.couch, site=site))
     if couch_move is not None:
         monitor.move_couch(couch_move)
     return monitor
@@ -142,9 +145,13 @@ def begin_tracking(
     headers = HeaderFindings.of(reference, first or reference, None if tracker.trace.plan else target)
     headers = replace(headers, confirmed=checked_confirmations(confirmed))
     provenance = with_header_doubts(Provenance.of(origin or Origin(), models, reference=reference), headers)
+    site = read_site(site)
+    if unchecked := constancy_objection(site, first):
+        tracker.objection = f"{unchecked[0].upper()}{unchecked[1:]}. {REMEDY}"
+        provenance = replace(provenance, notes=(*provenance.notes, tracker.objection))
     objection = "no target was given" if couch and target is None else None
     record = TrackRecord(
-        site=read_site(site).for_a_result,
+        site=site.for_a_result,
         trace=tracker.trace,
         scans=scans,
         couch=couch,
