@@ -22,6 +22,7 @@ from USRegQALib.registration.ncc import block_sums, ncc_at, overlap
 from USRegQALib.registration.optimiser import Optimum, optimise, stepped
 from USRegQALib.registration.pair import Pair
 from USRegQALib.registration.reference import Reference, Stream
+from USRegQALib.registration.samples import Samples
 from USRegQALib.registration.search import CorrelationMap, search
 from USRegQALib.result import Result, Verdict
 from USRegQALib.settings import Settings
@@ -33,6 +34,8 @@ from USRegQALib.tracking.verdict import bounded
 
 _MORE_MARGIN_MM = Settings.margin_mm - TrackingSettings.margin_mm
 """Anatomy needs a little more of the surroundings than speckle does."""
+_FEW_POINTS = 3000
+_STRETCHED = "The frame fits clearly better once it is stretched: check the scanner's settings."
 _UNSETTLED = "The speckle has changed, and the anatomy does not settle where the target is."
 
 
@@ -42,6 +45,7 @@ class _Confirmed:
 
     finding: Finding
     body: Reference
+    stretchable: Samples
     core: Reference
     cells: Array
     """Its frame's field of view."""
@@ -89,13 +93,16 @@ class AnatomyLocator:
         found = bounded(
             self._finding(optimum, result.dispersion_mm or 0.0, features), bound_mm, bound_deg, self._settings
         )
-        if result.verdict is Verdict.ACCEPT:
+        if result.verdict is Verdict.ACCEPT and _is_zoom(result.features["stretch"], result.features["stretched_lead"]):
+            found = found.doubted(Verdict.REVIEW, _STRETCHED)
+        elif result.verdict is Verdict.ACCEPT:
             core = body.inner[-1].match.reference if body.inner else body.match.reference
             self._followed, self._confirmed = (
                 0,
                 _Confirmed(
                     found,
                     body.match.reference,
+                    body.match.reference.descriptor_samples.thinned(_FEW_POINTS).stretchable(region.dimensions),
                     core,
                     frame.volume.cells,
                     body.match.search.noise,
@@ -123,15 +130,16 @@ class AnatomyLocator:
         core_samples = known.core.descriptor_samples
         core_ncc = float(ncc_at(nearby.moving, core_samples, optimum.pose[None])[0][0])
         core = optimise(nearby.moving, core_samples, optimum.pose, 0.05, 10, known.rotation_prior_weight)
-        self.why = (
+        holds = (
             abs(shift_mm).max() < thresholds.FOLLOW_MM - nearby.spacing_mm,
             height >= max(thresholds.KEEPS_ANATOMY * known.finding.metric, thresholds.ANATOMY_RIVAL_MARGIN * rival),
             core_ncc >= thresholds.KEEPS_ANATOMY_CORE * known.core_ncc,
             np.linalg.norm((core.pose - optimum.pose)[:3, 3]) < thresholds.MOST_CORE_DRIFT_MM,
         )
-        if not all(self.why):
+        if not all(holds) or _zoomed(known, nearby, optimum):
             return None
-        widening = max(known.finding.metric / height, 1)
+        # The calibrated bound of a faint match grows much faster than its correlation falls.
+        widening = max(known.finding.metric / height, 1) ** (3 if height < thresholds.FAINT_ANATOMY else 1)
         features = {**known.finding.features, "searched": 0.0, "overlap": overlap(sums, samples)}
         features["peak_height"] = height / known.noise
         found = self._finding(optimum, self._dispersion_mm(known.body, nearby, optimum.pose, sums), features)
@@ -151,7 +159,7 @@ class AnatomyLocator:
 
     def _dispersion_mm(self, body: Reference, nearby: CorrelationMap, pose: Array, sums: Array) -> float:
         samples, step_mm = body.descriptor_samples, nearby.spacing_mm / 1.5
-        gradients = ncc_at(nearby.moving, samples.thinned(3000), bootstrap.probes(pose, samples.free, step_mm))[1]
+        gradients = ncc_at(nearby.moving, samples.thinned(_FEW_POINTS), bootstrap.probes(pose, samples.free, step_mm))[1]
         weights = bootstrap.block_weights(len(sums), self._as_register.bootstraps, body.rng(Stream.DISPERSION_BLOCKS))
         steps = bootstrap.block_steps(sums, weights, bootstrap.curvature_from(gradients, step_mm))[1].clip(-10, 10)
         poses = np.array([stepped(pose, samples.free, step) for step in np.ascontiguousarray(steps)])
@@ -161,3 +169,14 @@ class AnatomyLocator:
         """A probe that was put down anew shows another part of an exported grid."""
         own = Scan.of(frame.image, "frame", self._reference.scan.image)
         return replace(own, volume=own.volume._replace(voxels=frame.volume.voxels))
+
+
+def _zoomed(known: _Confirmed, nearby: CorrelationMap, optimum: Optimum) -> bool:
+    pose = optimise(nearby.moving, known.stretchable, optimum.pose, 0.05, 12, known.rotation_prior_weight).pose
+    gain = ncc_at(nearby.moving, known.body.descriptor_samples, pose[None])[0][0] - optimum.ncc
+    return _is_zoom(abs(np.linalg.norm(pose[:3, :3], axis=0) - 1).max(), gain / known.noise)
+
+
+def _is_zoom(stretch: float, lead: float) -> bool:
+    """Tissue changes its shape less within a session than between days, so this asks more than `register` does."""
+    return bool(stretch > thresholds.MOST_STRETCH and lead > thresholds.STRETCHED_LEAD)

@@ -75,8 +75,7 @@ class Levels:
             if found.accepted or found.partial:
                 self.speckle.trust(frame, match)
                 return self._trusted(frame, (found, Tie.of(found))) if found.accepted else found
-            # The anatomy would be deceived by the same look-alike, and is less quick to see a wrong layout.
-            if match.precision and ((match.rivalled and match.extent.repeats) or match.relaid):
+            if match.precision and match.binding:
                 return found
         if tied:
             return self._trusted(frame, tied)

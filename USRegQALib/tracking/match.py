@@ -30,9 +30,10 @@ class FrameMatch:
         return self.extent.rivalled_by(self.rival_share or 0)
 
     @property
-    def relaid(self) -> bool:
-        """Whether it fits better mirrored or with its axes swapped. Real tissue may be stretched, but never that."""
-        return self.distortion is not None and "stretched" not in self.distortion
+    def binding(self) -> bool:
+        """Whether its doubts hold for the anatomy too, which is less quick to see a look-alike or a wrong layout."""
+        lasting = self.fit.agreement >= thresholds.LEAST_KEY_AGREEMENT
+        return bool(self.distortion or (self.rivalled and self.extent.repeats) or (lasting and not self.core_agrees))
 
     @property
     def unconstrained(self) -> bool:

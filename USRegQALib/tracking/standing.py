@@ -62,7 +62,8 @@ class StandingPattern:
             self._measure_alone(extent, moving)
         if fit.from_rest_mm > thresholds.NEAR_REST_MM or fit.agreement < thresholds.NO_PATTERN:
             return False
-        faint = fit.agreement < thresholds.FAINT_PATTERN and fit.broad_agreement > thresholds.SAME_ANATOMY
+        little_lost = 1 - fit.broad_agreement < thresholds.FAINT_LOSS_SHARE * extent.fitter.broad_loss
+        faint = fit.agreement < thresholds.FAINT_PATTERN and little_lost
         if (faint or fit.dark_agreement < thresholds.NONE_IN_THE_DARK * fit.bright_agreement) and not self.strong:
             return False
         tissue = extent.asymmetry.motion(moving, fit.pose)
@@ -117,9 +118,8 @@ class StandingPattern:
             if outlasts and broad > thresholds.ANATOMY_GONE:
                 self._strength = max(self._strength, fit.agreement)
             return math.inf
-        if not seen and (
-            past.brightness_slipped(fit) or broad > thresholds.BROAD_LOSS_SHARE * extent.fitter.broad_loss
-        ):
+        unruled = unexplained > thresholds.NEARLY_ALL and broad > thresholds.BROAD_LOSS_SHARE * extent.fitter.broad_loss
+        if not seen and (unruled or past.brightness_slipped(fit)):
             return math.inf
         left_by_pattern = thresholds.LEFT_BY_TISSUE * (1 - self._strength) if shown else math.inf
         if not seen and unexplained > min(past.most_unexplained, left_by_pattern):

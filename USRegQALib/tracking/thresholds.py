@@ -91,12 +91,13 @@ PLAIN_BROAD, ANATOMY_GONE, OUTLASTS = 0.1, 0.5, 0.85
 of its best agreement, the detail is the pattern's."""
 BROAD_GROWTH, LEAST_BROAD_RISE, FIRST_FRAMES = 1.5, 0.02, 5
 """Nor by this multiple of what the first matches lead one to expect, plus this."""
-BROAD_LOSS_SHARE = 0.35
+BROAD_LOSS_SHARE, NEARLY_ALL = 0.35, 0.08
 """Nor by this share of what a shift of `SAME_PLACE_MM` would cost them, for then they cannot rule that out. The
-rest of that cost may be the pattern's own."""
-NO_PATTERN, FAINT_PATTERN, SAME_ANATOMY, BORNE_OUT_HEIGHT = 0.2, 0.35, 0.8, 3.5
+rest of that cost may be the pattern's own. This is waived where the detail leaves under the second unexplained."""
+NO_PATTERN, FAINT_PATTERN, FAINT_LOSS_SHARE, BORNE_OUT_HEIGHT = 0.3, 0.45, 0.8, 3.5
 """Near rest, the anatomy and key frames are trusted if the reference's detail agrees by under the first; or under the
-second, with the brightnesses agreeing by the third; or if the tissue's own motion stands this high at the match."""
+second, with the brightnesses losing under the third share of that cost; or if the tissue's own motion stands this
+high at the match."""
 NONE_IN_THE_DARK = 0.5
 """Or if the dark blocks agree by under this share of the bright ones, since a pattern would show there."""
 
@@ -125,6 +126,9 @@ FOLLOW_MM, MOST_FOLLOWED = 6.0, 50
 """After an accepted search, so many frames are sought only this far from the last."""
 KEEPS_ANATOMY, KEEPS_ANATOMY_CORE, ANATOMY_RIVAL_MARGIN, MOST_CORE_DRIFT_MM = 0.8, 0.6, 1.25, 1.5
 """They must keep these shares of that search's correlation, this multiple of any rival's, and their core this near."""
+FAINT_ANATOMY = 0.5
+STRETCHED_LEAD = 0.45
+"""In deviations: what a stretch of over `MOST_STRETCH` must gain to count."""
 TURNED_DEG, CHECK_PASSES = 6.0, 8
 """A target that has turned further is searched for as it last lay. Its speckle is then sought for so many passes."""
 
