@@ -89,8 +89,8 @@ def pooled(runs):
     return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
 
 
-def accuracy():
-    runs = pelvis_runs(7240, 16, 20)
+def accuracy(patients=20):
+    runs = pelvis_runs(7240, 4 * patients // 5, patients)
     for dimensions in ("3D", "2D"):
         runs[f"{dimensions}, all"] = [
             run for name, some in runs.items() if name[:3] == f"{dimensions} " for run in some
@@ -120,11 +120,11 @@ def accuracy():
         print(f"| {name} | {len(gaps)} |", *(f"{mm:.2f} mm |" for mm in np.percentile(gaps, (50, 95, 100))))
 
 
-def inputs():
+def inputs(patients=36):
     """A frame is wrong if it is accepted and over the tolerance off, or accepted where it can have no position."""
     print("| Input | Frames | Wrong | Largest error | Undisturbed accepted | Of those within 1.5 mm of rest ", end="")
     print("| Bound covers |\n" + "|---" * 7 + "|")
-    for dimensions, count in ((2, 36), (3, 12)):
+    for dimensions, count in ((2, patients), (3, patients // 3)):
         rows = defaultdict(list)
         for name, run in tracking_inputs.runs(7501, count, dimensions):
             tracker = Tracker(run.frames[0], run.target)
@@ -141,7 +141,7 @@ def inputs():
             if clear.any():
                 shares = accepted[clear], accepted[clear & (moved_mm < 1.5)], (error_mm <= bound_mm)[accepted]
                 cells[2:] = f"{error_mm[accepted].max():.1f} mm", *(f"{each.mean():.1%}" for each in shares)
-            print(f"| {dimensions}D: {name} |", *(f"{cell} |" for cell in cells))
+            print(f"| {dimensions}D: {name} |", *(f"{cell} |" for cell in cells), flush=True)
 
 
 def calibrate():
@@ -230,4 +230,6 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (speed, memory, cine, accuracy, inputs, calibrate)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, default="speed")
-    parts[parser.parse_args().part]()
+    parser.add_argument("patients", nargs="?", type=int, help="for accuracy and inputs: how many in 2D; 3D has fewer")
+    given = parser.parse_args()
+    parts[given.part](*filter(None, [given.patients]))

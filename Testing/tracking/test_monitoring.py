@@ -138,6 +138,12 @@ def test_the_papers_judges_speak_only_when_asked_and_change_no_verdict():
     assert "forest" not in columns(plain.trace)
 
 
+def test_no_frame_is_a_position_while_the_scanners_constancy_check_does_not_stand(tmp_path):
+    (tmp_path / "site.toml").write_text('constancy_folder = "qa"')
+    monitor = begin_tracking(image(), GLAND, site=tmp_path / "site.toml")
+    assert shift_after(monitor, image((1, 0, 0), 1)) is None and "constancy" in monitor.tracker.state(0).detail
+
+
 def test_the_command_monitors_from_a_set_up(scans, tmp_path, capsys):
     command = "register plan.nrrd day1.nrrd --target gland.nrrd --position HFS --out set-up --site s.toml"
     (tmp_path / "s.toml").write_text('console_unit = "cm"\nconsole_reversed = ["longitudinal"]')

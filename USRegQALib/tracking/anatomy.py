@@ -159,7 +159,9 @@ class AnatomyLocator:
 
     def _dispersion_mm(self, body: Reference, nearby: CorrelationMap, pose: Array, sums: Array) -> float:
         samples, step_mm = body.descriptor_samples, nearby.spacing_mm / 1.5
-        gradients = ncc_at(nearby.moving, samples.thinned(_FEW_POINTS), bootstrap.probes(pose, samples.free, step_mm))[1]
+        gradients = ncc_at(nearby.moving, samples.thinned(_FEW_POINTS), bootstrap.probes(pose, samples.free, step_mm))[
+            1
+        ]
         weights = bootstrap.block_weights(len(sums), self._as_register.bootstraps, body.rng(Stream.DISPERSION_BLOCKS))
         steps = bootstrap.block_steps(sums, weights, bootstrap.curvature_from(gradients, step_mm))[1].clip(-10, 10)
         poses = np.array([stepped(pose, samples.free, step) for step in np.ascontiguousarray(steps)])

@@ -130,7 +130,8 @@ class Fitter:
             for axis in range(n)
             for sign in (1, -1)
         )
-        return 1 - float(np.mean([self._broad_agreement(block_sums(volume, self.samples, pose)) for pose in poses]))
+        kept = np.mean([self._broad_agreement(block_sums(volume, self.samples, pose)) for pose in poses])
+        return max(1 - float(kept), 1e-6)
 
     def chance(self) -> float:
         """The standard deviation of the correlation with other tissue, from the reference at far shifts."""
@@ -147,9 +148,12 @@ class Fitter:
         shown = max(float(say.sum()), 1e-12)
         whole, bright, dark, core = (self._groups @ (say * ncc) / np.maximum(self._groups @ say, 1e-12)).tolist()
         agreeing_share = float(say @ (ncc > thresholds.AGREEING)) / shown
-        from_rest_mm = math.hypot(*(moving.indices(optimum.pose[None, :3, 3])[0] - self._rest_index) * self._index_mm)
+        from_rest_mm = self.from_rest_mm(moving, optimum.pose)
         overlap, broad = shown / self._total, self._broad_agreement(sums)
         return Fit(optimum, sums, overlap, whole, bright, dark, core, broad, agreeing_share, from_rest_mm)
+
+    def from_rest_mm(self, moving: Volume, pose: Array) -> float:
+        return math.hypot(*(moving.indices(pose[None, :3, 3])[0] - self._rest_index) * self._index_mm)
 
     def _broad_agreement(self, sums: Array) -> float:
         counts, there, here = sums[:, N], sums[:, S_G], self._brightness

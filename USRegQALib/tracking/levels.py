@@ -68,10 +68,11 @@ class Levels:
         tied = self._followed(anatomy, frame, last) if anatomy and last in (Level.KEY_FRAME, Level.ANATOMY) else None
         if tied and not (self._fit and self.speckle.whole.convincing(self._fit) and self._returns.due()):
             return self._trusted(frame, tied)
-        found = Finding(Verdict.REJECT, (_OTHER_SIZE,))
+        found, match = Finding(Verdict.REJECT, (_OTHER_SIZE,)), None
         if self._laid_out_alike(frame):
             found = decide(match := self.speckle.find(frame), self._settings, spacing_change)
-            self._returns.note(worked=found.accepted)
+            if tied:
+                self._returns.note(worked=found.accepted)
             if found.accepted or found.partial:
                 self.speckle.trust(frame, match)
                 return self._trusted(frame, (found, Tie.of(found))) if found.accepted else found
@@ -79,7 +80,10 @@ class Levels:
                 return found
         if tied:
             return self._trusted(frame, tied)
-        return self._searched(anatomy, frame, found) if anatomy else found
+        found = self._searched(anatomy, frame, found) if anatomy else found
+        if match and not found.accepted:
+            self.speckle.standing.note_lost(match.extent, match.fit)
+        return found
 
     def forget(self) -> None:
         """The next frame may show the target anywhere."""

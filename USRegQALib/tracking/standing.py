@@ -8,8 +8,10 @@ agreeing, and the tissue's own motion (`asymmetry`).
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.volume import Volume
@@ -17,6 +19,8 @@ from USRegQALib.tracking import thresholds
 from USRegQALib.tracking.asymmetry import in_place
 from USRegQALib.tracking.extent import Extent
 from USRegQALib.tracking.fit import Fit
+
+_SAMPLED, _BLACK_VOXELS = np.s_[::3, ::3, ::3], 7
 
 
 @dataclass
@@ -50,6 +54,8 @@ class StandingPattern:
         """The most agreement that has remained at rest while the target was well away."""
         self._strength = 0.0
         """The most that it has reached in any extent, in frames that gave no position too."""
+        self._suspected = False
+        """Whether a frame has hinted at a pattern, and none has since shown it to be weak."""
         self._past: defaultdict[Extent, _Past] = defaultdict(_Past)
 
     @property
@@ -58,18 +64,47 @@ class StandingPattern:
 
     def may_hold(self, extent: Extent, moving: Volume, fit: Fit, pose: Array) -> bool:
         """For a `pose` that was not found by the reference's speckle. `fit` is that speckle's best nearby."""
-        if fit.from_rest_mm > thresholds.AWAY_MM:
+        from_rest_mm, apart_mm = extent.fitter.from_rest_mm(moving, pose), math.dist(pose[:3, 3], fit.pose[:3, 3])
+        if from_rest_mm > thresholds.AWAY_MM:
             self._measure_alone(extent, moving)
-        if fit.from_rest_mm > thresholds.NEAR_REST_MM or fit.agreement < thresholds.NO_PATTERN:
+            self._suspected = self.strong
+        still = from_rest_mm < thresholds.STILL_MM
+        no_pattern = fit.agreement < (thresholds.NO_PATTERN_IF_STILL if still else thresholds.NO_PATTERN)
+        # A pattern would have drawn the detail to rest.
+        displaced = from_rest_mm > thresholds.NEAR_REST_MM or not (fit.at_rest or apart_mm > thresholds.MOST_PULL_MM)
+        if no_pattern or displaced or self._probe_moved(moving):
             return False
-        little_lost = 1 - fit.broad_agreement < thresholds.FAINT_LOSS_SHARE * extent.fitter.broad_loss
-        faint = fit.agreement < thresholds.FAINT_PATTERN and little_lost
-        if (faint or fit.dark_agreement < thresholds.NONE_IN_THE_DARK * fit.bright_agreement) and not self.strong:
+        doubted, past = self._suspected or self.strong, self._past[extent]
+        lost = (1 - fit.broad_agreement) / extent.fitter.broad_loss
+        if not doubted and any(fit.agreement < most and lost < share for most, share in thresholds.FAINT_PATTERNS):
             return False
         tissue = extent.asymmetry.motion(moving, fit.pose)
         if tissue.proposed_height > max(thresholds.BORNE_OUT_HEIGHT, thresholds.TISSUE_SHARE * tissue.height):
-            return bool(np.linalg.norm((pose - fit.pose)[:3, 3]) > thresholds.SAME_PLACE_MM)
-        return self.strong or self.pull_mm(extent, moving, fit, searched=True) > thresholds.MOST_PULL_MM
+            return apart_mm > thresholds.SAME_PLACE_MM
+        if doubted:
+            return True
+        if fit.dark_agreement < thresholds.NONE_IN_THE_DARK * fit.bright_agreement > thresholds.NO_PATTERN:
+            return False
+        # Speckle that fades costs the brightnesses little, and shows up nowhere else.
+        fading = 1 - fit.agreement > past.least_unexplained + thresholds.FADING and lost < thresholds.FADING_LOSS_SHARE
+        if fading and tissue.height < thresholds.LEAST_TISSUE_HEIGHT[extent.reference.region.dimensions]:
+            return past.brightness_slipped(fit)
+        return self.pull_mm(extent, moving, fit, searched=True) > thresholds.MOST_PULL_MM
+
+    def note_lost(self, extent: Extent, fit: Fit) -> None:
+        """From a frame that gave no position. Detail that stays at rest while the brightnesses go may be a pattern."""
+        gone = 1 - fit.broad_agreement > thresholds.GONE_LOSS_SHARE * extent.fitter.broad_loss
+        self._suspected |= gone and fit.from_rest_mm < thresholds.STILL_MM and fit.agreement > thresholds.NO_PATTERN
+
+    @cached_property
+    def _outside(self) -> Array:
+        """Which of the sampled voxels lie in wholly black surroundings, as beyond the reference's fan."""
+        return ndimage.maximum_filter(self._reference.voxels[0] != 0, _BLACK_VOXELS)[_SAMPLED] == 0
+
+    def _probe_moved(self, moving: Volume) -> bool:
+        """On a grid that is fixed to the room, a probe that has moved shows by its fan, and took its pattern along."""
+        newly_bright = self._outside & (moving.voxels[0][_SAMPLED] > moving.level / 2)
+        return bool(newly_bright.mean() > thresholds.MOVED_FAN_SHARE)
 
     def learn(self, extents: set[Extent], moving: Volume, fit: Fit) -> None:
         """From a frame whose `fit` is trusted."""

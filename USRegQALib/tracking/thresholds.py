@@ -7,7 +7,8 @@ They hold for the agreement of `fit` on the fine detail of `detail`, and for the
 
 CALIBRATION = "simulated sessions"
 """The bounds' factors were fitted on the phantom's patients 7100-7149. The rest was chosen on patients 7000-7049,
-7200-7239, 7302-7337 and 20000-20071, and on RESECT cases 1, 3, 4, 5 and 24."""
+7200-7239, 7302-7337, 7700-7711 and 20000-20071, on RESECT cases 1, 3, 4, 5 and 24, and on the transperineal runs that
+begin before file 03940."""
 
 # The bounds.
 BOUND_FACTORS = (2.9, 1.8)
@@ -94,10 +95,15 @@ BROAD_GROWTH, LEAST_BROAD_RISE, FIRST_FRAMES = 1.5, 0.02, 5
 BROAD_LOSS_SHARE, NEARLY_ALL = 0.35, 0.08
 """Nor by this share of what a shift of `SAME_PLACE_MM` would cost them, for then they cannot rule that out. The
 rest of that cost may be the pattern's own. This is waived where the detail leaves under the second unexplained."""
-NO_PATTERN, FAINT_PATTERN, FAINT_LOSS_SHARE, BORNE_OUT_HEIGHT = 0.3, 0.45, 0.8, 3.5
-"""Near rest, the anatomy and key frames are trusted if the reference's detail agrees by under the first; or under the
-second, with the brightnesses losing under the third share of that cost; or if the tissue's own motion stands this
-high at the match."""
+NO_PATTERN, FAINT_PATTERNS, BORNE_OUT_HEIGHT = 0.3, ((0.25, 1.6), (0.3, 1.2), (0.45, 0.8)), 3.5
+"""Near rest, the anatomy and key frames are trusted if the reference's detail agrees by under the first; or under one
+of the second, while the brightnesses lose under that share of the cost; or if the tissue's motion stands this high."""
+STILL_MM, NO_PATTERN_IF_STILL, MOVED_FAN_SHARE = 0.6, 0.15, 0.005
+"""The first of those is lower for a match this near rest, unless that share of the grid has newly come into view."""
+FADING, FADING_LOSS_SHARE = 0.1, 0.8
+"""Or if the detail has lost this much since its best, and the brightnesses under that share."""
+GONE_LOSS_SHARE = 1.5
+"""None of that holds after the detail has stayed at rest while the brightnesses lost this share."""
 NONE_IN_THE_DARK = 0.5
 """Or if the dark blocks agree by under this share of the bright ones, since a pattern would show there."""
 
@@ -127,6 +133,7 @@ FOLLOW_MM, MOST_FOLLOWED = 6.0, 50
 KEEPS_ANATOMY, KEEPS_ANATOMY_CORE, ANATOMY_RIVAL_MARGIN, MOST_CORE_DRIFT_MM = 0.8, 0.6, 1.25, 1.5
 """They must keep these shares of that search's correlation, this multiple of any rival's, and their core this near."""
 FAINT_ANATOMY = 0.5
+"""Under this correlation, a followed frame's bounds widen with the cube of its fall."""
 STRETCHED_LEAD = 0.45
 """In deviations: what a stretch of over `MOST_STRETCH` must gain to count."""
 TURNED_DEG, CHECK_PASSES = 6.0, 8
