@@ -152,10 +152,8 @@ class AnatomyLocator:
         pose = optimum.pose.copy()
         if self._settings.motion == "translation":
             pose[:3, :3] = self._home[:3, :3]
-        figures = {"metric": optimum.ncc, "iterations": optimum.iterations, "stop_reason": optimum.stop_reason}
-        return Finding(
-            Verdict.REVIEW, (), pose, Level.ANATOMY, dispersion_mm=dispersion_mm, features=features, **figures
-        )
+        found = Finding(Verdict.REVIEW, (), pose, Level.ANATOMY, dispersion_mm=dispersion_mm, features=features)
+        return replace(found, metric=optimum.ncc, iterations=optimum.iterations, stop_reason=optimum.stop_reason)
 
     def _dispersion_mm(self, body: Reference, nearby: CorrelationMap, pose: Array, sums: Array) -> float:
         samples, step_mm = body.descriptor_samples, nearby.spacing_mm / 1.5

@@ -69,7 +69,7 @@ class Asymmetry:
         self._variance = variance / (variance * self._counted).sum()
         self._steps = [(np.arange(side) + side // 2) % side - side // 2 for side in shape]
         far = sum(each**2 for each in np.ix_(*self._steps)) > (_NEAR_MM / self._spacing_mm) ** 2
-        self._handicap: Array = np.float32(_FAR_HANDICAP) * far
+        self._handicap = np.where(far, np.float32(_FAR_HANDICAP), np.float32(0))
         twice = np.ix_(*(np.clip(2 * each, each.min(), -each.min()) for each in self._steps))
         # Chance makes less of a shift at which less of the target's detail overlaps itself.
         energy = smooth(fft.irfftn(own * whitening**0.5, shape) ** 2, _TAPER_MM / self._spacing_mm)

@@ -37,6 +37,8 @@ class _Past:
     """Whether that has ever happened. Until then the limit follows the speckle's slow renewal."""
     broad_shares: list[float] = field(default_factory=list)
     """In the first matches: what the blocks' brightnesses left unexplained, as a share of what the detail did."""
+    first_losses: list[float] = field(default_factory=list)
+    """In the first matches of the anatomy: the same, as a share of `Fitter.broad_loss`."""
 
     def brightness_slipped(self, fit: Fit) -> bool:
         """Tissue whose speckle is already gone can move from under a pattern and change nothing else."""
@@ -77,14 +79,16 @@ class StandingPattern:
         doubted, past = self._suspected or self.strong, self._past[extent]
         lost = (1 - fit.broad_agreement) / extent.fitter.broad_loss
         if not doubted and any(fit.agreement < most and lost < share for most, share in thresholds.FAINT_PATTERNS):
-            return False
+            past.first_losses += [lost] * (len(past.first_losses) < thresholds.FIRST_FRAMES)
+            if lost < thresholds.BROAD_GROWTH * np.mean(past.first_losses) + thresholds.LEAST_LOSS_RISE:
+                return False
+        if thresholds.NONE_IN_THE_DARK * fit.bright_agreement > max(fit.dark_agreement, thresholds.LEAST_DARK):
+            return self.strong
         tissue = extent.asymmetry.motion(moving, fit.pose)
         if tissue.proposed_height > max(thresholds.BORNE_OUT_HEIGHT, thresholds.TISSUE_SHARE * tissue.height):
             return apart_mm > thresholds.SAME_PLACE_MM
         if doubted:
             return True
-        if fit.dark_agreement < thresholds.NONE_IN_THE_DARK * fit.bright_agreement > thresholds.NO_PATTERN:
-            return False
         # Speckle that fades costs the brightnesses little, and shows up nowhere else.
         fading = 1 - fit.agreement > past.least_unexplained + thresholds.FADING and lost < thresholds.FADING_LOSS_SHARE
         if fading and tissue.height < thresholds.LEAST_TISSUE_HEIGHT[extent.reference.region.dimensions]:

@@ -104,8 +104,11 @@ FADING, FADING_LOSS_SHARE = 0.1, 0.8
 """Or if the detail has lost this much since its best, and the brightnesses under that share."""
 GONE_LOSS_SHARE = 1.5
 """None of that holds after the detail has stayed at rest while the brightnesses lost this share."""
-NONE_IN_THE_DARK = 0.5
-"""Or if the dark blocks agree by under this share of the bright ones, since a pattern would show there."""
+LEAST_LOSS_RISE = 0.3
+"""A faint pattern is let pass only while that share grows by under `BROAD_GROWTH`, plus this."""
+NONE_IN_THE_DARK, LEAST_DARK = 0.5, 0.2
+"""Or if the dark blocks agree by under this share of the bright ones, since a pattern would show there. They
+count as agreeing by the second at least."""
 
 # Frames that are not laid out as the reference is.
 MOST_SPACING_CHANGE = 0.05
