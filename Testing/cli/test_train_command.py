@@ -1,15 +1,20 @@
 """`usregqa train`, from a manifest to a model that `register` takes."""
 
 import json
+import zipfile
 
+import numpy as np
 import pytest
 
-from USRegQALib import write_image, write_transform
+from USRegQALib import read_image, read_transform, register, write_image, write_result, write_transform
 from USRegQALib.cli import main
-from USRegQALib.phantom.pairs import pelvis_case
+from USRegQALib.imaging import rigid
+from USRegQALib.phantom.pairs import centre_of, pelvis_case
+from USRegQALib.training import site as site_model
 from USRegQALib.workflows import train as site_training
 
 HEADER = "case,patient,fixed,moving,target,transform"
+MARKERS = HEADER.replace("transform", "reference_left_mm,reference_posterior_mm,reference_superior_mm")
 
 
 @pytest.fixture(scope="module")
@@ -27,9 +32,9 @@ def site(tmp_path_factory):
     return folder, rows
 
 
-def trained(folder, rows, out):
-    (folder / "trusted.csv").write_text("\n".join([HEADER, *rows]), encoding="utf-8")
-    return main(["train", str(folder / "trusted.csv"), "--name", "<Linac 2>", "--out", str(out)])
+def trained(folder, rows, out, *options, header=HEADER):
+    (folder / "trusted.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
+    return main(["train", str(folder / "trusted.csv"), "--name", "<Linac 2>", "--out", str(out), *options])
 
 
 def test_a_site_gets_its_figures_a_report_and_a_model_that_results_name(site, tmp_path, capsys):
@@ -46,6 +51,65 @@ def test_a_site_gets_its_figures_a_report_and_a_model_that_results_name(site, tm
     images = [str(folder / f"0-{role}.nrrd") for role in ("fixed", "moving")]
     assert main(["register", *images, "--site-model", str(tmp_path / "site-model.zip"), "--out", str(tmp_path)]) == 0
     assert "<Linac 2>" in json.loads((tmp_path / "result.json").read_text())["calibration"]
+
+
+@pytest.fixture
+def no_stepping(monkeypatch):
+    """The classifiers' registrations take most of the time. Without them there is also nothing to fit."""
+    monkeypatch.setattr(site_model, "stepped_registrations", lambda *_, **__: [])
+
+
+def marker_rows(site, sign=1, noise_mm=1.0):
+    folder, rows = site
+    for row, noise in zip(rows, np.random.default_rng(3).normal(0, noise_mm, (len(rows), 3)), strict=True):
+        *cells, transform = row.split(",")
+        centre = centre_of(read_image(folder / cells[-1]))
+        shift = rigid.apply(read_transform(folder / transform), centre) - centre
+        yield ",".join([*cells, *(f"{mm:.1f}" for mm in sign * shift + noise)])
+
+
+def index_of(folder):
+    with zipfile.ZipFile(folder / "site-model.zip") as archive:
+        return json.loads(archive.read("quality.json"))
+
+
+@pytest.mark.parametrize("options", [(), ("--reference-sd", "1")])
+def test_a_dozen_noisy_markers_widen_nothing_and_are_not_recommended(site, tmp_path, capsys, no_stepping, options):
+    assert trained(site[0], marker_rows(site), tmp_path, *options, header=MARKERS) == 0
+    printed, index = capsys.readouterr().out, index_of(tmp_path)
+    assert index["bounds"]["2d"]["widening"] == pytest.approx([1, 1], abs=0.15)
+    assert index["classifiers"] == {}
+    assert "The model is not ready: it needs about" in printed
+    assert ("was stated as 1.0 mm" in printed) == bool(options)
+    assert "nan" not in printed and "Use it" not in printed
+    images = [read_image(site[0] / f"0-{role}.nrrd") for role in ("fixed", "moving", "target")]
+    assert register(*images, site_model=tmp_path / "site-model.zip").opinions == register(*images).opinions
+
+
+def test_couch_moves_in_place_of_displacements_are_refused(site, tmp_path, capsys, no_stepping):
+    assert trained(site[0], marker_rows(site, -1), tmp_path, header=MARKERS) == 2
+    assert "not the couch move" in capsys.readouterr().err
+
+
+def test_our_own_results_neither_confirm_the_bounds_nor_dilute_other_references(site, tmp_path, capsys, no_stepping):
+    folder, rows = site
+    own = []
+    for number, row in enumerate(rows):
+        result = register(*(read_image(folder / name) for name in row.split(",")[2:5]))
+        write_transform(folder / f"own-{number}.tfm", result.fixed_to_moving)
+        write_result(folder / f"own-{number}.json", result)
+        ending = "json" if number % 2 and result.verdict == "accept" else "tfm"
+        own.append(f"own {row.rsplit(',', 1)[0]},own-{number}.{ending}")
+    assert trained(folder, own, tmp_path) == 0
+    assert "needs about 19 more cases" in capsys.readouterr().out
+    assert index_of(tmp_path)["calibration"].startswith("simulated data")
+
+    markers, widenings = list(marker_rows(site, noise_mm=2)), []
+    (folder / "own.csv").write_text("\n".join([HEADER, *own]), encoding="utf-8")
+    (folder / "markers.csv").write_text("\n".join([MARKERS, *markers]), encoding="utf-8")
+    for tables in (["markers.csv"], ["markers.csv", "own.csv"]):
+        widenings.append(site_training.train([folder / each for each in tables], tmp_path, reference_sd_mm=0).widening)
+    assert widenings[0] == widenings[1] > (2, 1)
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_the_panel_commissions_the_chosen_pair_with_landmarks(app, logic, tmp_pa
     stored = json.loads((tmp_path / "commissioning" / "commissioning.json").read_text())
     assert stored["landmarks_before_mm"] == pytest.approx(np.linalg.norm(today - planned, axis=1))
     assert max(stored["landmarks_after_mm"]) < 3 and stored["protocol"]["capture_mm"] == 4
-    assert all(f"{check['name']}: {check['measured']}" in app.text("commissioning") for check in stored["checks"])
+    assert all(check["finding"] in app.text("commissioning") for check in stored["checks"])
     assert app.user.opened == [str(tmp_path / "commissioning" / "report.html")]
 
     app.find("targetSelector").setCurrentNode(None)

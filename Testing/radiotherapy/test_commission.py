@@ -91,6 +91,32 @@ def test_a_bias_shows_twice_in_the_inverse_and_a_trial_that_cannot_run_fails(mon
     assert {"Inverse consistency", "Capture range"} <= set(failures(found))
 
 
+@pytest.mark.parametrize(
+    ("bound_deg", "off_deg", "passes", "words"),
+    [
+        (4.6, 2.2, True, "2.2 degrees; the tolerance is 2.00 mm and 4.6 degrees, since the pair resolves no better."),
+        (4.6, 4.8, False, "4.8 degrees; the tolerance is 2.00 mm and 4.6 degrees"),
+        (1.5, 2.2, False, "the tolerance is 2.00 mm and 2.0 degrees."),
+        (9.0, 6.0, True, "The rotation is not judged: this pair shows it only to 9 degrees."),
+    ],
+)
+def test_a_pair_is_judged_against_what_it_can_resolve(monkeypatch, bound_deg, off_deg, passes, words):
+    case = demo_case(2)
+
+    def wavering(fixed, moving, target, initial, **options):
+        turn = rigid.compose(rotation_deg=(0, 0, off_deg * (fixed is not case.fixed)), centre=case.centre_lps)
+        return made_result(turn, case.centre_lps, axes_lps=np.eye(3)[:2], rotation_bound_deg=bound_deg)
+
+    monkeypatch.setattr(run, "register", wavering)
+    found = commission(case.fixed, case.moving, case.target, protocol=QUICK)
+    inverse = found.checks[3]
+    assert (inverse.passed, inverse.tg132) == (passes, "Consistency")
+    assert words in inverse.finding
+    # What was signed as a failure before the bounds had a say must not open as a pass.
+    earlier = {key: value for key, value in found.to_dict().items() if not key.startswith("resolution")}
+    assert [Commissioning.from_dict(each).checks[3].passed for each in (found.to_dict(), earlier)] == [passes, False]
+
+
 @pytest.mark.parametrize("motion", ["rigid", "translation"])
 @pytest.mark.parametrize("axes", [np.eye(3), np.eye(3)[1:]])
 def test_each_step_is_2_mm_further_by_equation_3(axes, motion):

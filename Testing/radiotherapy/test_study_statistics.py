@@ -15,7 +15,7 @@ from made_results import made_record, made_result
 from USRegQALib import Settings
 from USRegQALib.imaging import rigid
 from USRegQALib.io.manifest import Entry
-from USRegQALib.radiotherapy.study import statistics
+from USRegQALib.radiotherapy.study import exclusions, statistics
 from USRegQALib.radiotherapy.study.rows import CaseRow, Study
 from USRegQALib.records.study import case_row
 
@@ -43,6 +43,31 @@ def test_van_herks_statistics_agree_with_the_example(named):
     assert (left.patients, left.fractions) == (3, 7)
     figures = left.mean_mm, left.systematic_mm, left.random_mm, left.margin_mm
     assert figures == pytest.approx((2, 3, 2.236, 9.065), abs=5e-4)
+
+
+def test_a_signed_fraction_counts_in_the_margins_unless_its_inputs_are_in_doubt():
+    """With D's 9 mm the patients' means are 2, -1, 5 and 9: M = 3.75 and Sigma = sqrt(54.75 / 3)."""
+    entry = Entry("D1", "D", Path("f"), Path("m"), None, None, None, None, None, None, None)
+    record = made_record(made_result(rigid.compose((9, 0, 0)), verdict="review"))
+    repeated = record.with_study_objection("it is a repeat").approve("A")
+    records = record, record.approve("A"), repeated, record.approve("A").override("reject", "B", "No")
+    for each, figures in zip(records, [(2, 3), (3.75, 4.272), (2, 3), (2, 3)], strict=True):
+        study = replace(paper_study(), rows=(*paper_study().rows[:7], case_row(entry, each, False)))
+        left = statistics.populations(study)["left"]
+        assert (left.mean_mm, left.systematic_mm) == pytest.approx(figures, abs=5e-4)
+
+
+def test_exclusions_that_bias_the_margins_are_named():
+    def warnings(*more):
+        return exclusions.warnings(replace(paper_study(), rows=(*paper_study().rows[:7], *more)))
+
+    # 2.5 x 4.272 + 0.7 x 2.236
+    assert "would be 12.2 mm, not 9.1" in warnings(row("D1", 9, "review"))[0]
+    assert "would be 12.2 mm, not 9.1" in warnings(row("D1", 40, "reject", reference_mm=9))[0]
+    assert "in 1 of 8 fractions nothing says where" in warnings(row("D1", 40, "reject"))[0]
+    alone = replace(paper_study(), rows=(*paper_study().rows[:3], row("A4", 9, "review")))
+    assert "had moved 9.0 mm on average in the fractions that were left out, and 2.0" in exclusions.warnings(alone)[0]
+    assert warnings(row("A4", 2, "review")) == warnings() == []
 
 
 def test_bland_and_altmans_limits_agree_with_the_example():

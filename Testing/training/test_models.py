@@ -26,7 +26,8 @@ from USRegQALib.training.calibration import bounds_of, observe
 from USRegQALib.training.classifiers import as_onnx
 from USRegQALib.training.protocol import stepped_registrations
 from USRegQALib.training.report import Performance
-from USRegQALib.training.site import TrustedCase, train_site_model
+from USRegQALib.training.references import TrustedCase
+from USRegQALib.training.site import train_site_model
 
 
 @pytest.fixture(scope="module")
@@ -104,12 +105,12 @@ def test_exported_classifiers_give_scikit_learns_probabilities(estimator):
 def test_a_site_model_is_tested_on_other_patients_and_then_used(site, case):
     path, report = site
     assert sorted(report.training_patients + report.test_patients) == [f"p{n}" for n in range(6)]
-    assert report.coverage.cases == 6
+    assert (report.bounds.references, report.bounds.still_needed > 6) == (12, True)
     assert report.classifiers["2d-translation"].judges["forest"].table()["MCC"] > 60
     assert sum(report.classifiers["2d-translation"].importances.values()) == pytest.approx(1)
     assert "Sensitivity" in report.in_words()
     ours, theirs = (register(case.fixed, case.moving, case.target, site_model=model) for model in (None, path))
-    assert theirs.calibration == 'the site model "Süd" (6 registrations, too few to confirm 95 %)'
+    assert theirs.calibration == 'the site model "Süd" (12 registrations, too few to confirm 95 %)'
     assert theirs.error_bound_mm == pytest.approx(ours.error_bound_mm * report.widening[0])
     assert min(report.widening) >= 1
     assert not any("train it again" in reason for reason in theirs.reasons)

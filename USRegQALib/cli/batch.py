@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     settings = options.settings(arguments)
 
-    from USRegQALib.radiotherapy.study import statistics
+    from USRegQALib.radiotherapy.study import exclusions, statistics
     from USRegQALib.radiotherapy.study.rows import ERROR, REPORT, TABLE
     from USRegQALib.workflows.batch import run_batch
 
@@ -49,4 +49,6 @@ def run(arguments: argparse.Namespace) -> None:
         console.say(error)
     reused = sum(row.reused for row in study.rows)
     print(statistics.tally(study) + (f" ({reused} kept from an earlier run)" if reused else ""))
+    for warning in exclusions.warnings(study):
+        print(warning)
     print(f"Wrote {TABLE}, {REPORT} and a folder for each case in {arguments.out}")

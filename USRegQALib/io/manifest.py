@@ -14,7 +14,7 @@ REFERENCE_COLUMNS = ("reference_left_mm", "reference_posterior_mm", "reference_s
 _ISOCENTRE = ("isocentre_x_mm", "isocentre_y_mm", "isocentre_z_mm")
 _MOVING_ISOCENTRE = tuple(f"moving_{column}" for column in _ISOCENTRE)
 _ALWAYS = ("case", "fixed", "moving")
-_OPTIONAL = ("patient", "target", "segment", "fan", "transform", "spacing_mm", "position")
+_OPTIONAL = ("patient", "target", "segment", "fan", "transform", "spacing_mm", "position", "reference_sd_mm")
 _DICOM = ("plan", "moving_plan", "series", "moving_series", "confirm")
 FILE_ROLES = ("fixed", "moving", "target", "fan", "plan", "moving_plan")
 """The files that one registration reads."""
@@ -49,6 +49,8 @@ class Entry:
     moving_series: str | None = None
     confirmed: tuple[str, ...] = ()
     """The user's word against the DICOM headers."""
+    reference_sd_mm: float | None = None
+    """The reference's own standard deviation along each axis."""
 
     @property
     def image_files(self) -> dict[str, Path]:
@@ -115,4 +117,5 @@ def _entry(row: Row, needed: Sequence[str], folder: Path) -> Entry:
         series=row.label("series") or None,
         moving_series=row.label("moving_series") or None,
         confirmed=checked_confirmations(re.findall(r"[^\s,;]+", row.label("confirm"))),
+        reference_sd_mm=row.millimetres("reference_sd_mm"),
     )

@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 from USRegQALib.errors import InputError
 from USRegQALib.panel import text
 from USRegQALib.panel.section import Section, open_in_browser
-from USRegQALib.radiotherapy.study import statistics
+from USRegQALib.radiotherapy.study import exclusions, statistics
 from USRegQALib.radiotherapy.study.rows import ERROR, REPORT, STUDY, CaseRow, Study
 from USRegQALib.records.files import read_study
 from USRegQALib.scene.jobs import batch
@@ -38,6 +38,7 @@ class StudiesSection(Section):
         form.number(ui.rotationDeg, "protocol_rotation_deg")
         form.number(ui.captureMm, "protocol_capture_mm")
         form.number(ui.landmarkMm, "protocol_landmark_mm")
+        form.number(ui.referenceSdMm, "reference_sd_mm")
         self.on_click(ui.commissionButton, self._commission, then=self._keep_commissioning)
         self.on_click(ui.batchButton, self._batch, then=self._list)
         self.on_click(ui.studyReportButton, lambda: open_in_browser(self._out() / REPORT))
@@ -104,7 +105,7 @@ class StudiesSection(Section):
             return text.paragraphs([_("Out of date. {change} Commission again.").format(change=change)], bold=True)
         record, failed = self._commissioned.record, _("FAIL")
         found = record.found
-        rows = [(_("pass") if check.passed else failed, f"{check.name}: {check.measured}") for check in found.checks]
+        rows = [(_("pass") if check.passed else failed, check.finding) for check in found.checks]
         notes = text.paragraphs(record.provenance.notes)
         return text.paragraphs([found.headline], bold=True) + text.table(rows, bold=[failed]) + notes
 
@@ -115,12 +116,13 @@ class StudiesSection(Section):
         return self.workspace.start(batch.batch(self.workspace, self.choices["manifest"], self._out(), options))
 
     def _train(self) -> Job[Any]:
-        self._written_to, options = self._out() / _TRAINING, {"seed": self.choices["seed"]}
+        stated_mm, self._written_to = self.choices["reference_sd_mm"], self._out() / _TRAINING
+        options = {"seed": self.choices["seed"], "reference_sd_mm": stated_mm or None}
         return self.workspace.start(batch.train(self.workspace, self.choices["manifest"], self._written_to, options))
 
     def _show_training(self, report: TrainingReport) -> None:
         done = _("The model is in {folder}. To use it, choose it under Settings as the site model.")
-        self.say(done.format(folder=self._written_to))
+        self.say(report.advice if report.bounds.still_needed else done.format(folder=self._written_to))
         open_in_browser(self._written_to / REPORT)
 
     def _list(self, study: Study | None) -> None:
@@ -129,7 +131,7 @@ class StudiesSection(Section):
         self.ui.tally.visible = self.ui.studyReportButton.enabled = study is not None
         if study is not None:
             self._study, self._rows = study, statistics.worst_first(study)
-            self.ui.tally.text = statistics.tally(study)
+            self.ui.tally.text = "\n".join([statistics.tally(study), *exclusions.warnings(study)])
             self.ui.cases.addItems([_entry(row) for row in self._rows])
 
     def _pick(self) -> None:

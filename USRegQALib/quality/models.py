@@ -114,6 +114,11 @@ class SiteModel(QualityModel):
             widened = {"factor_mm": shipped["factor_mm"] * wider_mm, "factor_deg": shipped["factor_deg"] * wider_deg}
             self.index["bounds"][kind] = widened | {"limits": own["limits"]}
 
+    def opinions(self, dimensions: int, motion: str, features: Mapping[str, float]) -> dict[str, Opinion]:
+        """The shipped classifiers serve where the site's cases could not support any."""
+        judge = super() if f"{dimensions}d-{motion}" in self.index["classifiers"] else _shipped()
+        return judge.opinions(dimensions, motion, features)
+
     def scales(self, dimensions: int, rows: Array) -> tuple[Array, Array]:
         return _shipped().scales(dimensions, rows)
 

@@ -66,6 +66,7 @@ def case_row(entry: Entry, record: RegistrationRecord, reused: bool) -> CaseRow:
         _moves(record.signed_correction()),
         entry.series,
         entry.moving_series,
+        bool(record.acceptances) and not result.couch_objection and all(each.resolved for each in record.conflicts),
     )
 
 

@@ -23,7 +23,7 @@ def commissioning_report(record: CommissioningRecord, subject: str | None = None
         f"Error bound {number(baseline.error_bound_mm, 'mm')}, calibrated on {baseline.calibration}.",
     ]
     checks = (
-        (check.name, check.measured, check.tolerance, "pass" if check.passed else tag("b", "FAIL", class_="failed"))
+        (check.name, check.finding, check.tg132, "pass" if check.passed else tag("b", "FAIL", class_="failed"))
         for check in found.checks
     )
     return page(
@@ -31,7 +31,7 @@ def commissioning_report(record: CommissioningRecord, subject: str | None = None
         banner("good" if found.passed else "bad", found.headline, lines, record),
         section(
             "Checks",
-            table(checks, ("Check", "Measured (the worst)", "Tolerance", "Outcome")),
+            table(checks, ("Check", "Finding (the worst trial)", "Test in TG-132", "Outcome")),
             note(
                 "The copy has a known truth but the same speckle. The other tests show that the pair's result repeats; "
                 "only landmarks show that it is right."
@@ -72,7 +72,7 @@ def _capture(found: Commissioning) -> Element:
     return section(
         "Capture range",
         side_by_side(
-            figure("Registration error", "distance_mm", Rules([found.protocol.consistency_mm], "tolerance")),
+            figure("Registration error", "distance_mm", Rules([found.consistency_mm], "tolerance")),
             figure("Bootstrap dispersion", "dispersion_mm"),
         ),
         note(

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from USRegQALib.io.manifest import REFERENCE_COLUMNS
-from USRegQALib.radiotherapy.study import statistics
+from USRegQALib.radiotherapy.study import exclusions, statistics
 from USRegQALib.radiotherapy.study.rows import ERROR, TABLE, CaseRow, Study
 from USRegQALib.records.study import StudyRecord
 from USRegQALib.reports.markup import Content, note, number, section, side_by_side, table, tag
@@ -38,6 +38,7 @@ def _outcome(study: Study, record: StudyRecord) -> Element:
     lines = [f"Accepted, but over {tolerance:g} mm from the reference: {disputed}."] if disputed else []
     calibrations = sorted({row.calibration for row in study.rows if row.calibration})
     lines += [f"The error bounds are calibrated on {' and '.join(calibrations)}."] if calibrations else []
+    lines += exclusions.warnings(study)
     accepted = len(statistics.accepted(study.rows))
     tone = "bad" if disputed or not accepted else "good" if accepted == len(study.rows) else "doubt"
     return banner(tone, statistics.tally(study), lines, record)
@@ -52,7 +53,7 @@ def _cases(study: Study) -> Element:
         remark = "Disagrees with the reference." if row.case in disputed and not doubts else doubts
         return [
             tag("span", row.case, class_="name"),
-            tag("b", row.verdict.upper(), class_="whole"),
+            tag("b", row.verdict.upper() + ", signed" * row.signed, class_="whole"),
             *(tag("span", number(row.shift_mm.get(name)), class_="whole") for name in study.directions),
             number(row.error_bound_mm),
             *([number(row.reference_error_mm)] if compared else []),
@@ -93,15 +94,18 @@ def _population(study: Study) -> Element:
     big, small = "\N{GREEK CAPITAL LETTER SIGMA}", "\N{GREEK SMALL LETTER SIGMA}"
     header = ["Direction", "Patients", "Fractions", "M (mm)", f"{big} (mm)", f"{small} (mm)"]
     errors = sum(row.verdict == ERROR for row in study.rows)
-    unreliable = len(study.rows) - errors - len(statistics.accepted(study.rows))
+    accepted, counted = len(statistics.accepted(study.rows)), len(statistics.counted(study.rows))
+    basis = f"{accepted} accepted results, and {counted - accepted} more that a person signed."
+    unreliable = len(study.rows) - errors - counted
     return section(
         "Displacement of the target in the population (van Herk)",
         table(rows, [*header, f"2.5 {big} + 0.7 {small} (mm)"]) if rows else None,
-        tag("p", f"Accepted results only. Left out as unreliable: {unreliable}. Left out for an error: {errors}."),
+        tag("p", f"{basis} Left out as unreliable: {unreliable}. Left out for an error: {errors}."),
+        *(tag("p", tag("b", line, class_="failed")) for line in exclusions.warnings(study)),
         note(
             f"M is the mean of the patients' means, {big} their standard deviation and {small} the root mean square of "
             "the patients' standard deviations. The margin assumes many fractions and is only one part of a clinical "
-            "margin. Large displacements may be among those left out."
+            "margin."
         ),
     )
 

@@ -17,19 +17,17 @@ _FEATURES_SHOWN = 10
 
 def training_report(found: TrainingReport, settings: Mapping[str, Any], origin: Provenance) -> str:
     """The HTML. Patients are counted, not named."""
-    held = found.coverage
-    rows = [
-        ("Results will say", f"calibrated on {found.calibration}"),
-        ("Patients", f"{len(found.training_patients)} for training, {len(found.test_patients)} held out for testing"),
-        ("95 % error bound", f"held in {held.shift_covered} of {held.cases} test cases"),
-        ("95 % rotation bound", f"held in {held.rotation_covered} of {held.cases} test cases"),
-        ("Width of the bounds", "{:.2f} and {:.2f} times the shipped ones".format(*found.widening)),
-    ]
+    advice = tag(
+        "div", tag("strong", found.advice), class_=f"banner {'doubt' if found.bounds.still_needed else 'good'}"
+    )
+    lines = (*found.bounds.in_words(), f"Results will say: calibrated on {found.calibration}.")
     return page(
         "Site model",
-        section("Calibration", table(rows), class_="labelled"),
+        advice,
+        section("Bounds", tag("p", " ".join(lines))),
+        section("Classifiers", tag("p", " ".join(found.classifiers_in_words()))),
         *(_classifiers(kind, report) for kind, report in found.classifiers.items()),
-        note("A positive is a poor registration. Every figure takes the site's trusted transforms as the truth."),
+        note("A positive is a poor registration.") if found.classifiers else None,
         provenance(settings, origin),
     )
 

@@ -45,6 +45,7 @@ _DEFAULTS: dict[str, Any] = {
     "fan": None,
     "tracking_fan": None,
     "manifest": None,
+    "reference_sd_mm": 0.0,
     "study_folder": None,
 }
 

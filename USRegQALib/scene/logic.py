@@ -294,11 +294,8 @@ class Logic:
         """Register every row of a manifest. The options are those of `USRegQALib.run_batch`."""
         return self.workspace.run(batch.batch(self.workspace, manifest, out, options))
 
-    def train(
-        self, manifest: PathLike, out: PathLike, *, name: str = "site", seed: int = 0, spacing_mm: float | None = None
-    ) -> TrainingReport:
-        """Fit a site model to a manifest's trusted registrations. The folder `out` gets site-model.zip and a report."""
-        options = {"name": name, "seed": seed, "spacing_mm": spacing_mm}
+    def train(self, manifest: PathLike, out: PathLike, **options: Any) -> TrainingReport:
+        """Fit a site model, into the folder `out`. The options are those of `USRegQALib.train`."""
         return self.workspace.run(batch.train(self.workspace, manifest, out, options))
 
     def open_case(self, study: Study, case: str) -> SceneRegistration:

@@ -32,12 +32,15 @@ class Observed:
 
 def observe(patient: str, group: str, pair: Pair, truth: Array | None) -> Observed:
     """`truth` is the right fixed-to-moving transform, or None where there is none to find."""
-    region = pair.reference.region
+    found, evidence = best_match(pair)
+    errors = (MOST_MM, MOST_DEG) if truth is None else rigid.difference(found, truth, pair.reference.region.centre_lps)
+    return Observed(patient, group, evidence, *errors)
+
+
+def best_match(pair: Pair) -> tuple[Array, dict[str, float]]:
+    """The fixed-to-moving transform that the bounds are about, and its evidence."""
     body = body_of(match(pair.reference, pair.moving, pair.start, Settings.search_mm), pair.targeted)
-    errors, evidence = (MOST_MM, MOST_DEG), weigh(pair, body, Settings.bootstraps)
-    if truth is not None:
-        errors = rigid.difference(region.transform(body.match.best.optimum.pose), truth, region.centre_lps)
-    return Observed(patient, group, evidence.values, *errors)
+    return pair.reference.region.transform(body.match.best.optimum.pose), weigh(pair, body, Settings.bootstraps).values
 
 
 def rows_of(observed: Sequence[Observed]) -> Array:

@@ -61,7 +61,7 @@ def run_batch(
     confirmed, site = checked_confirmations(confirmed), read_site(site)
     threads = os.cpu_count() if workers is None else int(checked_number("workers", workers, Integral, 1, 1024))
     if not settings.quality:
-        raise InputError("A batch needs the quality check: its statistics count accepted results only.")
+        raise InputError("A batch needs the quality check: its statistics count accepted and signed results only.")
     couch = (
         {"degrees_of_freedom": degrees_of_freedom} if position is None else asdict(Couch(position, degrees_of_freedom))
     )

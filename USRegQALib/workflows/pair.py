@@ -13,8 +13,8 @@ from USRegQALib.io.site import SiteSettings, read_site
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.records.commissioning import CommissioningRecord
 from USRegQALib.records.registration import RegistrationRecord
-from USRegQALib.workflows.constancy import constancy_objection
 from USRegQALib.result import Result
+from USRegQALib.workflows.constancy import constancy_objection
 from USRegQALib.workflows.inputs import ImagePair, hashed_models, with_header_doubts
 
 

@@ -1,73 +1,132 @@
 """From a manifest of a site's trusted registrations to its model and that model's report."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from numbers import Real
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
+from USRegQALib.imaging import rigid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
 from USRegQALib.io.hashes import file_hash, hashed
 from USRegQALib.io.lock import locked
-from USRegQALib.io.manifest import BadRow, Entry, read_manifest
+from USRegQALib.io.manifest import REFERENCE_COLUMNS, BadRow, Entry, read_manifest
 from USRegQALib.io.reading import PathLike
 from USRegQALib.io.transforms import holds_dicom, read_transform
+from USRegQALib.radiotherapy.conflicts import conflicts
+from USRegQALib.records.files import read_record, read_result
 from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.reports.training import training_report
+from USRegQALib.result import Verdict
+from USRegQALib.settings import checked_number
 from USRegQALib.training.report import TrainingReport
 from USRegQALib.workflows.inputs import PairFiles
 
+if TYPE_CHECKING:
+    from USRegQALib.training.references import TrustedCase
+
 MODEL, REPORT = FILES = ("site-model.zip", "report.html")
+_MOST_SD_MM = 3
 
 
 def train(
-    manifest: PathLike,
+    manifest: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
     name: str = "site",
     seed: int = 0,
     spacing_mm: float | None = None,
+    reference_sd_mm: float | None = None,
     progress: Callable[[str, float], None] | None = None,
 ) -> TrainingReport:
-    """Write site-model.zip and report.html into the folder `out`. `spacing_mm` serves rows that give none.
+    """Write site-model.zip and report.html into the folder `out`, from one or more manifests.
 
-    Every row needs a patient and a transform. The figures returned are from the patients that were held out.
+    Every row needs a patient, and a transform or a reference displacement. `reference_sd_mm` is the references' own
+    standard deviation along each axis; without it that is estimated. It and `spacing_mm` serve rows that give none.
     """
     if not (find_spec("sklearn") and find_spec("skl2onnx")):
         raise InputError('Training needs scikit-learn and skl2onnx: run pip install ".[train]" in the checkout.')
-    from USRegQALib.training.site import TrustedCase, train_site_model
+    from USRegQALib.training.site import train_site_model
 
     # Training takes minutes, so whatever can be refused now is.
-    with hashed({"manifest": manifest}) as hashes:
-        entries = [entry.with_default_spacing(spacing_mm) for entry in _entries(manifest)]
+    paths = [Path(each) for each in ([manifest] if isinstance(manifest, str | os.PathLike) else manifest)]
+    roles = {"manifest" + f" {number + 1}" * bool(number): path for number, path in enumerate(paths)}
+    with hashed(roles) as hashes:
+        entries = [entry.with_default_spacing(spacing_mm) for path in paths for entry in _entries(path)]
     files = {path for each in entries for path in (*each.image_files.values(), each.transform) if path}
     if missing := sorted(path for path in files if not path.exists()):
-        raise InputError(f"{manifest} names {len(missing)} file(s) that do not exist, such as {missing[0]}.")
-    cases = [TrustedCase(each.patient, partial(_images, each), _transform(each)) for each in entries]
-    check_replaceable([Path(out, file) for file in FILES], [manifest, *files])
+        raise InputError(f"The cases name {len(missing)} file(s) that do not exist, such as {missing[0]}.")
+    cases = [_case(each, reference_sd_mm) for each in entries]
+    check_replaceable([Path(out, file) for file in FILES], [*paths, *files])
     with locked(Path(out), wait_s=0), whole_files(out) as staging:
         found = train_site_model(cases, staging / MODEL, name, seed, progress)
         provenance = Provenance.of(Origin(hashes), {"site model": file_hash(staging / MODEL)})
-        write_text(staging / REPORT, training_report(found, {"name": name, "seed": seed}, provenance))
+        settings = {"name": name, "seed": seed, "reference_sd_mm": reference_sd_mm}
+        write_text(staging / REPORT, training_report(found, settings, provenance))
     return found
 
 
 def _entries(manifest: PathLike) -> list[Entry]:
     """Unlike a batch, training passes over no row: the model would rest on less than its owner thinks."""
     entries = []
-    for row in read_manifest(manifest, required=("patient", "transform")):
+    for row in read_manifest(manifest, required=("patient",)):
         if isinstance(row, BadRow):
             raise InputError(row.error)
+        if row.transform is None and row.reference_lps_mm is None:
+            raise InputError(
+                f"Case {row.case!r} has nothing under transform, nor under {', '.join(REFERENCE_COLUMNS)}."
+            )
         entries.append(row)
     return entries
+
+
+def _case(entry: Entry, sd_mm: float | None) -> "TrustedCase":
+    from USRegQALib.training.references import TrustedCase
+
+    sd_mm = sd_mm if entry.reference_sd_mm is None else entry.reference_sd_mm
+    sd_mm = None if sd_mm is None else checked_number("reference_sd_mm", sd_mm, Real, 0, _MOST_SD_MM)
+    own_bound_mm = _own_bound_mm(entry.transform)
+    if entry.reference_lps_mm is not None and (entry.transform is None or own_bound_mm is not None):
+        # A displacement is the target's own motion, without any offset between the frames.
+        return TrustedCase(entry.patient, partial(_tracked_images, entry), rigid.compose(entry.reference_lps_mm), sd_mm)
+    return TrustedCase(entry.patient, partial(_images, entry), _transform(entry), sd_mm, own_bound_mm)
+
+
+def _own_bound_mm(transform: Path | None) -> float | None:
+    """That of a result.json that holds our own match, and not a person's."""
+    if transform is None or transform.suffix.lower() != ".json":
+        return None
+    result = read_result(transform)
+    if result.verdict == Verdict.REJECT and not read_record(transform).acceptances:
+        raise InputError(f"{transform} was rejected, so it is no reference.")
+    return None if result.assessed else min(result.error_bound_mm or 0.0, 1e3)
 
 
 def _images(entry: Entry) -> tuple[Image, Image, Target | None]:
     pair = PairFiles.of(entry).read()
     return pair.fixed, pair.moving, pair.target
+
+
+def _tracked_images(entry: Entry) -> tuple[Image, Image, Target | None]:
+    """With today's image in the plan's frame."""
+    pair = PairFiles.of(entry).read()
+    if not (pair.fixed.patient_axes and pair.moving.patient_axes):
+        raise InputError("Its images are untracked, so a reference along the patient's axes says nothing about them.")
+    couch = pair.couch(entry.position, None, entry.isocentre_lps, entry.moving_isocentre_lps)
+    for conflict in conflicts(replace(pair.headers, confirmed=entry.confirmed), couch):
+        if not conflict.resolved:
+            raise InputError(str(conflict))
+    between = couch.initial if couch else None
+    return pair.fixed, pair.moving if between is None else pair.moving.moved(np.linalg.inv(between)), pair.target
 
 
 def _transform(entry: Entry) -> Array:

@@ -6,9 +6,18 @@ from statistics import fmean
 from typing import Any
 
 from USRegQALib.json_form import FORMAT_VERSION, opening, plain
-from USRegQALib.radiotherapy.commissioning.protocol import Protocol
+from USRegQALib.radiotherapy.commissioning.protocol import KNOWN_ROTATION_DEG, Protocol
 from USRegQALib.result import Result, Verdict
 from USRegQALib.settings import STEP_MM
+
+_NOT_IN_TG132 = "none: Shams et al."
+_UNCERTAINTY = "Uncertainty known and communicated"
+_KNOWN_ANSWERS = {
+    "Known motion of a copy": ("Known motions of a copy of the plan are found to", "Digital phantom, known motion"),
+    "Known motion added to the pair": ("Motions added to today's image are found to", "Clinical data, known motion"),
+    "Inverse consistency": ("Swapping the two images changes the result by", "Consistency"),
+}
+"""How each finding begins, and its test in TG-132."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +33,11 @@ class Trial:
     """Shams's Eq. 3, which joins the two."""
     dispersion_mm: float | None = None
 
-    def lands_within(self, tolerance_mm: float) -> bool:
-        return self.distance_mm is not None and self.distance_mm <= tolerance_mm
+    def lands_within(self, tolerance_mm: float, resolution_deg: float = 0) -> bool:
+        """A rotation that the pair cannot resolve does not count toward the distance."""
+        if self.distance_mm is None or self.error_mm is None or self.error_deg is None:
+            return False
+        return (self.error_mm if self.error_deg < resolution_deg else self.distance_mm) <= tolerance_mm
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,10 @@ class Check:
     measured: str
     tolerance: str
     passed: bool
+    finding: str
+    """All of that as a sentence."""
+    tg132: str
+    """Which of the tests of AAPM TG-132 it answers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +64,18 @@ class Commissioning:
     inverse: Trial
     landmarks_before_mm: tuple[float, ...]
     landmarks_after_mm: tuple[float, ...]
+    resolution_mm: float = 0.0
+    resolution_deg: float = 0.0
+    """The pair's own bounds. No test on the pair asks for more. They are 0 in version 1, which was judged without."""
+
+    @property
+    def consistency_mm(self) -> float:
+        return self.protocol.consistency_for(self.resolution_mm)
 
     @property
     def capture_ranges_mm(self) -> list[float]:
         """For each direction, the furthest start that still came back."""
-        tolerance_mm = self.protocol.consistency_mm
-        return [STEP_MM * sum(trial.lands_within(tolerance_mm) for trial in walk) for walk in self.walks]
+        return [STEP_MM * sum(self._came_back(trial) for trial in walk) for walk in self.walks]
 
     @property
     def checks(self) -> list[Check]:
@@ -70,10 +92,7 @@ class Commissioning:
 
     def summary(self) -> str:
         """The lines that the command prints."""
-        lines = (
-            f"{'pass' if check.passed else 'FAIL'}  {check.name}: {check.measured} (tolerance: {check.tolerance})"
-            for check in self.checks
-        )
+        lines = (f"{'pass' if check.passed else 'FAIL'}  {check.finding}" for check in self.checks)
         return "\n".join([*lines, self.headline])
 
     def to_dict(self) -> dict[str, Any]:
@@ -103,37 +122,65 @@ class Commissioning:
                 Trial(**stored["inverse"]),
                 tuple(stored["landmarks_before_mm"]),
                 tuple(stored["landmarks_after_mm"]),
+                *(float(stored.get(key, 0)) for key in ("resolution_mm", "resolution_deg")),
             )
+
+    def _came_back(self, trial: Trial) -> bool:
+        return trial.lands_within(self.consistency_mm, self.resolution_deg)
 
     def _checks(self) -> Iterator[Check]:
         protocol, verdict = self.protocol, self.baseline.verdict
-        yield Check("The pair's verdict", str(verdict), Verdict.ACCEPT.value, verdict == Verdict.ACCEPT)
-        yield self._worst("Known motion of a copy", self.copy_trials, protocol.copy_mm or 0.0)
-        yield self._worst("Known motion added to the pair", self.pair_trials, protocol.consistency_mm)
-        yield self._worst("Inverse consistency", [self.inverse], protocol.consistency_mm)
+        finding = f'The verdict on the pair is "{verdict}".'
+        finding += "" if verdict == Verdict.ACCEPT else f" {' '.join(self.baseline.reasons[:1])}"
+        accepted = verdict == Verdict.ACCEPT
+        yield Check("The pair's verdict", str(verdict), Verdict.ACCEPT.value, accepted, finding, _UNCERTAINTY)
+        yield self._worst("Known motion of a copy", self.copy_trials, protocol.copy_mm or 0.0, 0)
+        yield self._worst("Known motion added to the pair", self.pair_trials, self.consistency_mm, self.resolution_deg)
+        yield self._worst("Inverse consistency", [self.inverse], self.consistency_mm, self.resolution_deg)
 
-        least_mm = min(self.capture_ranges_mm)
-        open_ended = all(walk[-1].lands_within(protocol.consistency_mm) for walk in self.walks)
-        measured = f"{least_mm:g} mm{' or more' if open_ended else ''} in the worst direction"
-        yield Check("Capture range", measured, f"{protocol.capture_mm:g} mm or more", least_mm >= protocol.capture_mm)
+        least_mm, needed_mm = min(self.capture_ranges_mm), protocol.capture_mm
+        reach = f"{least_mm:g} mm{' or more' if all(self._came_back(walk[-1]) for walk in self.walks) else ''}"
+        measured = f"{reach} in the worst direction"
+        finding = f"The registration comes back from {measured}; {needed_mm:g} mm is required."
+        yield Check(
+            "Capture range", measured, f"{needed_mm:g} mm or more", least_mm >= needed_mm, finding, _NOT_IN_TG132
+        )
 
         limit_mm = self.baseline.settings.tolerance_mm
         trials = [*self.copy_trials, *self.pair_trials, self.inverse, *(each for walk in self.walks for each in walk)]
         wrong = [trial for trial in trials if (trial.error_mm or 0) > limit_mm]
         missed = sum(trial.verdict == Verdict.ACCEPT for trial in wrong)
         measured = f"{missed} of {len(wrong)}" if wrong else "no result was that far off"
-        yield Check(f"Accepted although over {limit_mm:g} mm off", measured, "none", not missed)
+        finding = f"Of {len(trials)} registrations, {len(wrong) or 'none'} ended over {limit_mm:g} mm off"
+        finding += f", and the software accepted {missed or 'none'} of those." if wrong else "."
+        yield Check(f"Accepted although over {limit_mm:g} mm off", measured, "none", not missed, finding, _UNCERTAINTY)
 
         if errors := self.landmarks_after_mm:
-            measured = f"mean {fmean(errors):.2f} mm, largest {max(errors):.2f} mm, of {len(errors)}"
-            tolerance = f"mean {protocol.landmark_mm:g} mm"
-            yield Check("Target registration error", measured, tolerance, fmean(errors) <= protocol.landmark_mm)
+            mean_mm, limit_mm = fmean(errors), protocol.landmark_mm
+            measured = f"mean {mean_mm:.2f} mm, largest {max(errors):.2f} mm, of {len(errors)}"
+            finding = (
+                f"The landmarks lie {mean_mm:.2f} mm apart on average, and {max(errors):.2f} mm at most; "
+                f"the tolerance on the average is {limit_mm:g} mm."
+            )
+            name = "Target registration error"
+            yield Check(name, measured, f"mean {limit_mm:g} mm", mean_mm <= limit_mm, finding, name)
 
-    def _worst(self, name: str, trials: Sequence[Trial], tolerance_mm: float) -> Check:
-        turns = self.baseline.settings.motion == "rigid"
-        tolerance = f"{tolerance_mm:.2f} mm" + (f", {self.protocol.rotation_deg:.1f} degrees" if turns else "")
+    def _worst(self, name: str, trials: Sequence[Trial], tolerance_mm: float, resolution_deg: float) -> Check:
+        """A pair that cannot resolve the imposed rotation would pass by ignoring it, so its rotation is not judged."""
+        outcome, tg132 = _KNOWN_ANSWERS[name]
+        rigid, tolerance_deg = self.baseline.settings.motion == "rigid", max(self.protocol.rotation_deg, resolution_deg)
+        turns = rigid and tolerance_deg < KNOWN_ROTATION_DEG
+        tolerance = f"{tolerance_mm:.2f} mm" + (f", {tolerance_deg:.1f} degrees" if turns else "")
         if stopped := [trial for trial in trials if trial.error_mm is None]:
-            return Check(name, stopped[0].verdict, tolerance, False)
+            return Check(name, stopped[0].verdict, tolerance, False, f"{name} was {stopped[0].verdict}", tg132)
         mm, deg = max(trial.error_mm or 0 for trial in trials), max(trial.error_deg or 0 for trial in trials)
         measured = f"{mm:.2f} mm" + (f", {deg:.1f} degrees" if turns else "")
-        return Check(name, measured, tolerance, mm <= tolerance_mm and deg <= self.protocol.rotation_deg)
+        finding = f"{outcome} {measured.replace(',', ' and')}; the tolerance is {tolerance.replace(',', ' and')}"
+        widened = trials is not self.copy_trials and tolerance_mm > self.protocol.consistency_mm
+        widened |= turns and tolerance_deg > self.protocol.rotation_deg
+        finding += ", since the pair resolves no better." if widened else "."
+        if rigid and not turns:
+            finding += f" The rotation is not judged: this pair shows it only to {resolution_deg:.0f} degrees."
+        return Check(
+            name, measured, tolerance, mm <= tolerance_mm and (deg <= tolerance_deg or not turns), finding, tg132
+        )

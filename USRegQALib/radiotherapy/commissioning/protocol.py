@@ -35,6 +35,10 @@ class Protocol:
     directions: int = 6
     """In how many random directions the start is stepped away."""
 
+    def consistency_for(self, error_bound_mm: float) -> float:
+        """For a pair with that bound, which cannot be asked to repeat more closely."""
+        return min(max(self.consistency_mm, error_bound_mm), _RANGES["consistency_mm"][2])
+
     def __post_init__(self) -> None:
         for name, limits in _RANGES.items():
             if name != "copy_mm" or self.copy_mm is not None:

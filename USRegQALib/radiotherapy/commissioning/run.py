@@ -61,7 +61,7 @@ def commission(
     }
     copies, pairs, (inverse,), walks = _run(stages, report, bench.stopped)
     before, after = (_landmark_errors_mm(landmarks, each) for each in (start, baseline.fixed_to_moving))
-    return Commissioning(protocol, baseline, copies, pairs, walks, inverse, before, after)
+    return Commissioning(protocol, baseline, copies, pairs, walks, inverse, before, after, *bench.resolution)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +74,14 @@ class _Bench:
     options: dict[str, Any]
     stopped: Event = field(default_factory=Event)
     """Ends the walks, which are too long to wait for after a cancel."""
+
+    @property
+    def resolution(self) -> tuple[float, float]:
+        """The pair's bounds in mm and degrees. One that is not accepted has earned no allowance."""
+        found = self.baseline
+        return (
+            (found.error_bound_mm or 0.0, found.rotation_bound_deg or 0.0) if found.verdict == "accept" else (0.0, 0.0)
+        )
 
     def on_copy(self, name: str, motion: Array) -> Trial:
         """The only test with an absolute truth. The copy is resampled, so that its voxels do not line up."""
@@ -98,13 +106,14 @@ class _Bench:
 
     def walk(self, seed: np.random.SeedSequence, protocol: Protocol) -> tuple[Trial, ...]:
         found, trials = self.baseline.fixed_to_moving, []
+        bound_mm, bound_deg = self.resolution
         steps = math.ceil(max(2 * self.baseline.settings.search_mm, protocol.capture_mm) / STEP_MM)
         for step, motion in zip(
             range(1, steps + 1), steps_away(self.baseline, np.random.default_rng(seed)), strict=False
         ):
             name = f"{step * STEP_MM:g} mm away"
             trials.append(self._trial(name, found, self.fixed, self.moving, self.target, found @ motion))
-            if self.stopped.is_set() or not trials[-1].lands_within(protocol.consistency_mm):
+            if self.stopped.is_set() or not trials[-1].lands_within(protocol.consistency_for(bound_mm), bound_deg):
                 break
         return tuple(trials)
 

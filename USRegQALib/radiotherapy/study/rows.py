@@ -54,6 +54,8 @@ class CaseRow:
     """The correction for which a person has signed."""
     series: str | None = None
     moving_series: str | None = None
+    signed: bool = False
+    """Whether a person's approval holds, and nothing is wrong with the inputs."""
 
     @property
     def differences_mm(self) -> dict[str, float]:
@@ -99,6 +101,8 @@ class Study:
             for column, name in zip(REFERENCE_COLUMNS, PATIENT_DIRECTIONS, strict=True):
                 columns[column] = [row.reference_mm.get(name) for row in rows]
             columns["reference_error_mm"] = [row.reference_error_mm for row in rows]
+        if any(row.signed for row in rows):
+            columns["signed"] = ["yes" if row.signed else "no" for row in rows]
         columns["folder"] = [None if row.verdict == ERROR else folder_name(row.case) for row in rows]
         columns["reasons"] = [" ".join(row.reasons) for row in rows]
         return csv_text(list(columns), zip(*columns.values(), strict=True))

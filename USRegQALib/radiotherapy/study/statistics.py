@@ -1,4 +1,4 @@
-"""A study's statistics. They count accepted results only."""
+"""A study's statistics. They count results that the software accepted or a person signed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -58,10 +58,10 @@ class Agreement:
         return () if spread is None else (self.bias_mm - 1.96 * spread, self.bias_mm + 1.96 * spread)
 
 
-def populations(study: Study) -> dict[str, Population]:
-    """By direction. Rows that name no patient count as one patient when they share a planning image."""
+def populations(study: Study, rows: Iterable[CaseRow] | None = None) -> dict[str, Population]:
+    """By direction, of the `rows` or else of those that count. Unnamed patients go by their planning images."""
     shifts: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for row in accepted(study.rows):
+    for row in counted(study.rows) if rows is None else rows:
         for direction, mm in row.shift_mm.items():
             shifts[direction][row.patient or row.files["fixed"]].append(mm)
     return {name: Population.of(list(shifts[name].values())) for name in study.directions if name in shifts}
@@ -78,6 +78,11 @@ def agreements(study: Study) -> dict[str, Agreement]:
 
 def accepted(rows: Iterable[CaseRow]) -> list[CaseRow]:
     return [row for row in rows if row.verdict == Verdict.ACCEPT]
+
+
+def counted(rows: Iterable[CaseRow]) -> list[CaseRow]:
+    """Those that enter the margins."""
+    return [row for row in rows if row.verdict == Verdict.ACCEPT or row.signed]
 
 
 def disputed(study: Study) -> list[CaseRow]:
