@@ -30,7 +30,7 @@ def registered(patient, n, cache):
     found = []
     for day in range(1, DAYS + 1):
         tier = "ordinary" if patient % 3 else "hard"
-        case = pelvis_case(FIRST_PATIENT["test"] + 5000 + patient, day, tier, n, {2: 0.5, 3: 1.0}[n])
+        case = pelvis_case(FIRST_PATIENT["test"] + 6000 + patient, day, tier, n, {2: 0.5, 3: 1.0}[n])
         ours, evidence = best_match(Pair.of(case.fixed, case.moving, case.target, None, Settings()))
         found.append(
             ((rigid.apply(ours, case.centre_lps) - rigid.apply(case.fixed_to_moving, case.centre_lps))[:n], evidence)

@@ -2,7 +2,7 @@
 
 A difference between our shift and the reference's is the sum of an offset common to all cases, our error and the
 reference's. Our error is Student's t in units of the case's bound, times an unknown factor; the reference's is
-Gaussian. The posterior of the factor gives the widening that covers a new case's true error.
+Gaussian. The posterior of the factor gives the widening that covers 95 % of the true errors.
 """
 
 from collections.abc import Sequence
@@ -14,18 +14,22 @@ from scipy import optimize, special, stats
 from USRegQALib.arrays import Array
 from USRegQALib.training.calibration import LEAST_CASES
 
-MOST_ESTIMATED_SD_MM = 1.2
-"""Markers and CBCT are better than this. Whatever scatter lies beyond it counts as ours, unless it is stated."""
-_COVERAGE = 0.965
-"""As for the shipped bounds."""
+MOST_ESTIMATED_SD_MM = 1.0
+"""That of markers or CBCT. Whatever scatter lies beyond it counts as ours, unless it is stated."""
+_SD_PRIOR = 2.5
+"""The logarithm of how much likelier that is than an exact reference."""
+_USABLE_MM = 3.5
+"""Wider bounds allow for a false peak, so the usual error under them says little about the bounds that are accepted."""
 _TAIL = 5
 """Degrees of freedom."""
 _MIXTURE = stats.chi2.ppf((np.arange(24) + 0.5) / 24, _TAIL) / _TAIL
 _FACTORS = np.geomspace(0.3, 30, 70)
 _PRIOR_SPREAD = 0.6
 """Of the factor's logarithm, about the shipped bounds' 1. It is Cauchy's, so that the data can overrule it."""
-_SHOWN = 0.1
-"""A factor is shown to be needed if the chance that a smaller one would do is under this."""
+_BLUNDER = 1e-8
+"""No single case, such as a mistyped one, can be less likely than this."""
+_CREDIBLE = (0.1, 0.93)
+"""The posterior's quantiles for the least widening and for the one to use."""
 
 
 @dataclass(frozen=True)
@@ -48,54 +52,52 @@ def deconvolve(differences_mm: Array, bounds_mm: Array, patients: Sequence[str],
     """`differences_mm` is (cases, axes). `sd_mm` is each reference's own along one axis, or NaN to estimate it."""
     n, unknown = differences_mm.shape[1], np.isnan(sd_mm)
     groups = np.unique(patients, return_inverse=True)[1]
-    offset = _offset(differences_mm, groups)
-    left = differences_mm - offset
+    offset, used = _offset(differences_mm, groups), bounds_mm <= max(_USABLE_MM, np.median(bounds_mm))
+    left = (differences_mm - offset)[used]
     # The deviation along one axis of errors that the bounds just cover.
-    unit = bounds_mm / np.sqrt(n * stats.f.ppf(0.95, n, _TAIL))
-    sds = np.linspace(0, MOST_ESTIMATED_SD_MM, 13) if unknown.any() else np.zeros(1)
-    likelihoods = np.array([_log_likelihood(left, unit, np.where(unknown, sd, sd_mm)) for sd in sds])
-    prior = stats.cauchy.logpdf(np.log(_FACTORS), scale=_PRIOR_SPREAD)
-    posterior = special.softmax(likelihoods / _design_effect(left, groups) + prior)
+    unit = bounds_mm[used] / np.sqrt(n * stats.f.ppf(0.95, n, _TAIL))
+    sds = np.linspace(0, MOST_ESTIMATED_SD_MM, 9) if unknown.any() else np.zeros(1)
+    likelihoods = np.array([_log_likelihood(left, unit, np.where(unknown, sd, sd_mm)[used]) for sd in sds])
+    prior = _SD_PRIOR * (sds[:, None] / MOST_ESTIMATED_SD_MM) ** 4 - np.log1p((np.log(_FACTORS) / _PRIOR_SPREAD) ** 2)
+    posterior = special.softmax(likelihoods / _design_effect(left, groups[used]) + prior)
     chances, own_sd = posterior.sum(axis=0), np.where(unknown, posterior.sum(axis=1) @ sds, sd_mm)
 
-    def widening(weights: Array, coverage: float) -> float:
-        def excess(log: float) -> float:
-            return float(weights @ _covered(np.exp(log) * bounds_mm, unit, offset)) - coverage
+    def covered(widening: float, factors: Array) -> Array:
+        return _covered(widening * bounds_mm[used], factors[:, None] * unit, offset)
 
-        return float(np.exp(optimize.brentq(excess, -5, 9, xtol=1e-3)))
+    def widening(quantile: float) -> float:
+        factor = np.interp([quantile], chances.cumsum() - chances / 2, _FACTORS)
+        return float(np.exp(optimize.brentq(lambda log: covered(np.exp(log), factor)[0] - 0.95, -5, 9, xtol=1e-3)))
 
-    low = np.arange(len(_FACTORS)) == np.searchsorted(chances.cumsum(), _SHOWN)
     # No model of the errors' tail can excuse what the references' own error cannot explain.
     beyond = np.linalg.norm(differences_mm, axis=1) - own_sd * stats.chi.ppf(0.995, n)
     unexplained = float(np.quantile(beyond / bounds_mm, 0.95, method="higher"))
-    typical, noise = np.median(unit) ** 2 * _TAIL / (_TAIL - 2), float(np.median(own_sd))
-    separation = (1.645 * (noise**2 + typical) + 1.28 * (noise**2 + 4 * typical)) / (3 * typical)
-    return Deconvolution(
-        max(widening(chances, _COVERAGE), unexplained),
-        max(widening(low, 0.95), unexplained),
-        float(chances @ _covered(bounds_mm, unit, offset)),
-        noise,
-        tuple(offset.tolist()),
-        max(LEAST_CASES, int(np.ceil(2 * separation**2 / n))),
-    )
+    least, enough = (max(widening(each), unexplained) for each in _CREDIBLE)
+    typical, noise = np.median(bounds_mm[used]) ** 2 / stats.chi2.ppf(0.95, n), float(np.median(own_sd))
+    # A one-sided test of the variance at 10 %, with a power of 80 %.
+    separation = (1.28 * (noise**2 + typical) + 0.84 * (noise**2 + 4 * typical)) / (3 * typical)
+    needed = max(LEAST_CASES, int(np.ceil(2 * separation**2 / n / used.mean())))
+    return Deconvolution(enough, least, float(chances @ covered(1, _FACTORS)), noise, tuple(offset.tolist()), needed)
 
 
 def _log_likelihood(differences: Array, unit: Array, sd: Array) -> Array:
     """Of each of `_FACTORS`."""
-    squares, n, found = (differences**2).sum(axis=1)[:, None], differences.shape[1], []
-    for factor in _FACTORS:
+    squares, n = (differences**2).sum(axis=1)[:, None], differences.shape[1]
+
+    def of(factor: float) -> float:
         variances = (factor * unit[:, None]) ** 2 / _MIXTURE + sd[:, None] ** 2
-        found.append(special.logsumexp(-squares / (2 * variances) - n / 2 * np.log(variances), axis=1).sum())
-    return np.array(found)
+        return np.log((np.exp(-squares / (2 * variances)) / variances ** (n / 2)).mean(axis=1) + _BLUNDER).sum()
+
+    return np.array([of(factor) for factor in _FACTORS])
 
 
-def _covered(bounds: Array, unit: Array, offset: Array) -> Array:
-    """The share of errors within the bounds, under each of `_FACTORS`."""
+def _covered(bounds: Array, deviations: Array, offset: Array) -> Array:
+    """The share of errors within the bounds, for each row of (factors, cases) `deviations`."""
     n = len(offset)
     if not offset.any():
-        return stats.f.cdf((bounds[0] / unit[0] / _FACTORS) ** 2 / n, n, _TAIL)
-    some = np.argsort(unit)[((np.arange(9) + 0.5) / 9 * len(unit)).astype(int)]
-    variances = (_FACTORS[:, None, None] * unit[some, None]) ** 2 / _MIXTURE
+        return special.fdtr(n, _TAIL, (bounds[0] / deviations[:, 0]) ** 2 / n)
+    some = np.argsort(bounds)[((np.arange(9) + 0.5) / 9 * len(bounds)).astype(int)]
+    variances = deviations[:, some, None] ** 2 / _MIXTURE
     return special.chndtr(bounds[some, None] ** 2 / variances, n, offset @ offset / variances).mean(axis=(1, 2))
 
 
