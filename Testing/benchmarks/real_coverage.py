@@ -5,8 +5,8 @@ Each estimate is the deconvolution of `usregqa train`, on accepted results. No c
 - A closed loop over three images, and the gap to raw-intensity NCC, cancel whatever error they share. So they give the
   most that the bound can cover, and are no ground for narrowing it.
 - The gap to the outlines' centroids, taken as exact, gives the least.
-- Between the two, the outlines' own error is taken out. It is measured where two image methods agree to a third of a
-  pixel, since whatever gap remains there is the outlines'.
+- Between the two, the outlines' own error is taken out. It is measured on pairs that are nearly the same picture,
+  where there is little room for an error of ours. Outlines of unlike pictures probably differ by more.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 from check_sets import DATA
 from PIL import Image as Picture
+from scipy import ndimage, optimize
 from tables import print_table
 
 from USRegQALib import Image, InputError, register
@@ -27,6 +28,8 @@ from USRegQALib.imaging import rigid
 from USRegQALib.phantom.pairs import centre_of
 from USRegQALib.training.deconvolution import deconvolve
 
+SAME_PICTURE = 0.95
+"""The correlation of the raw intensities."""
 PIXEL_MM = (0.789, 0.648)
 STRUCTURES = {"symphysis": 1, "fetal head": 2}
 
@@ -43,10 +46,11 @@ def grouped(path, key):
 
 
 def transperineal(label):
-    """Threes of consecutive images of one run, each with its outline. No image is in two of them."""
+    """Two consecutive images of a run and a later one, each with its outline. No image is used twice."""
     folder = DATA / "transperineal"
     for run, rows in grouped(folder / "index.csv", "run").items():
-        for three in zip(rows[::3], rows[1::3], rows[2::3], strict=False):
+        third = len(rows) // 3
+        for three in zip(rows[: 2 * third : 2], rows[1 : 2 * third : 2], rows[2 * third :], strict=False):
             voxels = [
                 (picture(folder / r["image"]), np.array(Picture.open(folder / r["mask"])) == label) for r in three
             ]
@@ -55,15 +59,49 @@ def transperineal(label):
 
 
 def heads():
-    """Up to three images of one exam, about their middles. They have no outlines, so the target is an ellipse there."""
+    """Up to three images of one exam, each centred on its skull. A fit that gives another size has gone astray."""
     for exam, rows in grouped(DATA / "hc18" / "pixel_sizes.csv", "exam").items():
-        views = []
+        views, sizes = [], []
         for row in rows[:3]:
             voxels, mm = picture(DATA / "hc18" / row["file"]), float(row["pixel_mm"])
-            y, x = np.ogrid[tuple(slice(-1, 1, n * 1j) for n in voxels.shape)]
-            origin, mask = -mm * np.array(voxels.shape[::-1]) / 2, np.hypot(x / 0.65, y / 0.75) < 1
-            views.append([Image.from_array(each, mm, origin) for each in (voxels, mask.view(np.uint8))])
-        yield exam, views
+            x, y, long, short, angle = skull(voxels)
+            down, across = np.ogrid[-y : len(voxels) - y - 0.5, -x : voxels.shape[1] - x - 0.5]
+            along = (across + 1j * down) * np.exp(-1j * angle)
+            mask = np.hypot(along.real / long, along.imag / short) < 1
+            views.append([Image.from_array(each, mm, (-mm * x, -mm * y)) for each in (voxels, mask.view(np.uint8))])
+            sizes.append(mm * np.array([long, short]))
+        if (
+            len(views := [view for view, size in zip(views, sizes, strict=True) if np.allclose(size, sizes[0], 0.05)])
+            > 1
+        ):
+            yield exam, views
+
+
+def skull(voxels, thinning=4):
+    """These images come without outlines, so this is the ellipse along which they are brightest, in pixels."""
+    small = ndimage.gaussian_filter(voxels.astype(np.float32), 2)[::thinning, ::thinning]
+    ridges = ndimage.gaussian_filter(small, 1.2) - ndimage.gaussian_filter(small, 5)
+    ridges, (height, width), turns = (
+        np.tanh(ridges / (2 * ridges.std())),
+        small.shape,
+        np.arange(72)[:, None] * np.pi / 36,
+    )
+
+    def darkness(ellipses):
+        x, y, long, ratio, angle = ellipses.reshape(5, -1)
+        points = x + 1j * y + long * (np.cos(turns) + 1j * ratio * np.sin(turns)) * np.exp(1j * angle)
+        return -ndimage.map_coordinates(ridges, [points.imag, points.real], order=1).mean(axis=0)
+
+    limits = [
+        (0.3 * width, 0.7 * width),
+        (0.3 * height, 0.7 * height),
+        (0.14 * width, 0.47 * width),
+        (0.68, 1),
+        (-1.6, 1.6),
+    ]
+    how = {"popsize": 40, "maxiter": 120, "seed": 0, "vectorized": True, "updating": "deferred", "polish": False}
+    x, y, long, ratio, angle = optimize.differential_evolution(darkness, limits, tol=1e-3, **how).x
+    return thinning * x, thinning * y, thinning * long, thinning * long * ratio, angle
 
 
 def around(views):
@@ -123,13 +161,11 @@ def rows(name, groups):
     loops = [(p, *closure(steps)) for p, steps in groups if sum(step["accepted"] for step in steps) == 3]
     yield name, "closed loops", *estimate(loops)
     yield name, "against NCC", *estimate([(p, step["to ncc"], 2**0.5 * step["bound"]) for p, step in accepted])
-    if name in STRUCTURES:
-        outlines = [(p, step["to outline"], step["bound"]) for p, step in accepted]
-        agreed = [step["to outline"] for _, step in accepted if np.linalg.norm(step["to ncc"]) < 0.25]
-        sd_mm = float(np.sqrt(np.mean(np.square(agreed))))
-        yield name, f"against outlines, less their {sd_mm:.1f} mm ({len(agreed)} pairs)", *estimate(outlines, sd_mm)
-        yield name, "against outlines, less 1 mm", *estimate(outlines, 1.0)
-        yield name, "against outlines taken as exact", *estimate(outlines)
+    outlines = [(p, step["to outline"], step["bound"]) for p, step in accepted]
+    if len(alike := [step["to outline"] for _, step in accepted if step["correlation"] > SAME_PICTURE]) >= 10:
+        sd_mm = float(np.sqrt(np.mean(np.square(alike))))
+        yield name, f"against outlines, less their {sd_mm:.1f} mm ({len(alike)} pairs)", *estimate(outlines, sd_mm)
+    yield name, "against outlines taken as exact", *estimate(outlines)
 
 
 if __name__ == "__main__":
@@ -144,4 +180,4 @@ if __name__ == "__main__":
         if keep:
             keep.write_bytes(pickle.dumps(sets))
     table = [row for name, groups in sets.items() for row in rows(name, groups)]
-    print_table(["Set", "Gap", "Cases", "Gap within the bound", "Our error within it", "Widening for 96.5 %"], table)
+    print_table(["Set", "Gap", "Cases", "Gap within the bound", "Our error within it", "Widening, at most"], table)
