@@ -291,7 +291,7 @@ def test_a_commissioning_prints_its_failure_and_a_line_for_each_direction(show):
     landmarks = Landmarks([[0, 0, 0]], [[50, 0, 0]])
     found = commission(case.fixed, case.moving, case.target, landmarks, protocol=Protocol(directions=2))
     tab = show(commissioning_report(CommissioningRecord(found=found, provenance=made_provenance(**HASHES))))
-    assert re.search(r"Target registration error mean \d\d\.\d\d mm.* FAIL", one_page(tab))
+    assert re.search(r"Target registration error The landmarks lie \d\d\.\d\d mm.* FAIL", one_page(tab))
     assert tab.locator(CURVE).count() == 4
 
 

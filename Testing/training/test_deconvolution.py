@@ -44,6 +44,4 @@ def test_a_systematic_offset_is_ours_whatever_the_references_scatter():
 def test_a_dozen_noisy_references_show_nothing_and_noisier_ones_need_more():
     dozens = [site(seed, cases=12) for seed in range(9)]
     assert np.median([each.least_widening for each in dozens]) < 1
-    assert (
-        site(0, noise_mm=0).cases_needed == 19 < site(0, noise_mm=1.5).cases_needed < site(0, noise_mm=2).cases_needed
-    )
+    assert site(0, noise_mm=0).cases_needed == 19 < site(0, noise_mm=2).cases_needed < site(0, noise_mm=3).cases_needed

@@ -25,8 +25,8 @@ from USRegQALib.training import sets
 from USRegQALib.training.calibration import bounds_of, observe
 from USRegQALib.training.classifiers import as_onnx
 from USRegQALib.training.protocol import stepped_registrations
-from USRegQALib.training.report import Performance
 from USRegQALib.training.references import TrustedCase
+from USRegQALib.training.report import ClassifierReport, Performance, table_in_words
 from USRegQALib.training.site import train_site_model
 
 
@@ -116,6 +116,13 @@ def test_a_site_model_is_tested_on_other_patients_and_then_used(site, case):
     assert not any("train it again" in reason for reason in theirs.reasons)
 
 
+def test_a_forest_that_calls_everything_poor_is_not_kept():
+    good, blind = Performance(20, 170, 5, 5, ()), Performance(25, 0, 175, 0, ())
+    reports = [ClassifierReport({"lda": good, "forest": forest}, {}, {}) for forest in (good, blind)]
+    assert [report.useful for report in reports] == [True, False]
+    assert "nan" not in table_in_words("2d-rigid", reports[1])
+
+
 def test_a_site_whose_results_miss_its_references_gets_wider_bounds(tmp_path):
     cases = [replace(each, fixed_to_moving=rigid.compose((2, 0, 0)) @ each.fixed_to_moving) for each in trusted(6)]
     assert train_site_model(cases, tmp_path / "model.zip").widening[0] > 1.5
@@ -130,8 +137,8 @@ def test_too_few_patients_are_refused_and_nothing_is_written(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda files: files.pop("forest-2d-rigid.onnx"), "not a whole site model"),
-        (lambda files: files.update({"lda-2d-rigid.onnx": b"junk"}), "not a whole site model"),
+        (lambda files: files.pop("forest-2d-translation.onnx"), "not a whole site model"),
+        (lambda files: files.update({"lda-2d-translation.onnx": b"junk"}), "not a whole site model"),
         (lambda files: files.update({"quality.json": json.dumps({"format_version": 3})}), "newer USRegQA"),
     ],
 )
@@ -148,7 +155,7 @@ def test_a_broken_or_newer_site_model_gets_a_clear_error(site, case, tmp_path, d
 
 def test_a_site_model_that_is_cut_missing_or_for_slices_is_refused(site, tmp_path):
     case = demo_case(3)
-    (tmp_path / "cut.zip").write_bytes(site[0].read_bytes()[:5000])
+    (tmp_path / "cut.zip").write_bytes(site[0].read_bytes()[:-100])
     for path, cause in (
         (tmp_path / "cut.zip", "not a whole"),
         (tmp_path / "no.zip", "Cannot read"),

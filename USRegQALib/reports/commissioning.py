@@ -23,7 +23,7 @@ def commissioning_report(record: CommissioningRecord, subject: str | None = None
         f"Error bound {number(baseline.error_bound_mm, 'mm')}, calibrated on {baseline.calibration}.",
     ]
     checks = (
-        (check.name, check.finding, check.tg132, "pass" if check.passed else tag("b", "FAIL", class_="failed"))
+        (check.tg132, check.finding, "pass" if check.passed else tag("b", "FAIL", class_="failed"))
         for check in found.checks
     )
     return page(
@@ -31,11 +31,12 @@ def commissioning_report(record: CommissioningRecord, subject: str | None = None
         banner("good" if found.passed else "bad", found.headline, lines, record),
         section(
             "Checks",
-            table(checks, ("Check", "Finding (the worst trial)", "Test in TG-132", "Outcome")),
+            table(checks, ("Test in TG-132", "Finding (the worst trial)", "Outcome")),
             note(
                 "The copy has a known truth but the same speckle. The other tests show that the pair's result repeats; "
                 "only landmarks show that it is right."
             ),
+            class_="labelled",
         ),
         _known_motions(found),
         _capture(found),
@@ -66,7 +67,7 @@ def _capture(found: Commissioning) -> Element:
             for walk in found.walks
         )
         steps = f"Steps of {STEP_MM:g} mm away from the result"
-        return plot(title, steps, "mm", *rules, *curves, size_px=(347, 135), x_includes=[0, 4], y_includes=[0])
+        return plot(title, steps, "mm", *rules, *curves, size_px=(347, 112), x_includes=[0, 4], y_includes=[0])
 
     ranges = ", ".join(f"{mm:g}" for mm in found.capture_ranges_mm)
     return section(

@@ -10,11 +10,11 @@ from USRegQALib.radiotherapy.commissioning.protocol import KNOWN_ROTATION_DEG, P
 from USRegQALib.result import Result, Verdict
 from USRegQALib.settings import STEP_MM
 
-_NOT_IN_TG132 = "none: Shams et al."
-_UNCERTAINTY = "Uncertainty known and communicated"
+_NOT_IN_TG132 = "None (capture range)"
+_UNCERTAINTY = "Uncertainty"
 _KNOWN_ANSWERS = {
-    "Known motion of a copy": ("Known motions of a copy of the plan are found to", "Digital phantom, known motion"),
-    "Known motion added to the pair": ("Motions added to today's image are found to", "Clinical data, known motion"),
+    "Known motion of a copy": ("Known motions of a copy of the plan are found to", "Digital phantom"),
+    "Known motion added to the pair": ("Motions added to today's image are found to", "Clinical data"),
     "Inverse consistency": ("Swapping the two images changes the result by", "Consistency"),
 }
 """How each finding begins, and its test in TG-132."""
