@@ -116,8 +116,8 @@ class SiteModel(QualityModel):
 
     def opinions(self, dimensions: int, motion: str, features: Mapping[str, float]) -> dict[str, Opinion]:
         """The shipped classifiers serve where the site's cases could not support any."""
-        judge = super() if f"{dimensions}d-{motion}" in self.index["classifiers"] else _shipped()
-        return judge.opinions(dimensions, motion, features)
+        judge = self if f"{dimensions}d-{motion}" in self.index["classifiers"] else _shipped()
+        return QualityModel.opinions(judge, dimensions, motion, features)
 
     def scales(self, dimensions: int, rows: Array) -> tuple[Array, Array]:
         return _shipped().scales(dimensions, rows)

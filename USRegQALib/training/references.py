@@ -104,7 +104,7 @@ def site_bounds(comparisons: Sequence[ReferenceComparison], dimensions: int) -> 
 
 
 def _check_signs(comparisons: Sequence[ReferenceComparison]) -> None:
-    ours, theirs = np.moveaxis([each.shifts_mm for each in comparisons], 1, 0)
+    ours, theirs = np.stack([each.shifts_mm for each in comparisons], axis=1)
     apart, mirrored = (np.median(abs(ours - sign * theirs), axis=0) for sign in (1, -1))
     wrong = [name for name, a, b in zip(_AXES, apart, mirrored, strict=True) if a > max(2.5 * b, 2.0)]
     if wrong and len(ours) > 5:
