@@ -8,9 +8,10 @@ from USRegQALib.settings import Settings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = (
-        "a CSV table with case, patient, fixed, moving, target, and a trusted transform or the reference_*_mm columns"
+        "a CSV table with case, patient, fixed, moving, target, and a trusted transform or the reference_*_mm columns; "
+        "or a folder of courses, for their signed fractions"
     )
-    parser.add_argument("manifest", type=options.path, nargs="+", metavar="MANIFEST", help=text)
+    parser.add_argument("manifest", type=options.path, nargs="+", metavar="SOURCE", help=text)
     options.add_out(parser)
     parser.add_argument("--name", default="site", help="what results will call the model (default: site)")
     parser.add_argument("--spacing", type=float, metavar="MM", help="voxel size for rows with no spacing_mm")

@@ -40,7 +40,7 @@ def train_site_model(
     if len(patients) < _LEAST_PATIENTS:
         raise InputError(
             f"Training needs at least {_LEAST_PATIENTS} patients, and {LEAST_CASES} cases or more to confirm the "
-            f"bounds; got {len(patients)} and {len(cases)}."
+            f"bounds; got {len(patients)} and {len(cases)}. Of a course, only the signed fractions count."
         )
     held_out = {patients[n] for n in np.random.default_rng(Settings(seed=seed).seed).permutation(len(patients))[1::2]}
     compared: list[ReferenceComparison] = []

@@ -56,6 +56,12 @@ class CaseRow:
     moving_series: str | None = None
     signed: bool = False
     """Whether a person's approval holds, and nothing is wrong with the inputs."""
+    folder: str | None = None
+    """Where its result lies, if not in the folder of its own name."""
+
+    @property
+    def result_folder(self) -> str | None:
+        return None if self.verdict == ERROR else self.folder or folder_name(self.case)
 
     @property
     def differences_mm(self) -> dict[str, float]:
@@ -77,7 +83,7 @@ class Study:
 
     def result_path(self, row: CaseRow) -> Path | None:
         """Where a row's result.json is; a row with an error has none."""
-        return None if row.verdict == ERROR else self.folder / folder_name(row.case) / RESULT
+        return self.folder / row.result_folder / RESULT if row.result_folder else None
 
     @property
     def directions(self) -> list[str]:
@@ -86,6 +92,10 @@ class Study:
         return [name for name in dict.fromkeys([*PATIENT_DIRECTIONS, *measured]) if name in measured]
 
     def to_csv(self) -> str:
+        columns = self.columns()
+        return csv_text(list(columns), zip(*columns.values(), strict=True))
+
+    def columns(self) -> dict[str, list[Any]]:
         rows = self.rows
         columns: dict[str, list[Any]] = {
             name: [getattr(row, name) for row in rows] for name in ("case", "verdict", "patient")
@@ -103,9 +113,9 @@ class Study:
             columns["reference_error_mm"] = [row.reference_error_mm for row in rows]
         if any(row.signed for row in rows):
             columns["signed"] = ["yes" if row.signed else "no" for row in rows]
-        columns["folder"] = [None if row.verdict == ERROR else folder_name(row.case) for row in rows]
+        columns["folder"] = [row.result_folder for row in rows]
         columns["reasons"] = [" ".join(row.reasons) for row in rows]
-        return csv_text(list(columns), zip(*columns.values(), strict=True))
+        return columns
 
 
 def folder_name(case: str) -> str:
