@@ -1,6 +1,7 @@
 """`usregqa train`, from a manifest to a model that `register` takes."""
 
 import json
+import re
 import zipfile
 
 import numpy as np
@@ -110,6 +111,21 @@ def test_our_own_results_neither_confirm_the_bounds_nor_dilute_other_references(
     for tables in (["markers.csv"], ["markers.csv", "own.csv"]):
         widenings.append(site_training.train([folder / each for each in tables], tmp_path, reference_sd_mm=0).widening)
     assert widenings[0] == widenings[1] > (2, 1)
+
+
+def test_only_the_signed_fractions_of_courses_count_and_they_confirm_nothing(site, tmp_path, capsys, no_stepping):
+    (folder, rows), courses, train = site, tmp_path / "courses", ["train", "--out", str(tmp_path / "model")]
+    one_plan = re.sub(r"(\d)(-fixed|-target)", lambda m: f"{int(m[1]) // 2 * 2}{m[2]}", "\n".join([HEADER, *rows[:8]]))
+    (folder / "days.csv").write_text(one_plan, encoding="utf-8")
+    assert main(["batch", str(folder / "days.csv"), "--course", "--out", str(courses)]) == 0
+    assert main([*train, str(courses)]) == 2
+    assert "only the signed fractions count" in capsys.readouterr().err
+    for result in courses.glob("*/fraction-01/result.json"):
+        decision = ["--approve"] if json.loads(result.read_text())["verdict"] == "accept" else ["--override", "accept"]
+        assert main(["report", str(result), *decision, "--name", "A", "--reason", "Seen"]) == 0
+    assert main([*train, str(courses)]) == 0
+    assert "0 cases have an independent reference.\n4 are USRegQA's own results" in capsys.readouterr().out
+    assert index_of(tmp_path / "model")["bounds"]["2d"]["widening"] == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -133,6 +133,14 @@ def test_what_is_no_new_scan_of_the_phantom_never_passes(target):
     assert not constancy(others[1], replace(baseline, voxels=speckle[:, ::-1]), target).passed
 
 
+def test_surroundings_that_stay_with_the_probe_do_not_hide_the_targets_error():
+    baseline, still = (phantom_scan("wires", 900, day, 2) for day in (0, 1))
+    voxels, middle = still.voxels.copy(), (0, slice(75, 200), slice(75, 200))
+    voxels[middle] = phantom_scan("wires", 900, 1, 2, scale_percent=(0, 4, 0)).voxels[middle]
+    found = constancy(baseline, replace(still, voxels=voxels), BOX[2])
+    assert found.scale_percent[1].value == pytest.approx(4, abs=1.2)
+
+
 def test_a_figure_within_tolerance_does_not_pass_if_it_may_be_far_outside():
     found = checked("wires")
     lateral, depth = found.scale_percent

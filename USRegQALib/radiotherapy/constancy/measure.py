@@ -143,12 +143,16 @@ class _PhantomMatch:
         return bool(shift_mm.any() and (np.linalg.norm(self.rivals - shift_mm, axis=1) <= within_mm).any())
 
     def keeps(self, whole: "_PhantomMatch") -> bool:
-        """Whether this region matches as well under the fit of the whole view."""
+        """Whether this region matches as well under the fit of the whole view, and shows no other scale."""
         own, n = self.fitter.template, self.fitter.template.region.dimensions
         parameters = whole.alignment.parameters.copy()
         parameters[n:] *= own.radius_mm / whole.fitter.template.radius_mm
         there = PhantomAlignment(own, self.fitter.today, parameters)
-        return there.correlation >= _MOST_LOSS * self.alignment.correlation
+        changes = (
+            self.alignment.figure(_linear(axis, axis), parameters - self.alignment.parameters) for axis in np.eye(3)[:n]
+        )
+        same_scale = all(abs(change) <= 3.5 * deviation for change, deviation in changes)
+        return same_scale and there.correlation >= _MOST_LOSS * self.alignment.correlation
 
     def largest_stretch(self, tolerance_percent: float) -> Measurement:
         """In any direction: a beam that runs across the image's axes shows its scale partly as a shear."""
