@@ -69,6 +69,7 @@ def case_row(entry: Entry | str, record: RegistrationRecord, reused: bool) -> Ca
         _moves(record.signed_correction()),
         entry.series,
         entry.moving_series,
+        bool(record.acceptances) and not result.couch_objection and all(each.resolved for each in record.conflicts),
     )
 
 

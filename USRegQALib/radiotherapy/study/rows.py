@@ -54,6 +54,8 @@ class CaseRow:
     """The correction for which a person has signed."""
     series: str | None = None
     moving_series: str | None = None
+    signed: bool = False
+    """Whether a person's approval holds, and nothing is wrong with the inputs."""
     folder: str | None = None
     """Where its result lies, if not in the folder of its own name."""
 
@@ -109,6 +111,8 @@ class Study:
             for column, name in zip(REFERENCE_COLUMNS, PATIENT_DIRECTIONS, strict=True):
                 columns[column] = [row.reference_mm.get(name) for row in rows]
             columns["reference_error_mm"] = [row.reference_error_mm for row in rows]
+        if any(row.signed for row in rows):
+            columns["signed"] = ["yes" if row.signed else "no" for row in rows]
         columns["folder"] = [row.result_folder for row in rows]
         columns["reasons"] = [" ".join(row.reasons) for row in rows]
         return columns
