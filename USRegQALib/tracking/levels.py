@@ -77,7 +77,9 @@ class Levels:
                 self.speckle.trust(frame, match)
                 return self._trusted(frame, (found, Tie.of(found))) if found.accepted else found
             if match.precision and match.binding:
-                return found
+                # Tissue that is squeezed by degrees still matches the frame before, as a frame that is zoomed does not.
+                tied = self._borne_out(frame, match.fit.pose) if anatomy and match.distortion else None
+                return self._trusted(frame, tied) if tied else found
         if tied:
             return self._trusted(frame, tied)
         found = self._searched(anatomy, frame, found) if anatomy else found

@@ -16,7 +16,7 @@ from scipy import ndimage
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.tracking import thresholds
-from USRegQALib.tracking.asymmetry import in_place
+from USRegQALib.tracking.asymmetry import TissueMotion, in_place
 from USRegQALib.tracking.extent import Extent
 from USRegQALib.tracking.fit import Fit
 
@@ -73,19 +73,22 @@ class StandingPattern:
         still = from_rest_mm < thresholds.STILL_MM
         no_pattern = fit.agreement < (thresholds.NO_PATTERN_IF_STILL if still else thresholds.NO_PATTERN)
         # A pattern would have drawn the detail to rest.
-        displaced = from_rest_mm > thresholds.NEAR_REST_MM or not (fit.at_rest or apart_mm > thresholds.MOST_PULL_MM)
+        displaced = from_rest_mm > (thresholds.NEAR_REST_MM if fit.at_rest else thresholds.AT_REST_MM)
         if no_pattern or displaced or self._probe_moved(moving):
             return False
         doubted, past = self._suspected or self.strong, self._past[extent]
         lost = (1 - fit.broad_agreement) / extent.fitter.broad_loss
         if not doubted and any(fit.agreement < most and lost < share for most, share in thresholds.FAINT_PATTERNS):
+            if lost > thresholds.BROAD_GROWTH * np.mean(past.first_losses or lost) + thresholds.LEAST_LOSS_RISE:
+                return not _borne_out(extent.asymmetry.motion(moving, fit.pose))
             past.first_losses += [lost] * (len(past.first_losses) < thresholds.FIRST_FRAMES)
-            if lost < thresholds.BROAD_GROWTH * np.mean(past.first_losses) + thresholds.LEAST_LOSS_RISE:
-                return False
+            return False
         if thresholds.NONE_IN_THE_DARK * fit.bright_agreement > max(fit.dark_agreement, thresholds.LEAST_DARK):
             return self.strong
+        if lost < thresholds.INTACT_LOSS_SHARE and not doubted and fit.agreement < 1 - thresholds.SOME_RENEWAL:
+            return False
         tissue = extent.asymmetry.motion(moving, fit.pose)
-        if tissue.proposed_height > max(thresholds.BORNE_OUT_HEIGHT, thresholds.TISSUE_SHARE * tissue.height):
+        if _borne_out(tissue):
             return apart_mm > thresholds.SAME_PLACE_MM
         if doubted:
             return True
@@ -205,3 +208,7 @@ class StandingPattern:
         best = self._best_at_rest or thresholds.PRESUMED_AT_REST
         fine_slipped = unexplained > thresholds.SOME_GROWTH * (1 - best)
         return (broad_changed and fine_slipped) or (fine_changed and broad > thresholds.SOME_BROAD)
+
+
+def _borne_out(tissue: TissueMotion) -> bool:
+    return tissue.proposed_height > max(thresholds.BORNE_OUT_HEIGHT, thresholds.TISSUE_SHARE * tissue.height)

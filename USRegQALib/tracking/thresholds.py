@@ -98,10 +98,12 @@ rest of that cost may be the pattern's own. This is waived where the detail leav
 NO_PATTERN, FAINT_PATTERNS, BORNE_OUT_HEIGHT = 0.3, ((0.25, 1.6), (0.3, 1.2), (0.45, 0.8)), 3.5
 """Near rest, the anatomy and key frames are trusted if the reference's detail agrees by under the first; or under one
 of the second, while the brightnesses lose under that share of the cost; or if the tissue's motion stands this high."""
-STILL_MM, NO_PATTERN_IF_STILL, MOVED_FAN_SHARE = 0.6, 0.15, 0.005
+STILL_MM, NO_PATTERN_IF_STILL, MOVED_FAN_SHARE = 0.75, 0.15, 0.005
 """The first of those is lower for a match this near rest, unless that share of the grid has newly come into view."""
 FADING, FADING_LOSS_SHARE = 0.1, 0.8
 """Or if the detail has lost this much since its best, and the brightnesses under that share."""
+INTACT_LOSS_SHARE, SOME_RENEWAL = 0.1, 0.15
+"""Or if they lose under the first share, though the detail has lost the second."""
 GONE_LOSS_SHARE = 1.5
 """None of that holds after the detail has stayed at rest while the brightnesses lost this share."""
 LEAST_LOSS_RISE = 0.3
