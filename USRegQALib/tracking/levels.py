@@ -79,7 +79,8 @@ class Levels:
             if match.precision and match.binding:
                 # Tissue that is squeezed by degrees still matches the frame before, as a frame that is zoomed does not.
                 tied = self._borne_out(frame, match.fit.pose) if anatomy and match.distortion else None
-                return self._trusted(frame, tied) if tied else found
+                closer = tied and tied[0].metric > found.metric + thresholds.KEY_LEAD
+                return self._trusted(frame, tied) if tied and closer else found
         if tied:
             return self._trusted(frame, tied)
         found = self._searched(anatomy, frame, found) if anatomy else found

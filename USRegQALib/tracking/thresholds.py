@@ -147,6 +147,8 @@ TURNED_DEG, CHECK_PASSES = 6.0, 8
 # Key frames.
 LEAST_KEY_AGREEMENT = 0.45
 """Two frames share their speckle. The tissue's texture and ordinary clutter seldom agree so well."""
+KEY_LEAD = 0.1
+"""A frame that is distorted against the reference must agree this much better with the key frame."""
 BORNE_OUT_MM = 1.2
 """Anatomy that is too faint to be accepted still bears a key frame out if its best match lies this near."""
 KEY_WORTH_FRAMES, FIRST_WAIT, LONGEST_WAIT = 5, 4, 60
