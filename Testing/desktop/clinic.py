@@ -38,12 +38,16 @@ def assert_couch_move_is_that_for(position):
     assert len(couch_move_mm()) == 3 and np.allclose(couch_move_mm(), on_paper, atol=0.3), text("correction")
 
 
-def yellow_share(name):
+def colours(name):
     views, image = slicer.app.layoutManager(), vtk.vtkImageData()
     view = views.threeDWidget(0).threeDView() if name == "3D" else views.sliceWidget(name).sliceView()
     view.forceRender()
     slicer.qMRMLUtils().qImageToVtkImageData(ctk.ctkWidgetsUtils.grabWidget(view), image)
-    red, green, blue = vtk_to_numpy(image.GetPointData().GetScalars()).astype(int).T[:3]
+    return vtk_to_numpy(image.GetPointData().GetScalars()).astype(int).T[:3]
+
+
+def yellow_share(name):
+    red, green, blue = colours(name)
     return np.mean(np.minimum(red, green) > blue + 60)
 
 
@@ -150,8 +154,28 @@ def a_users_filled_segmentation_covers_nothing():
     find("targetSelector").setCurrentNode(own)
     click("registerButton")
     assert_the_target_is_an_outline()
-    click("agreement")
-    photograph("agreement-light")
+
+
+@step
+def the_agreement_shows_in_all_three_slices():
+    for shown in (False, True):
+        find("agreement").checked = shown
+        pause()
+        for name in ("Red", "Green", "Yellow"):
+            red, green, blue = colours(name)
+            assert (np.sum((blue > green + 30) & (green > red + 60)) > 200) == shown, name
+
+
+@step
+def dragging_the_handle_moves_today_and_outdates_the_verdict():
+    turn_to("adjustPage")
+    click("handles")
+    before = slicer.util.arrayFromTransformMatrix(logic().active.transform)
+    driver.click_at("Red", logic().active.result.centre_lps * (-1, -1, 1), drag_px=20)
+    view = driver.slice_view("Red").mrmlSliceNode()
+    to_the_left = (-20 * view.GetFieldOfView()[0] / view.GetDimensions()[0], 0, 0)
+    moved = slicer.util.arrayFromTransformMatrix(logic().active.transform) - before
+    assert np.allclose(moved[:3, 3], to_the_left, atol=0.3) and "Out of date" in text("banner"), moved
 
 
 @step

@@ -11,15 +11,11 @@ import vtk
 
 sys.path.insert(0, os.environ["USREGQA_SCRIPTS"])
 import driver
-from driver import SCRATCH, click, find, logic, pause, photograph, step, text, turn_to, user
+from driver import SCRATCH, click, click_at, find, logic, pause, photograph, slice_view, step, text, turn_to, user
 from set_up_tab import DAILY_PATH, assert_nothing_moved_or_hidden
 
 OVERLAY, SIDE_BY_SIDE, CHECKERBOARD, WIPE = range(4)
 saved = {}
-
-
-def slice_view(name):
-    return slicer.app.layoutManager().sliceWidget(name)
 
 
 def plane(name):
@@ -30,14 +26,6 @@ def assert_rows_agree():
     for name in ("Red", "Green", "Yellow"):
         upper, lower = (slice_view(each).mrmlSliceNode().GetFieldOfView()[:2] for each in (name, f"{name}+"))
         assert np.allclose(plane(name), plane(f"{name}+")) and np.allclose(upper, lower, rtol=0.01), (upper, lower)
-
-
-def click_at(name, point_ras):
-    view = slice_view(name).sliceView()
-    xy_to_ras = slicer.util.arrayFromVTKMatrix(slice_view(name).mrmlSliceNode().GetXYToRAS())
-    x, y = np.linalg.solve(xy_to_ras, [*point_ras, 1])[:2].round().astype(int).tolist()
-    driver.press(view.VTKWidget(), x, view.height - 1 - y)
-    pause()
 
 
 def assert_plot_shows(chart):

@@ -7,6 +7,7 @@ import traceback
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import qt
 import slicer
 
@@ -156,11 +157,25 @@ def click(name, wait=True):
         finish()
 
 
-def press(widget, x, y):
-    left, none = qt.Qt.LeftButton, qt.Qt.NoButton
-    moves = (qt.QEvent.MouseMove, none, none), (qt.QEvent.MouseButtonPress, left, left)
-    for kind, button, held in (*moves, (qt.QEvent.MouseButtonRelease, left, none)):
-        qt.QApplication.sendEvent(widget, qt.QMouseEvent(kind, qt.QPointF(x, y), button, held, qt.Qt.NoModifier))
+def press(widget, x, y, drag_px=0):
+    """With `drag_px`, the mouse moves that far to the right before it lets go."""
+    left, none, events = qt.Qt.LeftButton, qt.Qt.NoButton, qt.QEvent
+    moves = [(events.MouseMove, x, none, none), (events.MouseButtonPress, x, left, left)]
+    moves += [(events.MouseMove, x + drag_px, none, left)] * bool(drag_px)
+    for kind, at, button, held in (*moves, (events.MouseButtonRelease, x + drag_px, left, none)):
+        qt.QApplication.sendEvent(widget, qt.QMouseEvent(kind, qt.QPointF(at, y), button, held, qt.Qt.NoModifier))
+
+
+def slice_view(name):
+    return slicer.app.layoutManager().sliceWidget(name)
+
+
+def click_at(name, point_ras, drag_px=0):
+    view = slice_view(name).sliceView()
+    xy_to_ras = slicer.util.arrayFromVTKMatrix(slice_view(name).mrmlSliceNode().GetXYToRAS())
+    x, y = np.linalg.solve(xy_to_ras, [*point_ras, 1])[:2].round().astype(int).tolist()
+    press(view.VTKWidget(), x, view.height - 1 - y, drag_px)
+    pause()
 
 
 def set_theme(name):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import slicer
 from host import pythonqt
-from made_exports import ISOCENTRE, MOVES, OTHER_FRAME, export, series
+from made_exports import CENTRE, ISOCENTRE, MOVES, OTHER_FRAME, ball, export, series, structure_set
 from made_scans import scan
 
 pytest_plugins = ["host.fixtures"]
@@ -61,6 +61,14 @@ def test_a_conflict_withholds_the_move_until_it_is_confirmed_for_this_result_alo
     app.click("confirm_same_frame")
     app.click("registerButton")
     assert not box.checked and numbers(app) == []
+
+
+def test_an_exports_only_structure_is_chosen_under_its_own_name(app, tmp_path):
+    made = export(tmp_path)
+    structure_set(made.structures, {"BODY": ball(CENTRE, 14, CENTRE[2] + np.arange(-13.5, 14, 3))})
+    app.user.paths.append(made.planning)
+    app.click("planningExportButton")
+    assert app.find("targetSelector").currentNode().GetName() == "BODY"
 
 
 def test_among_several_series_the_user_chooses(app, tmp_path):

@@ -22,7 +22,9 @@ def load_planning(
     image, structures = yield from workspace.worker.call(Tasks.read_planning, folder, series, plan)
     workspace.activate(None)
     volume = create.add_volume(image, "Planning scan")
-    segmentation = create.add_structures(structures, "Planning structures") if structures else None
+    # The panel lists structures only where there are several, and the only one may well be the body.
+    name = next(iter(structures)) if len(structures) == 1 else "Planning structures"
+    segmentation = create.add_structures(structures, name) if structures else None
     workspace.choices.select(fixed=volume, target=segmentation)
     workspace.choices.update(segment=None)
     return volume, segmentation
