@@ -25,8 +25,9 @@ from USRegQALib.training import sets
 from USRegQALib.training.calibration import bounds_of, observe
 from USRegQALib.training.classifiers import as_onnx
 from USRegQALib.training.protocol import stepped_registrations
-from USRegQALib.training.report import Performance
-from USRegQALib.training.site import TrustedCase, train_site_model
+from USRegQALib.training.references import TrustedCase
+from USRegQALib.training.report import ClassifierReport, Performance, table_in_words
+from USRegQALib.training.site import train_site_model
 
 
 @pytest.fixture(scope="module")
@@ -104,15 +105,22 @@ def test_exported_classifiers_give_scikit_learns_probabilities(estimator):
 def test_a_site_model_is_tested_on_other_patients_and_then_used(site, case):
     path, report = site
     assert sorted(report.training_patients + report.test_patients) == [f"p{n}" for n in range(6)]
-    assert report.coverage.cases == 6
+    assert (report.bounds.references, report.bounds.still_needed > 6) == (12, True)
     assert report.classifiers["2d-translation"].judges["forest"].table()["MCC"] > 60
     assert sum(report.classifiers["2d-translation"].importances.values()) == pytest.approx(1)
     assert "Sensitivity" in report.in_words()
     ours, theirs = (register(case.fixed, case.moving, case.target, site_model=model) for model in (None, path))
-    assert theirs.calibration == 'the site model "Süd" (6 registrations, too few to confirm 95 %)'
+    assert theirs.calibration == 'the site model "Süd" (12 registrations, too few to confirm 95 %)'
     assert theirs.error_bound_mm == pytest.approx(ours.error_bound_mm * report.widening[0])
     assert min(report.widening) >= 1
     assert not any("train it again" in reason for reason in theirs.reasons)
+
+
+def test_a_forest_that_calls_everything_poor_is_not_kept():
+    good, blind = Performance(20, 170, 5, 5, ()), Performance(25, 0, 175, 0, ())
+    reports = [ClassifierReport({"lda": good, "forest": forest}, {}, {}) for forest in (good, blind)]
+    assert [report.useful for report in reports] == [True, False]
+    assert "nan" not in table_in_words("2d-rigid", reports[1])
 
 
 def test_a_site_whose_results_miss_its_references_gets_wider_bounds(tmp_path):
@@ -129,8 +137,8 @@ def test_too_few_patients_are_refused_and_nothing_is_written(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda files: files.pop("forest-2d-rigid.onnx"), "not a whole site model"),
-        (lambda files: files.update({"lda-2d-rigid.onnx": b"junk"}), "not a whole site model"),
+        (lambda files: files.pop("forest-2d-translation.onnx"), "not a whole site model"),
+        (lambda files: files.update({"lda-2d-translation.onnx": b"junk"}), "not a whole site model"),
         (lambda files: files.update({"quality.json": json.dumps({"format_version": 3})}), "newer USRegQA"),
     ],
 )
@@ -147,7 +155,7 @@ def test_a_broken_or_newer_site_model_gets_a_clear_error(site, case, tmp_path, d
 
 def test_a_site_model_that_is_cut_missing_or_for_slices_is_refused(site, tmp_path):
     case = demo_case(3)
-    (tmp_path / "cut.zip").write_bytes(site[0].read_bytes()[:5000])
+    (tmp_path / "cut.zip").write_bytes(site[0].read_bytes()[:-100])
     for path, cause in (
         (tmp_path / "cut.zip", "not a whole"),
         (tmp_path / "no.zip", "Cannot read"),

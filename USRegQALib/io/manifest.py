@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 from USRegQALib.confirmations import checked_confirmations
@@ -14,7 +15,7 @@ REFERENCE_COLUMNS = ("reference_left_mm", "reference_posterior_mm", "reference_s
 _ISOCENTRE = ("isocentre_x_mm", "isocentre_y_mm", "isocentre_z_mm")
 _MOVING_ISOCENTRE = tuple(f"moving_{column}" for column in _ISOCENTRE)
 _ALWAYS = ("case", "fixed", "moving")
-_OPTIONAL = ("patient", "target", "segment", "fan", "transform", "spacing_mm", "position")
+_OPTIONAL = ("patient", "target", "segment", "fan", "transform", "spacing_mm", "position", "reference_sd_mm")
 _DICOM = ("plan", "moving_plan", "series", "moving_series", "confirm")
 FILE_ROLES = ("fixed", "moving", "target", "fan", "plan", "moving_plan")
 """The files that one registration reads."""
@@ -49,6 +50,10 @@ class Entry:
     moving_series: str | None = None
     confirmed: tuple[str, ...] = ()
     """The user's word against the DICOM headers."""
+    reference_sd_mm: float | None = None
+    """The reference's own standard deviation along each axis."""
+    when: datetime | None = None
+    """Of today's scan. It is read only for a course."""
 
     @property
     def image_files(self) -> dict[str, Path]:
@@ -67,16 +72,25 @@ class BadRow:
     error: str
 
 
-def read_manifest(path: PathLike, required: Sequence[str] = ()) -> list[Entry | BadRow]:
-    """Every row, in order. `required` names columns that each row must fill besides case, fixed and moving."""
-    needed = (*_ALWAYS, *required)
-    rows = read_table(path, needed, (*_OPTIONAL, *_DICOM, *REFERENCE_COLUMNS, *_ISOCENTRE, *_MOVING_ISOCENTRE))
+def read_manifest(path: PathLike, required: Sequence[str] = (), dated: bool = False) -> list[Entry | BadRow]:
+    """Every row, in order. `required` names columns that each row must fill besides case, fixed and moving.
+
+    `dated` rows are those of courses: they may have a date and a time, and need no name.
+    """
+    needed = (*_ALWAYS[dated:], *required)
+    rows = read_table(
+        path,
+        needed,
+        (*("case", "date", "time") * dated, *_OPTIONAL, *_DICOM, *REFERENCE_COLUMNS, *_ISOCENTRE, *_MOVING_ISOCENTRE),
+    )
     folder = Path(path).absolute().parent
     entries: list[Entry | BadRow] = []
     seen: set[str] = set()
     for row in rows:
         try:
             entry = _entry(row, needed, folder)
+            if dated:
+                entry = replace(entry, case=entry.case or row.where, when=row.moment("date", "time"))
             # Each case gets a folder, and on Windows and macOS folders do not differ by letter case.
             if entry.case.casefold() in seen:
                 raise InputError(f"{row.where} repeats the name of an earlier case.")
@@ -115,4 +129,5 @@ def _entry(row: Row, needed: Sequence[str], folder: Path) -> Entry:
         series=row.label("series") or None,
         moving_series=row.label("moving_series") or None,
         confirmed=checked_confirmations(re.findall(r"[^\s,;]+", row.label("confirm"))),
+        reference_sd_mm=row.millimetres("reference_sd_mm"),
     )

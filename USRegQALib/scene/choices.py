@@ -47,7 +47,11 @@ _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("isocentre", "moving_isocentre", "initial", "fixed_scan", "moving_scan")),
     "fan": None,
     "tracking_fan": None,
+    **dict.fromkeys(("course_folder", "course_export", "course_position", "course_dof")),
+    "course_segment": "",
+    "course_same_frame": False,
     "manifest": None,
+    "reference_sd_mm": 0.0,
     "study_folder": None,
 }
 
