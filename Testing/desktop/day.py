@@ -55,6 +55,16 @@ def the_installed_module_opens_and_fits_the_screen():
 
 
 @step
+def every_tab_fits_the_screen():
+    tabs = find("setUpPage").parent().parent()
+    assert tabs.tabBar().sizeHint.width() <= tabs.width
+    for index in reversed(range(tabs.count)):
+        tabs.currentIndex = index
+        pause()
+        assert driver.in_sight(tabs), tabs.tabText(index)
+
+
+@step
 def the_demo_loads_once_the_packages_are_agreed_to():
     from USRegQALib.scene import packages
 
@@ -202,6 +212,8 @@ def a_session_is_tracked_and_its_plot_shows_the_whole_excursion():
     driver.until(lambda: "has moved" in text("state") or not logic().workspace.busy)
     assert text("trackingMessage") == ""
     assert "has moved" in text("state") and list(map(driver.place, buttons)) == first
+    judged = len(logic().workspace.session.trace.points)
+    driver.until(lambda: not logic().workspace.busy or len(logic().workspace.session.trace.points) > judged + 4)
     driver.photograph("monitoring-dark", settle=False)
     driver.finish()
     assert np.nanmax(abs(logic().active.trace.shifts_mm)) > 10 and text("summary")

@@ -186,9 +186,11 @@ def set_theme(name):
 
 
 def photograph(name, settle=True):
-    """The whole window, without the scene's path."""
-    slicer.util.findChild(slicer.util.mainWindow(), "DataProbeCollapsibleWidget").text = "Data Probe"
+    """The window down to its status bar, without the scene's path."""
+    window = slicer.util.mainWindow()
+    slicer.util.findChild(window, "DataProbeCollapsibleWidget").text = "Data Probe"
     pause(0.3 * settle)
     slicer.util.forceRenderAllViews()
-    picture = slicer.util.mainWindow().grab().scaledToWidth(1600, qt.Qt.SmoothTransformation)
-    assert picture.save(str(Path(os.environ["USREGQA_PICTURES"], f"{name}.jpg")), "JPEG", 85)
+    picture = window.grab(qt.QRect(0, 0, window.width, window.statusBar().y))
+    picture = picture.scaledToWidth(1600, qt.Qt.SmoothTransformation)
+    assert picture.save(str(Path(os.environ["USREGQA_PICTURES"], f"{name}.jpg")), "JPEG", 80)

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 import slicer
-from host import nodes
+from host import nodes, pythonqt
 
 from USRegQALib import Image, InputError, Tracker
 from USRegQALib.imaging import rigid
@@ -192,6 +192,14 @@ def test_a_thousand_frames_are_stored_as_matrices(app, logic, tmp_path):
     app.scene.SaveSceneToSlicerDataBundleDirectory(str(tmp_path))
 
     assert sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()) < 2e6
+
+
+def test_stop_stays_in_its_place_when_tracking_ends(app, live):
+    stop = pythonqt.unwrap(app.find("stopButton"))
+    live(frame(1.6, 1))
+    running = stop.geometry()
+    app.click("stopButton")
+    assert stop.geometry() == running
 
 
 def test_the_live_state_keeps_moved_unreliable_and_frozen_apart(app, logic, live):
