@@ -11,15 +11,11 @@ import vtk
 
 sys.path.insert(0, os.environ["USREGQA_SCRIPTS"])
 import driver
-from driver import SCRATCH, click, find, logic, pause, photograph, step, text, turn_to, user
+from driver import SCRATCH, click, click_at, find, logic, pause, photograph, slice_view, step, text, turn_to, user
 from set_up_tab import DAILY_PATH, assert_nothing_moved_or_hidden
 
 OVERLAY, SIDE_BY_SIDE, CHECKERBOARD, WIPE = range(4)
 saved = {}
-
-
-def slice_view(name):
-    return slicer.app.layoutManager().sliceWidget(name)
 
 
 def plane(name):
@@ -30,14 +26,6 @@ def assert_rows_agree():
     for name in ("Red", "Green", "Yellow"):
         upper, lower = (slice_view(each).mrmlSliceNode().GetFieldOfView()[:2] for each in (name, f"{name}+"))
         assert np.allclose(plane(name), plane(f"{name}+")) and np.allclose(upper, lower, rtol=0.01), (upper, lower)
-
-
-def click_at(name, point_ras):
-    view = slice_view(name).sliceView()
-    xy_to_ras = slicer.util.arrayFromVTKMatrix(slice_view(name).mrmlSliceNode().GetXYToRAS())
-    x, y = np.linalg.solve(xy_to_ras, [*point_ras, 1])[:2].round().astype(int).tolist()
-    driver.press(view.VTKWidget(), x, view.height - 1 - y)
-    pause()
 
 
 def assert_plot_shows(chart):
@@ -64,6 +52,16 @@ def the_installed_module_opens_and_fits_the_screen():
     driver.open_module()
     assert (slicer.util.mainWindow().width, slicer.util.mainWindow().height) == driver.WINDOW_PX
     assert_nothing_moved_or_hidden()
+
+
+@step
+def every_tab_fits_the_screen():
+    tabs = find("setUpPage").parent().parent()
+    assert tabs.tabBar().sizeHint.width() <= tabs.width
+    for index in reversed(range(tabs.count)):
+        tabs.currentIndex = index
+        pause()
+        assert driver.in_sight(tabs), tabs.tabText(index)
 
 
 @step
@@ -214,6 +212,8 @@ def a_session_is_tracked_and_its_plot_shows_the_whole_excursion():
     driver.until(lambda: "has moved" in text("state") or not logic().workspace.busy)
     assert text("trackingMessage") == ""
     assert "has moved" in text("state") and list(map(driver.place, buttons)) == first
+    judged = len(logic().workspace.session.trace.points)
+    driver.until(lambda: not logic().workspace.busy or len(logic().workspace.session.trace.points) > judged + 4)
     driver.photograph("monitoring-dark", settle=False)
     driver.finish()
     assert np.nanmax(abs(logic().active.trace.shifts_mm)) > 10 and text("summary")

@@ -115,6 +115,11 @@ class SiteModel(QualityModel):
             widened = {"factor_mm": shipped["factor_mm"] * wider_mm, "factor_deg": shipped["factor_deg"] * wider_deg}
             self.index["bounds"][kind] = widened | {"least_mm": shipped["least_mm"] * wider_mm, "limits": own["limits"]}
 
+    def opinions(self, dimensions: int, motion: str, features: Mapping[str, float]) -> dict[str, Opinion]:
+        """The shipped classifiers serve where the site's cases could not support any."""
+        judge = self if f"{dimensions}d-{motion}" in self.index["classifiers"] else _shipped()
+        return QualityModel.opinions(judge, dimensions, motion, features)
+
     def scales(self, dimensions: int, rows: Array) -> tuple[Array, Array]:
         return _shipped().scales(dimensions, rows)
 

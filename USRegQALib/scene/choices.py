@@ -51,6 +51,7 @@ _DEFAULTS: dict[str, Any] = {
     "course_segment": "",
     "course_same_frame": False,
     "manifest": None,
+    "reference_sd_mm": 0.0,
     "study_folder": None,
 }
 
