@@ -14,13 +14,7 @@ from USRegQALib.quality.thresholds import DOUBLING_ODDS
 from USRegQALib.runtime import MODELS
 
 INDEX = MODELS / "course.json"
-LENGTHS = (1, 3, 7)
-"""Each range of lengths has its own factors. These are the fewest scans in the template for each."""
 _OVERRATED = 5.0
-
-
-def length_range(scans: int) -> int:
-    return sum(scans >= each for each in LENGTHS[1:])
 
 
 class CourseModel(QualityModel):
@@ -52,7 +46,7 @@ class CourseModel(QualityModel):
             "offset_bound_mm": self._share * self._anchor.bound_mm,
             "offset_bound_deg": self._share * self._anchor.bound_deg,
         }
-        factor_mm, factor_deg = _factors()[f"{dimensions}d"][length_range(self._scans)]
+        factor_mm, factor_deg = _factors()[f"{dimensions}d"]
         return min(joined(self.parts, "mm", factor_mm), MOST_MM), min(joined(self.parts, "deg", factor_deg), MOST_DEG)
 
 
@@ -63,5 +57,5 @@ def joined(parts: Mapping[str, float], unit: str, factor: float) -> float:
 
 
 @cache
-def _factors() -> dict[str, list[list[float]]]:
+def _factors() -> dict[str, list[float]]:
     return dict(json.loads(INDEX.read_bytes())["factors"])

@@ -1,8 +1,9 @@
-"""Calibrating a course's bounds: one factor for each range of lengths, on simulated patients kept for that."""
+"""Calibrating a course's bounds: the factors that courses of every length need, on simulated patients kept for that."""
 
 import json
 import pickle
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,12 @@ from USRegQALib.training.sets import FIRST_PATIENT, Subject, for_each
 
 _TIERS = ("hard", "varied", "hard", "deformed", "hard", "sliding", "hard", "faint")
 _PATIENTS, _DAYS, _EVERY_LONG = 28, 10, 14
-_COVERAGE = 0.98
-"""Above the promised 95 %: a patient's days share the template's offset, and no clinic is like the simulation."""
+_COVERAGE = 0.975
+"""Above the promised 95 %: one patient's days share an offset, and 96.5 % gave too little for the tuning patients."""
 _UNITS = ("mm", "deg")
+_LENGTHS = (1, 3, 7, LONGEST)
+"""Each range of so many scans in the template must be covered by itself."""
+_WIDEST_MM = 4.5
 
 
 def calibrate(work: Path, dimensions: int) -> None:
@@ -34,15 +38,16 @@ def calibrate(work: Path, dimensions: int) -> None:
         {name: value * shipped.get(name.partition("_bound_")[2], 1) for name, value in day.items()}
         for day in for_each(partial(_observed, work), subjects)
     ]
-    ranges = [
-        [day for day in days if bounds.length_range(int(day["template_scans"])) == each]
-        for each in range(len(bounds.LENGTHS))
-    ]
+    # A hopeless day's vast bound always holds, and would flatter the rest.
+    days = [day for day in days if bounds.joined(day, "mm", 1.0) < _WIDEST_MM]
+    ranges = [[day for day in days if low <= day["template_scans"] < high] for low, high in pairwise(_LENGTHS)]
+    needed = [[_factor(each, unit) for unit in _UNITS] for each in ranges]
     index = {
         "format_version": 1,
         "patients": _PATIENTS,
-        "fractions": list(map(len, ranges)),
-        "factors": {"2d": [[1, 1]] * len(ranges), "3d": [[_factor(each, unit) for unit in _UNITS] for each in ranges]},
+        "fractions_by_length": list(map(len, ranges)),
+        "needed_by_length": needed,
+        "factors": {"2d": [1, 1], "3d": np.max(needed, axis=0).tolist()},
     }
     write_text(bounds.INDEX, json.dumps(index) + "\n")
 
