@@ -87,6 +87,27 @@ def test_a_dozen_noisy_markers_widen_nothing_and_are_not_recommended(site, tmp_p
     assert register(*images, site_model=tmp_path / "site-model.zip").opinions == register(*images).opinions
 
 
+def test_enough_references_in_another_frame_give_a_model_that_covers_the_sites_errors(
+    site, tmp_path, capsys, no_stepping
+):
+    """Each scan is misplaced by 1.5 mm along each axis, unknown to us, and lies in a frame 200 mm from the plan's."""
+    folder, rng, rows, errors = site[0], np.random.default_rng(0), [], []
+    for number, row in enumerate([*marker_rows(site, noise_mm=0.5)] * 2):
+        _, patient, fixed, moving, *rest = row.split(",")
+        errors.append(rng.normal(0, 1.5, 2))
+        write_image(
+            folder / f"far-{number}.nrrd", read_image(folder / moving).moved(rigid.compose((*errors[-1] + (200, 0), 0)))
+        )
+        rows.append(",".join([str(number), patient, fixed, f"far-{number}.nrrd", *rest, "HFS,0,0,0,200,0,0,0.5"]))
+    isocentres = ",".join(f"{whose}isocentre_{axis}" for whose in ("", "moving_") for axis in "xyz")
+    assert trained(folder, rows, tmp_path, header=f"{MARKERS},position,{isocentres},reference_sd_mm") == 0
+    assert "The model is ready for use." in capsys.readouterr().out
+    images = [read_image(folder / f"0-{role}.nrrd") for role in ("fixed", "moving", "target")]
+    theirs, ours = (register(*images, site_model=each).error_bound_mm for each in (tmp_path / "site-model.zip", None))
+    # 95 % of such errors are within 2.45 x 1.5 mm, which is 2.1 times the narrowest shipped bound.
+    assert 2.1 < theirs / ours < 3.2
+
+
 def test_couch_moves_in_place_of_displacements_are_refused(site, tmp_path, capsys, no_stepping):
     assert trained(site[0], marker_rows(site, -1), tmp_path, header=MARKERS) == 2
     assert "not the couch move" in capsys.readouterr().err

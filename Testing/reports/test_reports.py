@@ -19,16 +19,19 @@ from USRegQALib import (
     Settings,
     Verdict,
     commission,
+    constancy_pair,
     read_image,
     read_record,
     register,
     report_html,
+    save_record,
 )
 from USRegQALib.cli import main
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.headers import HeaderFindings
 from USRegQALib.io.images import write_image
 from USRegQALib.io.landmarks import Landmarks
+from USRegQALib.phantom.constancy import phantom_scan
 from USRegQALib.phantom.copies import noisy
 from USRegQALib.phantom.demo import demo_case
 from USRegQALib.records.commissioning import CommissioningRecord
@@ -284,6 +287,17 @@ def test_a_study_shows_the_worst_first_and_the_statistics_worked_on_paper(show):
     for expected in ("+ left 3 7 2.00 3.00 2.24 9.1", "Left out as unreliable: 2", "2.00 0.04 to 3.96"):
         assert expected in text
     assert tab.locator("figcaption").all_inner_texts() == ["Cumulative error", "Bland-Altman, + left"]
+
+
+def test_a_constancy_check_and_its_history_fit_one_page(show, tmp_path):
+    baseline = phantom_scan("wires", 903, 0, 3)
+    for day, percent in enumerate((0, 1, 3), 1):
+        pair = ImagePair(baseline, phantom_scan("wires", 903, day, 3, (0.4 * day, 0, 0), scale_percent=(0, percent, 0)))
+        record = save_record(tmp_path / "qa", constancy_pair(pair, date=f"2025-0{day}-01"))
+    text = one_page(show(report_html(record)))
+    assert all(
+        each in text for each in ("FAIL", "Days since 2025-01-01", "3 checks, of which 1 failed", "not measured")
+    )
 
 
 def test_a_commissioning_prints_its_failure_and_a_line_for_each_direction(show):
