@@ -11,6 +11,7 @@ CONFIRMATIONS = {
     "ignore_dates": "The planning image is the reference, whatever the dates say",
     "override_position": "The position that I give holds, whatever the files say",
     "override_isocentre": "The isocentre that I give holds, whatever the plan says",
+    "override_spacing": "The spacing that I give holds, whatever the files say",
 }
 
 

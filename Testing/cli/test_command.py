@@ -257,6 +257,14 @@ def test_a_doubtful_spacing_needs_the_users_word(tmp_path, capfd):
     assert main([*command, "--spacing", "1"]) == 0
 
 
+@pytest.mark.parametrize(("spacing", "noted"), [("0.7", True), ("1.5", False)])
+def test_a_spacing_that_contradicts_a_files_own_gets_a_note(scans, capfd, spacing, noted):
+    assert main(["register", "plan.nrrd", "day1.nrrd", "--out", "out", "--no-quality", "--spacing", spacing]) == 0
+    note = "The given spacing, 0.7 x 0.7 x 0.7 mm, replaces the file's 1.5 x 1.5 x 1.5 mm"
+    assert capfd.readouterr().err.count(f"Note: {note}") == noted
+    assert (note in str(USRegQALib.read_record("out/result.json").provenance.notes)) == noted
+
+
 def test_help_loads_no_heavy_package():
     script = f"""
 import contextlib, sys

@@ -71,6 +71,26 @@ def test_of_several_scans_the_user_chooses_one(tmp_path):
         read_image(tmp_path / "a0.dcm", series="1")
 
 
+@pytest.mark.parametrize("top_is_older", [True, False])
+def test_a_scan_is_not_chosen_for_lying_in_the_top_folder(tmp_path, top_is_older):
+    days = sorted(["20200115", "20200116"], reverse=not top_is_older)
+    series(tmp_path, SMALL, StudyDate=days[0])
+    series(tmp_path / "new", SMALL[::-1], StudyDate=days[1])
+    with pytest.raises(InputError, match=r"2 DICOM series.*--series.*3 files in new"):
+        read_image(tmp_path)
+    assert np.array_equal(read_image(tmp_path, series=days[0]).voxels, SMALL)
+
+
+def test_a_copied_slice_counts_once_and_an_empty_dicomdir_not_at_all(tmp_path):
+    series(tmp_path, SMALL)
+    shutil.copy(tmp_path / "US1.dcm", tmp_path / "US1 - Copy.dcm")
+    (tmp_path / "DICOMDIR").touch()
+    assert np.array_equal(read_image(tmp_path).voxels, SMALL)
+    edit(tmp_path / "US1 - Copy.dcm", PixelData=bytes(20))
+    with pytest.raises(InputError):
+        read_image(tmp_path)
+
+
 def test_two_scans_under_the_same_uids_are_not_taken_for_one(tmp_path):
     for name, voxels in (("plan", SMALL), ("today", SMALL[::-1] // 2)):
         series(tmp_path / "made", voxels).rename(tmp_path / name)

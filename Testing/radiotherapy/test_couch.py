@@ -85,15 +85,23 @@ def triples(limit):
 
 
 @pytest.mark.parametrize("degrees_of_freedom", [3, 4, 6])
-@given(st.sampled_from(POSITIONS), triples(20), triples(10), triples(200), triples(200), triples(900))
-def test_the_move_puts_the_target_back(degrees_of_freedom, position, shift, turn, centre, isocentre, frame_offset):
-    motion = rigid.compose(shift, turn, centre)
+@given(st.sampled_from(POSITIONS), triples(20), triples(10), triples(200), triples(115), triples(900))
+def test_the_move_puts_the_target_back(degrees_of_freedom, position, shift, turn, centre, lever, frame_offset):
+    motion, isocentre = rigid.compose(shift, turn, centre), centre + lever
     couch = Couch(position, degrees_of_freedom, isocentre, isocentre + frame_offset)
     correction = couch.correction(made_result(rigid.compose(frame_offset) @ motion, centre))
     off_mm, off_deg = rigid.difference(couch_move_lps(correction, isocentre) @ motion, np.eye(4), centre)
     assert off_mm < 1e-6
     assert off_deg == pytest.approx(correction.residual_rotation_deg, abs=1e-5)
     assert degrees_of_freedom < 6 or off_deg < 1e-5
+
+
+@pytest.mark.parametrize("degrees_of_freedom", [4, 6])
+def test_no_rotation_is_offered_about_an_isocentre_far_from_the_target(degrees_of_freedom):
+    result = made_result(rigid.compose((3, 4, 5), (0, 3, 0), (30, 40, 0)), (30, 40, 0))
+    with pytest.raises(NoCorrection, match="isocentre lies 450 mm from the target"):
+        Couch("HFS", degrees_of_freedom, (300, 400, 0)).correction(result, signed_by="A")
+    assert shifts(Couch("HFS", 3, (300, 400, 0)).correction(result)) == pytest.approx((-3, -5, 4))
 
 
 def test_every_number_has_its_direction_and_the_convention_is_named():

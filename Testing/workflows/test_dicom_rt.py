@@ -144,7 +144,7 @@ def test_only_a_signed_result_leaves_and_only_with_its_own_images(made, capsys):
     ):
         pair = files.read()
         with pytest.raises(InputError, match=cause):
-            export_registration("REG.dcm", register_pair(pair).approve("A"), pair)
+            export_registration("REG.dcm", register_pair(pair, confirmed=["override_spacing"]).approve("A"), pair)
     assert not Path("REG.dcm").exists()
 
 
@@ -161,6 +161,7 @@ CONFLICTS = {
     "frame": (lambda made: edit(made.today, FrameOfReferenceUID=OTHER_FRAME), "--position HFS", "same-frame"),
     "no frame": (lambda made: edit(made.today, FrameOfReferenceUID=None), "", "same-frame"),
     "today's ID": (lambda made: edit(made.today, PatientID="other"), "", "same-patient"),
+    "today's name": (lambda made: edit(made.today, PatientID="", PatientName="Other^Man"), "", "same-patient"),
     "plan's ID": (lambda made: edit(made.plan, PatientID="other"), "", "same-patient"),
     "target's ID": (lambda made: edit(made.structures, PatientID="other"), "", "same-patient"),
     "plan's frame": (lambda made: plan(made.plan, frame=OTHER_FRAME), "", "same-planning-frame"),
@@ -185,6 +186,35 @@ def test_a_conflict_gives_no_move_until_its_own_word_is_given_and_the_record_kee
     assert move(stored) == MOVES["HFS"] and stored["headers"]["confirmed"] == [word.replace("-", "_")]
     assert "The user confirmed" in Path("out/report.html").read_text()
     assert read_record("out/result.json").to_dict() == stored
+
+
+@pytest.mark.parametrize(("option", "who"), [("--spacing 1", "Each image"), ("--moving-spacing 1.51", "Today's image")])
+def test_a_spacing_against_the_files_own_is_named_and_needs_its_own_word(made, option, who):
+    stored = run(f"{REGISTER} {option} --same-frame")
+    assert stored["verdict"] == "review" and "couch" not in stored
+    assert re.match(f"{who} was given a spacing of 1.*files state 1.5 x 1.5 x 1.5 mm", stored["reasons"][0])
+    withheld = read_record("out/result.json").confirming().couch_in_words()
+    assert "--override-spacing" in withheld and "frame" not in withheld
+    assert "couch" in run(f"{REGISTER} {option} --override-spacing")
+    assert move(run(f"{REGISTER} --spacing 1.5")) == MOVES["HFS"]
+
+
+def test_names_are_compared_only_where_an_id_is_missing_and_are_never_kept(made):
+    for attributes, differ in (
+        ({"PatientName": "Other^Man"}, False),
+        ({"PatientID": ""}, True),
+        ({"PatientName": "MÜLLER^JÜRGEN^^"}, False),
+        ({"PatientName": ""}, False),
+    ):
+        edit(made.today, **attributes)
+        headers = PairFiles("planning", "today").read().headers
+        assert (headers.patients_differ, headers.names_differ) == (differ, differ)
+        assert "Other" not in repr(headers)
+
+
+def test_swapped_folders_are_named_as_such(made, capsys):
+    assert "seem to be swapped" in refusal(REGISTER.replace("planning today", "today planning"), capsys)
+    assert "swapped" not in refusal(REGISTER.replace("Prostate", "Bladder"), capsys)
 
 
 def test_the_engine_alone_withholds_the_move_too(tmp_path):

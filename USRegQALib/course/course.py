@@ -199,7 +199,7 @@ class Course:
         result, faulty = day.alone(self._plan, pair)
         objection = result.couch_objection if faulty else None
         if HeaderFindings.of(self.fixed, image, None).patients_differ:
-            objection = "the two have different DICOM patient IDs"
+            objection = "the two have different DICOM patient IDs or names"
         if objection:
             raise InputError(f"Planning scan {number} does not go with the first: {objection}.")
         excerpt = Excerpt.of(day.without_arcs(pair), self._plan.reference.region, pair.start, self._plan.reach_mm)

@@ -44,6 +44,10 @@ class DicomSource:
     """The file or folder that it was read from."""
     index_to_lps: tuple[float, ...] = ()
     """Where the files put it, row by row."""
+    spacing_mm: tuple[float, ...] = ()
+    """Along i, j and k, where the files state one that can be trusted."""
+    name_checksum: str = ""
+    """16 bits of the patient's name: enough to tell two names apart, and too few to give one away."""
     plan: TreatmentPlan | None = None
     ct_positions: tuple[str, ...] = ()
     """The patient's position in each CT that shares its folder and its frame."""

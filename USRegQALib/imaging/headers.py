@@ -1,11 +1,14 @@
 """How the DICOM headers of a registration's inputs compare. It holds no name, ID, UID or date, so it can be stored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
+
+import numpy as np
 
 from USRegQALib.confirmations import checked_confirmations
 from USRegQALib.imaging.dicom_source import DicomSource, Point, TreatmentPlan
+from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.json_form import as_tuples
@@ -31,6 +34,10 @@ class HeaderFindings:
     """The plan's, in the planning image."""
     moving_isocentres_lps: tuple[Point, ...] = ()
     """Those of a plan that the user named for today's image."""
+    names_differ: bool = False
+    """Whether `patients_differ` rests on the images' names, as one of them has no ID."""
+    respaced: tuple[tuple[str, str, str], ...] = ()
+    """Each image that was given another spacing than its files state: which, the given one and the stated one."""
     confirmed: tuple[str, ...] = ()
     """What the user has stated, from `CONFIRMATIONS`."""
 
@@ -52,7 +59,7 @@ class HeaderFindings:
         }
         same_frame = _same_frame(planning, today) if fixed.patient_axes and moving.patient_axes else None
         # The headers no longer speak for an image that has been moved.
-        if same_frame and not (fixed.lies_as_stated and moving.lies_as_stated):
+        if same_frame and not (_is_in_place(fixed) and _is_in_place(moving)):
             same_frame = None
         parts = {
             "the target": (_same_frame(planning, drawn) is False, drawn.carried),
@@ -60,16 +67,25 @@ class HeaderFindings:
             "today's plan": (named.other_frame, False),
         }
         patients = {image.patient_id for image in images} - {""}
+        names = set() if fixed.patient_id and moving.patient_id else {planning.name_checksum, today.name_checksum}
+        names_differ = len(names - {""}) > 1
+        spacings = {
+            who: image.spacing_against(source.spacing_mm)
+            for who, image, source in (("the planning image", fixed, planning), ("today's image", moving, today))
+            if source.spacing_mm
+        }
         return cls(
             tuple((who, position) for who, positions in stated.items() for position in positions if position),
             same_frame,
             tuple(name for name, (other_frame, _) in parts.items() if other_frame),
             tuple(name for name, (_, carried) in parts.items() if carried),
-            len(patients) > 1 or plan.other_patient or todays_plan.other_patient,
+            len(patients) > 1 or names_differ or plan.other_patient or todays_plan.other_patient,
             _is_later(planning, today),
             planning.plan is not None,
             plan.isocentres_lps if fixed.lies_as_stated else (),
             named.isocentres_lps if moving.lies_as_stated else (),
+            names_differ,
+            tuple((who, *both) for who, both in spacings.items() if both),
         )
 
     @classmethod
@@ -77,6 +93,14 @@ class HeaderFindings:
         values = {name: as_tuples(value) for name, value in stored.items()}
         values["confirmed"] = checked_confirmations(values.get("confirmed", ()))
         return cls(**values)
+
+
+def _is_in_place(image: Image) -> bool:
+    """Where its files put it but for its spacing, which is a finding of its own."""
+    if image.dicom and image.dicom.spacing_mm and isinstance(image.geometry, Grid):
+        back = np.diag([*(image.dicom.spacing_mm / image.spacing_mm), 1])
+        image = replace(image, geometry=Grid(image.geometry.index_to_lps @ back))
+    return image.lies_as_stated
 
 
 def _same_frame(first: DicomSource, second: DicomSource) -> bool | None:

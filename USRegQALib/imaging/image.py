@@ -97,6 +97,14 @@ class Image:
             return True
         return isinstance(self.geometry, Grid) and np.allclose(self.geometry.index_to_lps.ravel(), stated, atol=1e-3)
 
+    def spacing_against(self, stated_mm: ArrayLike) -> tuple[str, str] | None:
+        """Its own spacing and the stated one in words, if they differ by more than rounding does."""
+        own, stated = (np.asarray(each)[self.size > 1] for each in (self.spacing_mm, stated_mm))
+        if np.allclose(own, stated, rtol=2e-3):
+            return None
+        given, files = (" x ".join(f"{mm:.4g}" for mm in each) for each in (own, stated))
+        return f"{given} mm", f"{files} mm"
+
     def off_plane(self, pose: Array) -> tuple[float, float]:
         """How far a pose's origin (mm) and its x-y plane (degrees) lie off a slice's plane. Both are 0 for a volume."""
         if self.dimensions == 3:

@@ -65,6 +65,22 @@ def extent_notes(*images: Image) -> tuple[str, ...]:
     return (_OTHER_EXTENT,)
 
 
+def spacing_notes(*images: Image) -> tuple[str, ...]:
+    """Where a given spacing contradicts a file's own. For DICOM, that is among the headers' conflicts."""
+    replaced = (
+        image.spacing_against(image.replaced_spacing_mm)
+        for image in images
+        if image.replaced_spacing_mm is not None and not image.dicom
+    )
+    notes = tuple(
+        f"The given spacing, {given}, replaces the file's {stated}, and every distance depends on it."
+        for given, stated in dict.fromkeys(filter(None, replaced))
+    )
+    for note in notes:
+        warnings.warn(note, InputWarning, stacklevel=2)
+    return notes
+
+
 def write_image(path: PathLike, image: Image) -> None:
     """Write the voxels and their grid as compressed .nrrd, .mha, .nii or .nii.gz."""
     import SimpleITK as sitk

@@ -40,11 +40,14 @@ class GivenGeometry:
             if self.spacing_mm is not None:
                 raise InputError("Give a spacing or a fan geometry, not both.")
             return replace(self.fan.place(stored.voxels), patient_id=stored.patient_id, dicom=stored.dicom)
-        replaced = None if self.spacing_mm is None or doubt_about(stored) else stored.grid.spacing_mm
+        doubt = doubt_about(stored)
+        replaced = None if self.spacing_mm is None or doubt else stored.grid.spacing_mm
+        if stored.dicom and not doubt:
+            stored = replace(stored, dicom=replace(stored.dicom, spacing_mm=tuple(stored.grid.spacing_mm.tolist())))
         if self.spacing_mm is not None:
             grid = _respaced(path, stored, self.spacing_mm)
             stored = replace(stored, grid=grid, anchor=stored.anchor and stored.anchor.respaced(stored.grid, grid))
-        elif doubt := doubt_about(stored):
+        elif doubt:
             true = ", even if it is 1" if doubt == _MAY_BE_PLACEHOLDER else ""
             raise InputError(f"{path} {doubt}: give the spacing in mm (--spacing, or spacing_mm in Python){true}.")
         stated = (stored.tissue, stored.patient_axes, stored.patient_id, stored.dicom, stored.anchor)

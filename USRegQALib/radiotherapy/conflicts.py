@@ -22,6 +22,7 @@ _REMEDIES = {
     "ignore_dates": "Swap the two, or confirm the order",
     "override_position": "Correct the position, or confirm yours",
     "override_isocentre": "Leave yours out, or confirm it",
+    "override_spacing": "That moves every point but the first voxel. Keep the files' spacing, or confirm yours",
 }
 
 
@@ -35,7 +36,7 @@ class Conflict:
     @property
     def is_between_files(self) -> bool:
         """Whether it casts doubt on the displacement itself, and not only on the couch's set-up."""
-        return self.confirmation in ("same_patient", "ignore_dates", "same_planning_frame")
+        return self.confirmation in ("same_patient", "ignore_dates", "same_planning_frame", "override_spacing")
 
     @property
     def finding(self) -> str:
@@ -71,8 +72,17 @@ def remarks(headers: HeaderFindings, couch: "Couch | None") -> tuple[str, ...]:
 
 
 def _between_files(headers: HeaderFindings) -> Iterator[tuple[str, str]]:
-    if headers.patients_differ:
+    if headers.names_differ:
+        yield "same_patient", "the two images have different DICOM patient names, and no IDs to compare"
+    elif headers.patients_differ:
         yield "same_patient", "the files have different DICOM patient IDs"
+    if respaced := headers.respaced:
+        alike = len(respaced) == 2 and respaced[0][1:] == respaced[1][1:]
+        phrases = (
+            f"{who} was given a spacing of {given}, but its DICOM files state {stated}"
+            for who, given, stated in ([("each image", *respaced[0][1:])] if alike else respaced)
+        )
+        yield "override_spacing", "; ".join(phrases)
     if headers.plan_is_later:
         yield "ignore_dates", "the planning image is dated later than today's"
     if parts := headers.in_other_frame:

@@ -24,6 +24,8 @@ AXES = {
     "pitch_deg": ("Pitch", "degrees", "gantry end down", "gantry end up"),
     "roll_deg": ("Roll", "degrees", "right edge up", "right edge down"),
 }
+_FARTHEST_ISOCENTRE_MM = 200
+"""From the target: half the widest field of a linac."""
 
 
 class NoCorrection(InputError):
@@ -165,6 +167,11 @@ class Couch:
 
         # Whatever the couch turns by, the shift then brings the target's centre exactly back to plan.
         planned = to_room @ (result.centre_lps - np.asarray(self.isocentre_lps or (0.0, 0.0, 0.0)))
+        if used > 3 and (away_mm := np.linalg.norm(planned)) > _FARTHEST_ISOCENTRE_MM:
+            raise NoCorrection(
+                f"No couch correction: the isocentre lies {away_mm:.0f} mm from the target, and a rotation about it "
+                f"is offered only within {_FARTHEST_ISOCENTRE_MM} mm. Check its coordinates and their signs."
+            )
         lateral, longitudinal, vertical = (planned - turn.apply(planned + to_room @ result.shift_lps_mm)).tolist()
         yaw, pitch, roll = angles_deg.tolist()
         residual_deg = float(np.degrees((turn * undo.inv()).magnitude())) if result.has_rotation else None

@@ -13,7 +13,7 @@ import numpy as np
 from USRegQALib import __version__
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.hashes import file_hash
-from USRegQALib.io.images import extent_notes
+from USRegQALib.io.images import extent_notes, spacing_notes
 from USRegQALib.json_form import plain
 
 _PACKAGES = ("numpy", "scipy", "SimpleITK", "pydicom", "pynrrd", "pillow", "numba", "onnxruntime")
@@ -48,7 +48,7 @@ class Provenance:
     @classmethod
     def of(cls, origin: Origin, models: Mapping[str, str] | None = None, **images: Image) -> "Provenance":
         """For work done now. `models` holds the hashes of the user's own model files, and `images` go by role."""
-        notes = extent_notes(*images.values())
+        notes = *extent_notes(*images.values()), *spacing_notes(*images.values())
         return cls({**origin.hashes, **(models or {})}, origin.given, _versions(), notes)
 
     def to_dict(self) -> dict[str, Any]:

@@ -102,7 +102,15 @@ class PairFiles:
                 (Path(self.moving), self.spacings_mm["moving"], self.moving_series),
                 fan=self.fan,
             )
-            fixed, target = self.planning(fixed)
+            try:
+                fixed, target = self.planning(fixed)
+            except InputError as error:
+                if self.target is None and self._outlined_in(self.moving) and not self._outlined_in(self.fixed):
+                    raise InputError(
+                        f"The structure {self.segment!r} is in {self.moving} and not in {self.fixed}, so the two seem "
+                        "to be swapped: give the planning folder first, and today's second."
+                    ) from error
+                raise
             moving = with_optional_plan(moving, self.moving_plan)
         return ImagePair(fixed, moving, target, self.origin({**hashes, **(more_hashes or {})}))
 
@@ -116,6 +124,14 @@ class PairFiles:
 
             return with_plan_among(fixed, DicomContents.of(Path(self.target))), target
         return with_optional_plan(fixed, self.plan), target
+
+    def _outlined_in(self, folder: PathLike) -> bool:
+        if self.segment is None or not Path(folder).is_dir():
+            return False
+        from USRegQALib.io.dicom.contents import DicomContents
+        from USRegQALib.io.dicom.rt.structures import named, structures_in
+
+        return bool(named(structures_in(DicomContents.of(Path(folder))), self.segment))
 
 
 def with_optional_plan(image: Image, plan: PathLike | None) -> Image:

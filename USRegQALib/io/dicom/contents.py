@@ -116,6 +116,8 @@ def _walk(folder: Path, seen: set[Path], top: bool = False) -> Iterator[Path]:
 
 def may_be_dicom(path: Path) -> bool:
     """What may be a broken slice must be refused, not passed over. A file that is named by its UID ends in digits."""
+    if path.name.upper() in ("DICOMDIR", "LOCKFILE"):  # A disc's own files, of which we need nothing.
+        return False
     ending = path.suffix[1:].lower()
     try:
         return ending in ("dcm", "ima") or is_dicom(path) or (not ending.isalpha() and not path.stat().st_size)

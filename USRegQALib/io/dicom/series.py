@@ -11,7 +11,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.io.dicom import frame_count, stated
 from USRegQALib.io.dicom.contents import IMAGE, SEGMENTATION, DicomContents, same_bytes
 from USRegQALib.io.dicom.slices import Slice
-from USRegQALib.io.dicom.source import source_of
+from USRegQALib.io.dicom.source import source_of, uid_in
 from USRegQALib.io.reading import reading
 from USRegQALib.io.stored import check_size
 
@@ -114,24 +114,27 @@ def _all_series(contents: DicomContents) -> list[_Series]:
 
 
 def _joined(parts: list[dict[Path, Dataset]]) -> list[_Series]:
-    if len(parts) == 1:
-        return [_Series(parts[0])]
-    instances: dict[str, tuple[Path, Dataset]] = {}
+    """A copy of a file counts once."""
+    firsts: dict[str, Path] = {}
+    files: dict[Path, Dataset] = {}
     for path, header in (each for part in parts for each in part.items()):
-        first, _ = instances.setdefault(str(header.get("SOPInstanceUID")), (path, header))
-        if first != path and not same_bytes(first, path):
+        first = firsts.setdefault(uid_in(header, "SOPInstanceUID"), path)
+        if first != path and same_bytes(first, path):
+            continue
+        if first != path and len(parts) > 1:
             # Scripts and anonymisers give the same UIDs to different scans.
-            return list(map(_Series, parts))
-    return [_Series(dict(instances.values()))]
+            return [series for part in parts for series in _joined([part])]
+        files[path] = header
+    return [_Series(files)]
 
 
 def _choice(folder: Path, found: list[_Series], wanted: str | int | None) -> _Series:
     if wanted is None:
         images = [each for each in found if each.modality not in _DERIVED] or found
         likely = [each for each in images if each.is_placed_ultrasound] or images
-        on_top = [each for each in likely if each.folders == {folder}]
-        if len(likely) == 1 or (len(on_top) == 1 and on_top[0].modality == "US"):
-            return (on_top or likely)[0]
+        # Neither where a series lies nor its date tells which of several is meant.
+        if len(likely) == 1:
+            return likely[0]
         problem = f"{len(likely)} DICOM series"
     else:
         matches = [each for each in found if each.answers_to(str(wanted).strip())]

@@ -1,5 +1,6 @@
 """Whose images these are, and when and in which frame of reference they were taken."""
 
+import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, time
@@ -29,12 +30,19 @@ def source_of(headers: Sequence[Dataset]) -> DicomSource:
         text("Modality"),
         text("StudyInstanceUID"),
         text("SeriesInstanceUID"),
-        tuple((_uid(header, "SOPClassUID"), _uid(header, "SOPInstanceUID")) for header in headers),
+        tuple((uid_in(header, "SOPClassUID"), uid_in(header, "SOPInstanceUID")) for header in headers),
         tuple((keyword, text(keyword)) for keyword in _PATIENT_AND_STUDY if keyword in first),
+        name_checksum=_checksum(text("PatientName")),
     )
 
 
-def _uid(header: Dataset, keyword: str) -> str:
+def _checksum(name: str) -> str:
+    """Of the name's first spelling, whatever its capitals and separators."""
+    letters = "".join(filter(str.isalnum, name.lstrip("=").partition("=")[0].casefold()))
+    return letters and hashlib.sha256(letters.encode()).hexdigest()[:4]
+
+
+def uid_in(header: Dataset, keyword: str) -> str:
     """Taken from the bytes, since a long series has one to parse for each slice."""
     value = getattr(header.get_item(keyword), "value", None) or ""
     return (value.decode("ascii", "replace") if isinstance(value, bytes) else str(value)).strip("\0 ")
