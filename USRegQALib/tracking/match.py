@@ -30,6 +30,12 @@ class FrameMatch:
         return self.extent.rivalled_by(self.rival_share or 0)
 
     @property
+    def binding(self) -> bool:
+        """Whether its doubts hold for the anatomy too, which is less quick to see a look-alike or a wrong layout."""
+        lasting = self.fit.agreement >= thresholds.LEAST_KEY_AGREEMENT
+        return bool(self.distortion or (self.rivalled and self.extent.repeats) or (lasting and not self.core_agrees))
+
+    @property
     def unconstrained(self) -> bool:
         """Whether the target could slide unnoticed in some direction."""
         return bool(len(self.extent.fitter.unconstrained))
