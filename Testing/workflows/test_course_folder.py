@@ -89,6 +89,14 @@ def test_a_rejection_leaves_the_template_as_if_the_scan_had_never_come(patient):
     assert shift(table()[-1]) == shift(table("never")[-1])
 
 
+def test_a_fraction_can_be_rejected_when_the_export_has_gone(patient):
+    shutil.rmtree("export")
+    report = ["report", "out/2027-01-12/result.json", "--name", "A"]
+    assert main([*report, "--approve"]) == 2
+    assert main([*report, "--override", "reject", "--reason", "gas"]) == 0
+    assert read_record(report[1]).result.verdict == "reject"
+
+
 def test_a_removed_fraction_stays_out_and_a_late_scan_uses_only_earlier_ones(patient):
     daily(Path("export/late"), 4, "20270108")
     assert course("--remove", "2", "--template", "template.nrrd") == course() == 0

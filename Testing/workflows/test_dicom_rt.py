@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -146,6 +147,36 @@ def test_only_a_signed_result_leaves_and_only_with_its_own_images(made, capsys):
         with pytest.raises(InputError, match=cause):
             export_registration("REG.dcm", register_pair(pair, confirmed=["override_spacing"]).approve("A"), pair)
     assert not Path("REG.dcm").exists()
+
+
+@pytest.mark.parametrize("images", ["planning today", ""])
+def test_a_result_can_be_rejected_but_not_approved_once_its_folder_has_changed(made, capsys, images):
+    run(REGISTER)
+    run(f"{SIGN} --approve")
+    run(EXPORT)
+    Path("REG.dcm").rename("today/REG.dcm")
+    assert "undo that, or register again" in refusal(f"{SIGN} --approve", capsys)
+    stored = run(f"report out/result.json {images} --override reject --name B --reason gas")
+    assert stored["verdict"] == "reject" and "couch" not in stored and "no pictures" in capsys.readouterr().err
+    assert "REJECT by B" in Path("out/report.html").read_text() and not Path("out/overlay.png").exists()
+    assert "register again" in refusal(f"{SIGN} --approve", capsys)
+    assert run(REGISTER)["verdict"] == "reject"
+
+
+def test_no_output_lands_on_a_record_or_within_a_folder_that_is_read(made, capsys):
+    assert "input folder" in refusal(REGISTER.replace("--out out", "--out today/out"), capsys)
+    run(REGISTER)
+    run(f"{SIGN} --approve")
+    other = Path(shutil.copytree("out", "other"), "result.json")
+    assert "replace a stored result" in refusal(EXPORT.replace("REG.dcm", str(other)), capsys)
+    assert other.read_bytes() == Path("out/result.json").read_bytes() and not Path("today/out").exists()
+
+
+def test_signing_says_where_a_conflict_is_overruled(tmp_path, capsys):
+    export(tmp_path, today_frame=OTHER_FRAME)
+    run(REGISTER)
+    run(f"{SIGN} --approve")
+    assert "register again with --same-frame" in capsys.readouterr().out
 
 
 def other_structures(made):

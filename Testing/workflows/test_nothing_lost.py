@@ -4,6 +4,7 @@ import csv
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -29,6 +30,7 @@ from USRegQALib import (
     write_transform,
 )
 from USRegQALib.cli import main
+from USRegQALib.io.atomic import write_text
 
 pytestmark = pytest.mark.usefixtures("scans")
 
@@ -245,6 +247,59 @@ def test_a_rejected_case_stays_so_through_reruns_and_a_new_name_and_every_signed
     assert batch("renamed day1", "b day2") == [REJECTED, ACCEPTED]
     sign("--approve --name Second", "study/renamed")
     assert batch("renamed day1", "b day2") == batch("renamed day1", "b day2", seed=4) == [ACCEPTED, ACCEPTED]
+
+
+def test_a_renamed_cases_old_result_takes_on_the_rejection(capsys):
+    batch("old day1", "gone day2")
+    batch("new day1")
+    sign(REJECT, "study/new")
+    assert "Run the batch again" in capsys.readouterr().out
+    assert batch("new day1") == [REJECTED]
+    assert (stands(stored("study/old")), stands(stored("study/gone"))) == (REJECTED, ACCEPTED)
+
+
+def test_a_batch_heeds_a_rejection_that_register_left_in_its_folder_and_keeps_the_signed_report():
+    usregqa(f"register {DAY1} --position HFS --out study")
+    sign(REJECT, "study")
+    report = Path("study/report.html").read_bytes()
+    assert batch("a day1", "b day2") == [REJECTED, ACCEPTED]
+    assert report in contents("study/history").values()
+
+
+@pytest.mark.parametrize("folder", ["study", "study/again"])
+def test_register_heeds_a_rejection_in_the_study_that_it_writes_into(folder):
+    batch("a day1")
+    sign(REJECT, "study/a")
+    usregqa(f"register {DAY1} --position HFS --out {folder}")
+    assert stands(stored(folder)) == REJECTED
+    sign("--approve --name Second", folder)
+    usregqa(f"register {DAY1} --position HFS --out {folder}")
+    assert stands(stored(folder)) == ACCEPTED
+
+
+def test_no_other_output_takes_the_place_of_a_record():
+    register()
+    shutil.copy(ROOT / "Testing/stored/result-0.1.0.json", "kept.tfm")
+    before = contents(".")
+    with pytest.raises(InputError, match="replace a stored result"):
+        write_transform("kept.tfm", np.eye(4))
+    with pytest.raises(InputError, match="replace a stored result"):
+        write_text("out/result.json", "A report")
+    assert contents(".") == before
+
+
+def test_signing_keeps_the_subject_unless_told_otherwise_or_the_report_is_of_other_files():
+    def subject(*more):
+        assert main([*f"report out/result.json {DAY1} --approve --name First".split(), *more]) == 0
+        return re.findall("</h1><b>(.*?)</b>", Path("out/report.html").read_text("utf-8"))
+
+    register(more="--subject <Müller&Fx3>")
+    assert subject() == subject() == ["&lt;Müller&amp;Fx3&gt;"]
+    assert "Fx3" not in Path("out/result.json").read_text()
+    assert subject("--subject", "") == []
+    usregqa(f"register {DAY1.replace('day1', 'day2')} --subject Other --out other")
+    shutil.copy("other/report.html", "out")
+    assert subject() == []
 
 
 def test_lifting_a_rejection_for_one_target_does_not_lift_it_for_another():

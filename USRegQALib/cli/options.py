@@ -41,8 +41,9 @@ def add_out(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=path, required=True, metavar="DIR", help="the folder for the results")
 
 
-def add_subject(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--subject", metavar="TEXT", help="what to call these images in the report (default: nothing)")
+def add_subject(parser: argparse.ArgumentParser, default: str = "nothing") -> None:
+    text = f"what to call these images in the report (default: {default})"
+    parser.add_argument("--subject", metavar="TEXT", help=text)
 
 
 def add_site(parser: argparse.ArgumentParser) -> None:

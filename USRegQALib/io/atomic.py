@@ -1,14 +1,18 @@
 """Output that appears whole or not at all, and never in the place of an input."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from USRegQALib.errors import InputError
 from USRegQALib.io.reading import PathLike
+
+_RECORD_START = re.compile(rb'{\r?\n  "format_version"')
+"""Of a record of any kind and version, whatever its name, and even if the rest is damaged."""
 
 
 @contextmanager
@@ -34,8 +38,10 @@ def whole_files(folder: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[P
 
 @contextmanager
 def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
-    """Yield a path of the same name to write to. It becomes `path` if the block ends well."""
+    """Yield a path of the same name to write to. It becomes `path` if the block ends well, unless that is a record."""
     path = Path(path)
+    if _is_record(path):
+        raise InputError(f"Writing {path} would replace a stored result: choose another name.")
     with whole_files(path.parent, inputs) as staging:
         yield staging / path.name
 
@@ -59,6 +65,20 @@ def check_replaceable(outputs: Iterable[Path], inputs: Iterable[PathLike]) -> No
             raise InputError(f"Cannot write {output}: a folder has that name.")
         if _identity(output) in sources or _identity(output.parent) in sources:
             raise InputError(f"Writing {output} would change an input: choose another place for the output.")
+
+
+def check_outside(output: PathLike, inputs: Iterable[PathLike]) -> None:
+    """Refuse an output at any depth within an input, for the tasks that read a folder's subfolders too."""
+    if {Path(each).resolve() for each in inputs}.intersection(Path(output).resolve().parents):
+        raise InputError(f"Writing {output} would change an input folder: choose a place outside it.")
+
+
+def _is_record(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                return bool(_RECORD_START.match(stream.read(32)))
+    return False
 
 
 def _identity(path: PathLike) -> tuple[int, int] | None:

@@ -29,6 +29,7 @@ _KINDS: dict[type[Record], str] = {
     ConstancyRecord: "scale_percent",
 }
 """Each with the key by which it is known in version 1, which stated no kind."""
+RECORD_FILES = tuple(kind.FILE for kind in _KINDS)
 
 
 def record_from_dict(stored: Mapping[str, Any]) -> Record:

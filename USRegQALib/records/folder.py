@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,11 +12,12 @@ from USRegQALib.io.atomic import utf8, whole_files
 from USRegQALib.io.hashes import file_hash
 from USRegQALib.io.lock import locked
 from USRegQALib.io.reading import PathLike
-from USRegQALib.records.files import Kind, read_record, record_text
+from USRegQALib.records.files import RECORD_FILES, Kind, read_record, record_text
 from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.records.signoff import LATEST
+from USRegQALib.records.study import StudyRecord
 from USRegQALib.result import Result
 
 TRANSFORM, OVERLAY, REPORT, TRACK_TABLE = "transform.tfm", "overlay.png", "report.html", "track.csv"
@@ -46,6 +47,39 @@ def with_history(record: Kind, path: Path) -> Kind:
     return record.heeding(earlier)
 
 
+def result_places(folder: Path) -> list[Path]:
+    """Where a folder's own registration lies, and that of each case in it."""
+    return [each / RegistrationRecord.FILE for each in (folder, *sorted(folder.glob("*/")))]
+
+
+def rejected_in(folder: Path) -> list[Record]:
+    """Each record of `result_places` that someone has ever rejected, so that none sheds a rejection with its name."""
+    records = []
+    for path in result_places(folder):
+        with suppress(InputError, OSError):  # A run into that very place gives the error.
+            records += signed_records(path)
+    return [record for record in records if any(each.rejects for each in record.sign_offs)]
+
+
+def study_around(folder: Path) -> Path | None:
+    """The folder of the batch that this is a case of."""
+    above = folder.resolve().parent
+    return above if (above / StudyRecord.FILE).is_file() else None
+
+
+def with_rejections(record: Kind, path: Path) -> Kind:
+    """`with_history`, and any rejection of the same images in the folder's cases or in the study around it."""
+    rejected = rejected_in(study_around(path.parent) or path.parent)
+    return with_history(record, path).heeding(filter(record.same_images, rejected))
+
+
+def keep_others_signed(folder: Path, own: str = "") -> None:
+    """Before the folder's report is replaced: records of all kinds share it. `own` is the writer's record file."""
+    for name in RECORD_FILES:
+        if name != own:
+            keep_if_signed(folder / name)
+
+
 def keep_if_signed(path: Path) -> None:
     """Copy a signed record into the history, with the report and the overlay that its signers saw."""
     if _is_signed(path):
@@ -60,6 +94,7 @@ def keep_if_signed(path: Path) -> None:
 @contextmanager
 def replacing(path: Path, record: Record, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
     """Yield a folder for the files that go with the record. They all take their places together."""
+    keep_others_signed(path.parent, record.FILE)
     with whole_files(path.parent, inputs) as staging:
         (staging / path.name).write_bytes(utf8(record_text(record)))
         yield staging
@@ -71,7 +106,7 @@ def write_result(path: PathLike, result: Result, inputs: Mapping[str, PathLike] 
     path, files = Path(path), inputs or {}
     provenance = Provenance.of(Origin({role: file_hash(file) for role, file in files.items()}))
     record = RegistrationRecord(found=result, provenance=replace(provenance, input_options=None))
-    with locked(path.parent), replacing(path, with_history(record, path), files.values()):
+    with locked(path.parent), replacing(path, with_rejections(record, path), files.values()):
         pass
 
 

@@ -1,7 +1,9 @@
 """What every report shares: the page, the banner, the provenance and the sign-off."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from html import unescape
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
@@ -31,6 +33,12 @@ def page(title: str, *content: Content, subject: str | None = None) -> str:
     header = tag("header", tag("h1", title), tag("b", subject) if subject else None, made)
     body = tag("body", header, *content, tag("footer", _DISCLAIMER))
     return "<!DOCTYPE html>\n" + tostring(tag("html", head, body, lang="en"), "unicode", "html") + "\n"
+
+
+def subject_in(html: str) -> str | None:
+    """That which `page` was given."""
+    found = re.search("<header><h1>[^<]*</h1><b>([^<]*)</b>", html)
+    return unescape(found[1]) if found else None
 
 
 def chart(identifiers: Mapping[str, str]) -> Element | None:

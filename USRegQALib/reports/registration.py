@@ -38,7 +38,9 @@ def registration_report(record: RegistrationRecord, views: list[View], subject: 
     if record.action == SET_UP_AGAIN:
         tone, headline = "doubt", f"{headline}, but set the patient up again"
     lines = (*record.site_notes, *result.reasons)
-    pictures = side_by_side(_overlays(views), tag("div", *_plots(result)))
+    pictures = side_by_side(
+        _overlays(views) if views else note("The images were not at hand."), tag("div", *_plots(result))
+    )
     return page(
         "Assessment of a given transform" if result.assessed else "Registration report",
         chart(record.chart),

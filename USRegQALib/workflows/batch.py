@@ -4,7 +4,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from numbers import Integral
@@ -13,7 +13,7 @@ from typing import Any
 
 from USRegQALib.confirmations import checked_confirmations
 from USRegQALib.errors import InputError
-from USRegQALib.io.atomic import check_replaceable, whole_files, write_text
+from USRegQALib.io.atomic import check_outside, check_replaceable, whole_files, write_text
 from USRegQALib.io.hashes import hashed
 from USRegQALib.io.lock import locked
 from USRegQALib.io.manifest import BadRow, Entry, read_manifest
@@ -23,13 +23,12 @@ from USRegQALib.radiotherapy.conflicts import UNTIED
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.study.repeats import objections
 from USRegQALib.radiotherapy.study.rows import ERROR, FILES, REPORT, RESULT, STUDY, TABLE, CaseRow, Study
-from USRegQALib.records.folder import replacing, signed_records
+from USRegQALib.records.folder import rejected_in, replacing, result_places
 from USRegQALib.records.provenance import Origin, Provenance
-from USRegQALib.records.record import Record
 from USRegQALib.records.study import StudyRecord, case_row, failed_row
 from USRegQALib.reports.study import study_report
 from USRegQALib.settings import Settings, checked_number
-from USRegQALib.workflows.case import BatchJob, FinishedCase, forget_plans, run_case, withdraw
+from USRegQALib.workflows.case import BatchJob, FinishedCase, forget_plans, passing_on_rejection, run_case, withdraw
 from USRegQALib.workflows.constancy import constancy_objection
 from USRegQALib.workflows.inputs import hashed_models
 
@@ -74,6 +73,7 @@ def run_batch(
     entries = [entry for entry in listed if isinstance(entry, Entry)]
     inputs = {manifest, *(path for entry in entries for path in entry.image_files.values())}
     check_replaceable([folder / name for name in FILES], inputs)
+    check_outside(folder, inputs)
     with locked(folder, wait_s=0):
         with whole_files(folder):  # Finds out, before any work, whether the folder can be written to.
             pass
@@ -85,20 +85,12 @@ def run_batch(
             rows = tuple(_bad_row(each) if isinstance(each, BadRow) else by_case[each.case] for each in listed)
             return _conclude(folder, settings, rows, [], Provenance.of(Origin(hashes), models))
         each_case = None if workers is None else 1
-        job = BatchJob(uuid.uuid4().hex, folder, settings, dict(models), couch, each_case, _rejected(folder), confirmed)
-        job = replace(job, site=site_settings, constancy_objection=constancy_objection(site_settings))
+        job = BatchJob(uuid.uuid4().hex, folder, settings, dict(models), couch, each_case, rejected_in(folder))
+        objection = constancy_objection(site_settings)
+        job = replace(job, confirmed=confirmed, site=site_settings, constancy_objection=objection)
         outcomes = _run(job, entries, executor, threads, progress or _silent)
-        job = replace(job, rejected=_rejected(folder))
+        job = replace(job, rejected=rejected_in(folder))
         return _conclude(folder, settings, *_rows(job, listed, outcomes), Provenance.of(Origin(hashes), models))
-
-
-def _rejected(folder: Path) -> list[Record]:
-    """From every case's folder, so that a case does not shed a rejection with its name."""
-    records = []
-    for case in filter(Path.is_dir, folder.iterdir()):
-        with suppress(InputError, OSError):  # Its own row will give the error.
-            records += signed_records(case / RESULT)
-    return [record for record in records if any(each.rejects for each in record.sign_offs)]
 
 
 def _run(
@@ -170,6 +162,8 @@ def _rows(
             changes += [partial(case.settle, job, objection)] if changed else []
     failed = (entry for entry, row in rows.items() if row.verdict == ERROR)
     changes += [partial(withdraw, job, entry) for entry in failed if job.result_path(entry).is_file()]
+    others = set(result_places(job.folder)) - set(map(job.result_path, outcomes)) if job.rejected else ()
+    changes += filter(None, (passing_on_rejection(job, path) for path in others))
     return tuple(_bad_row(each) if isinstance(each, BadRow) else rows[each] for each in listed), changes
 
 

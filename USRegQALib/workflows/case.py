@@ -1,7 +1,7 @@
 """One case of a batch, from files to a record. `run_case` runs in whichever thread or process the executor picks."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -138,6 +138,27 @@ def withdraw(job: BatchJob, entry: Entry) -> None:
     path = job.result_path(entry)
     with locked(path.parent):
         set_aside(path)
+
+
+def passing_on_rejection(job: BatchJob, path: Path) -> Callable[[], None] | None:
+    """What makes a result that no row names, such as a renamed case's old one, say "reject" too. None if nothing."""
+
+    def newly_rejected() -> RegistrationRecord | None:
+        with suppress(InputError):
+            stored = read_as(RegistrationRecord, path)
+            record = stored.heeding(filter(stored.same_images, job.rejected))
+            return None if record is stored else record
+        return None
+
+    def change() -> None:
+        with nullcontext() if path.parent == job.folder else locked(path.parent):  # The run holds its own folder.
+            if record := newly_rejected():
+                with replacing(path, record):
+                    pass
+                for name in (OVERLAY, REPORT):
+                    path.with_name(name).unlink(missing_ok=True)
+
+    return change if newly_rejected() else None
 
 
 def forget_plans() -> None:

@@ -1,26 +1,38 @@
 """A record's files: the record itself, its report, and what else shows it."""
 
+import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.fingerprint import Fingerprint
-from USRegQALib.io.atomic import check_replaceable, utf8, whole_files
+from USRegQALib.io.atomic import check_outside, check_replaceable, utf8, whole_files
 from USRegQALib.io.lock import locked
 from USRegQALib.io.overlay import overlay_png
-from USRegQALib.io.reading import PathLike, name_for_itk
+from USRegQALib.io.reading import InputWarning, PathLike, name_for_itk
 from USRegQALib.io.transforms import write_transform
 from USRegQALib.radiotherapy.constancy import history
 from USRegQALib.radiotherapy.tracking.table import to_csv
 from USRegQALib.records.commissioning import CommissioningRecord
 from USRegQALib.records.constancy import ConstancyRecord
 from USRegQALib.records.files import Kind, read_as, read_record
-from USRegQALib.records.folder import CONSTANCY_TABLE, OVERLAY, REPORT, TRACK_TABLE, TRANSFORM, replacing, with_history
+from USRegQALib.records.folder import (
+    CONSTANCY_TABLE,
+    OVERLAY,
+    REPORT,
+    TRACK_TABLE,
+    TRANSFORM,
+    keep_others_signed,
+    replacing,
+    with_rejections,
+)
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.records.track import TrackRecord
+from USRegQALib.reports.page import subject_in
 from USRegQALib.reports.registration import record_views, registration_report
 from USRegQALib.workflows.inputs import ImagePair, PairFiles
 
@@ -30,13 +42,17 @@ FILES: dict[type[Record], tuple[str, ...]] = {
     CommissioningRecord: (CommissioningRecord.FILE, REPORT),
     ConstancyRecord: (ConstancyRecord.FILE, CONSTANCY_TABLE, REPORT),
 }
+_NEEDS_IMAGES = "A registration's report shows its images: give FIXED and MOVING after the result."
 
 
 def check_folder(kind: type[Record], folder: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse before the work what `save_record` would refuse after it."""
     if TRANSFORM in FILES[kind]:
         name_for_itk(folder)
+    inputs = list(inputs)
     check_replaceable([Path(folder, name) for name in FILES[kind]], inputs)
+    if kind is not TrackRecord:  # A folder of frames is read without its subfolders.
+        check_outside(folder, inputs)
 
 
 def save_record(
@@ -55,7 +71,7 @@ def save_record(
     with locked(path.parent):
         if isinstance(record, ConstancyRecord) and path.exists():
             record = record.after(_last_check(path))
-        record = with_history(record, path)
+        record = with_rejections(record, path)
         with replacing(path, record, inputs) as staging:
             _draw(staging, record, pair, subject)
             if isinstance(record, RegistrationRecord):
@@ -68,23 +84,34 @@ def save_record(
 def sign_file(
     path: PathLike,
     sign: Callable[[Record], Record] | None = None,
-    files: PairFiles | ImagePair | None = None,
+    files: PairFiles | ImagePair | Callable[[], ImagePair] | None = None,
     *,
     subject: str | None = None,
 ) -> Record:
-    """Add a decision to a stored record, or none, and draw its report again. A registration needs its `files`."""
+    """Add a decision to a stored record, or none, and draw its report again, by default under the same `subject`.
+
+    A registration needs its `files`, but for a rejection: without them, that gets a report with no pictures.
+    """
     path, inputs = Path(path), files.by_role.values() if isinstance(files, PairFiles) else ()
-    seen = read_record(path)
-    pair = files if isinstance(files, ImagePair) else None
-    if isinstance(files, PairFiles) and isinstance(seen, RegistrationRecord):
-        pair = own_images(seen, files)
+    seen, pair = read_record(path), None
+    if isinstance(seen, RegistrationRecord):
+        try:
+            pair = _images_of(seen, files)
+        except InputError as error:
+            if not (sign and sign(seen).rejection):
+                raise
+            warnings.warn(f"The report of this rejection has no pictures. {error}", InputWarning, stacklevel=2)
     with locked(path.parent):
         # Someone else may have signed meanwhile, and that must stay.
         if (record := read_record(path)).digest != seen.digest:
             raise InputError(f"Another run has just replaced {path}: look at the new result, then sign that.")
         record = sign(record) if sign else record
+        subject = _earlier_subject(path, record) if subject is None else subject
+        keep_others_signed(path.parent, record.FILE)
         with replacing(path, record, inputs) if sign else whole_files(path.parent, inputs) as staging:
             _draw(staging, record, pair, subject)
+        if isinstance(record, RegistrationRecord) and pair is None:
+            path.with_name(OVERLAY).unlink(missing_ok=True)  # It shows the earlier verdict.
     return record
 
 
@@ -100,9 +127,7 @@ def export_registration(
         if role not in record.fingerprints or not record.fingerprints[role].matches(Fingerprint.of(image)):
             raise InputError(f"The result does not show that it was made with this {role} image: register again.")
     inputs = [*inputs, *(image.dicom.path for image in (pair.fixed, pair.moving) if image.dicom and image.dicom.path)]
-    # Any DICOM file within a folder counts toward its hash.
-    if {Path(each).resolve() for each in inputs}.intersection(Path(path).resolve().parents):
-        raise InputError(f"Writing {path} would change an input folder: choose a place outside it.")
+    check_outside(path, inputs)
     result, signed = record.judged, record.acceptances[-1]
     rotation = "" if result.has_rotation or result.assessed else ", rotation not determined"
     write_registration(
@@ -120,7 +145,7 @@ def export_registration(
 
 def export_file(path: PathLike, record_path: PathLike, files: PairFiles) -> RegistrationRecord:
     """`export_registration` for a stored result, with any rejection that its folder holds. It needs no target."""
-    record = with_history(read_as(RegistrationRecord, record_path), Path(record_path))
+    record = with_rejections(read_as(RegistrationRecord, record_path), Path(record_path))
     if objection := record.export_objection:
         raise InputError(objection)
     pair = own_images(record, files, with_target=False)
@@ -131,6 +156,23 @@ def export_file(path: PathLike, record_path: PathLike, files: PairFiles) -> Regi
 def report_html(record: Record, pair: ImagePair | None = None, subject: str | None = None) -> str:
     """The report alone. It names nobody but `subject` and whoever signed. A registration needs its `pair`."""
     return _drawings(record, pair, subject)[REPORT]().decode()
+
+
+def _images_of(record: RegistrationRecord, files: PairFiles | ImagePair | Callable[[], ImagePair] | None) -> ImagePair:
+    if files is None:
+        raise InputError(_NEEDS_IMAGES)
+    if isinstance(files, PairFiles):
+        return own_images(record, files)
+    return files if isinstance(files, ImagePair) else files()
+
+
+def _earlier_subject(path: Path, record: Record) -> str | None:
+    """No record holds it, as it may be a name. The report beside one counts only if it is of the same files."""
+    with suppress(OSError):
+        html = path.with_name(REPORT).read_text("utf-8", "replace")
+        if all(each in html for each in record.provenance.input_hashes.values()):
+            return subject_in(html)
+    return None
 
 
 def _last_check(path: Path) -> ConstancyRecord:
@@ -164,8 +206,10 @@ def _drawings(record: Record, pair: ImagePair | None, subject: str | None) -> di
         }
     if not isinstance(record, RegistrationRecord):
         raise InputError("A study is signed case by case and a course by fraction. Run it again for its report.")
+    if pair is None and record.rejection:
+        return {REPORT: lambda: utf8(registration_report(record, [], subject))}
     if pair is None:
-        raise InputError("A registration's report shows its images: give FIXED and MOVING after the result.")
+        raise InputError(_NEEDS_IMAGES)
     views = record_views(record, pair.fixed, pair.moving, pair.target)
     return {
         OVERLAY: lambda: overlay_png(views, record.result),
@@ -191,5 +235,8 @@ def own_images(record: RegistrationRecord, files: PairFiles, with_target: bool =
         # A script gives the hashes after it has read the files, so only the fingerprints show what it read.
         scan = record.fingerprints.get(role)
         if pair.origin.hashes[role] != hashes.get(role) or (scan and scan != scan.of(getattr(pair, role))):
-            raise InputError(f"{path} is not the {role} file that the result was made with.")
+            cure = "Give that one, or register again"
+            if Path(path).is_dir():
+                cure = "Any file that was added to the folder or changed since counts: undo that, or register again"
+            raise InputError(f"{path} is not the {role} file that the result was made with. {cure}.")
     return pair

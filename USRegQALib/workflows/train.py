@@ -25,6 +25,7 @@ from USRegQALib.io.transforms import holds_dicom, read_transform
 from USRegQALib.radiotherapy.conflicts import conflicts
 from USRegQALib.records.course import ScanEntry
 from USRegQALib.records.files import read_as
+from USRegQALib.records.folder import keep_others_signed
 from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.reports.training import training_report
@@ -81,6 +82,7 @@ def train(
         found = train_site_model(cases, staging / MODEL, name, seed, progress)
         provenance = Provenance.of(Origin(hashes), {"site model": file_hash(staging / MODEL)})
         settings = {"name": name, "seed": seed, "reference_sd_mm": reference_sd_mm}
+        keep_others_signed(Path(out))
         write_text(staging / REPORT, training_report(found, settings, provenance))
     return found
 

@@ -1,12 +1,15 @@
 """Signing a course's fraction, and looking at its template."""
 
+import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+from USRegQALib.errors import InputError
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.atomic import check_replaceable
 from USRegQALib.io.images import write_image
-from USRegQALib.io.reading import PathLike
+from USRegQALib.io.reading import InputWarning, PathLike
 from USRegQALib.io.site import read_site
 from USRegQALib.records.course import ScanEntry
 from USRegQALib.records.record import Record
@@ -20,8 +23,14 @@ def sign_fraction(
     course: StoredCourse, scan: ScanEntry, sign: Callable[[Record], Record] | None, subject: str | None = None
 ) -> Record:
     """As `sign_file`, with the course's own images. The table, the report and the template follow at once."""
-    record = sign_file(course.result_path(scan), sign, course.pair(scan), subject=subject)
-    updates(None, top_of(course), {}, is_ready=lambda day: False)
+    record = sign_file(course.result_path(scan), sign, partial(course.pair, scan), subject=subject)
+    try:
+        updates(None, top_of(course), {}, is_ready=lambda day: False)
+    except InputError as error:
+        if not (sign and record.rejection):
+            raise
+        message = f"The rejection is recorded, but the course's table and report do not show it yet. {error}"
+        warnings.warn(message, InputWarning, stacklevel=2)
     return record
 
 
