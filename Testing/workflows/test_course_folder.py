@@ -11,7 +11,7 @@ from made_courses import SHIFTS, daily, image, voxels
 from made_exports import MOVES, ORIGIN, plan
 from made_scans import SPACING_MM
 
-from USRegQALib import Image, InputError, open_course, read_image, run_batch, run_course, write_image
+from USRegQALib import Image, InputError, open_course, read_image, read_record, run_batch, run_course, write_image
 from USRegQALib.cli import main
 from USRegQALib.io.table import Row
 from USRegQALib.workflows.course.watch import watch_course
@@ -90,6 +90,7 @@ def test_a_rejection_leaves_the_template_as_if_the_scan_had_never_come(patient):
 
 
 def test_a_fraction_can_be_rejected_when_the_export_has_gone(patient):
+    assert course() == 0  # The copied course now reads the copied export.
     shutil.rmtree("export")
     report = ["report", "out/2027-01-12/result.json", "--name", "A"]
     assert main([*report, "--approve"]) == 2
