@@ -114,6 +114,9 @@ def rows_of(subject):
         rows = [("targets", f"{subject.tier}, contour", judged(case)) for case in (first, second)]
         rows += [("targets", f"{subject.tier}, {name}", judged(case)) for name, case in drawn.items()]
         if subject.tier == "sliding":
+            away = rng.normal(size=3) * (np.arange(3) < first.fixed.dimensions)
+            sloppy = targets.box_around(first, 6, rng.uniform(4, 10) * away / np.linalg.norm(away))
+            rows.append(("targets", "sliding, box 4 to 10 mm off centre", judged(replace(first, target=sloppy))))
             rows += [("methods", f"{other}, sliding, PTV or box", judged(case, other)) for case in drawn.values()]
         elif not faulty:
             rows += [

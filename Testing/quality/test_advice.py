@@ -18,6 +18,7 @@ FAULTS = {
     "on the edge": {"on_edge": True},
     "better elsewhere": {"apart_mm": 9.0},
     "a rival": {"rival_mm": 6.0},
+    "a centre that does not match": {"centre_mm": 0.5},
     "a wide bound": {"match_bound_mm": 4.0},
     "no bound": {"match_bound_mm": 50.0},
     "unfamiliar": {"unfamiliar": [next(iter(IN_WORDS))]},

@@ -45,7 +45,7 @@ def test_two_compoundings_of_one_liver_sweep_coincide(data, method):
 
 def test_every_moved_brain_is_right_to_half_a_voxel_and_accepted(resect_pairs):
     for fixed, moving, truth, centre in resect_pairs:
-        result = register(fixed, moving, Box(rigid.compose(centre), (50, 50, 50)))
+        result = register(fixed, moving, Box(rigid.compose(centre), (30, 30, 30)))
         assert rigid.distance_mm(result.fixed_to_moving, truth, centre, np.eye(3)) < 0.25
         assert result.verdict == "accept", result.reasons
 

@@ -98,7 +98,9 @@ def anchored(
     found, evidence, n = body.match, weigh(pair, body, settings.bootstraps), reference.region.dimensions
     unfamiliar = plan.model.unfamiliar(n, evidence.values)
     bounds = plan.model.bounds(n, evidence.values)
-    findings = Findings(evidence.values, *bounds, 0, 0, found.on_edge, unfamiliar, rival_mm=evidence.rival_mm)
+    findings = Findings(
+        evidence.values, *bounds, 0, 0, found.on_edge, unfamiliar, (), False, evidence.rival_mm, evidence.centre_mm
+    )
     scaled = evidence.distortion.scales is not None and evidence.distortion.stretch > _LEAST_STRETCH
     distorted = scaled or evidence.distortion.reorientation is not None
     objections = doubts(pair, found, evidence.distortion, found.best.optimum.pose, settings) if distorted else []

@@ -1,8 +1,9 @@
-"""Targets as clinics draw them, made from a case's true contour. Each keeps the contour's centre."""
+"""Targets as clinics draw them, made from a case's true contour."""
 
 import numpy as np
 from scipy import ndimage
 
+from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
@@ -11,10 +12,10 @@ from USRegQALib.imaging.target import Box
 from USRegQALib.phantom.pairs import Case, grid_around
 
 
-def box_around(case: Case, margin_mm: float) -> Box:
-    """A box that lies that far outside the contour on every side, as from Slicer's ROI tool."""
+def box_around(case: Case, margin_mm: float, off_centre_mm: Array | float = 0.0) -> Box:
+    """A box that lies that far outside the contour on every side, as from Slicer's ROI tool, and is then shifted."""
     points = case.target.geometry.to_lps(np.argwhere(case.target.voxels)[:, ::-1])
-    return Box(rigid.compose(case.centre_lps), np.ptp(points, axis=0) + 2 * margin_mm)
+    return Box(rigid.compose(case.centre_lps + off_centre_mm), np.ptp(points, axis=0) + 2 * margin_mm)
 
 
 def grown(case: Case, margin_mm: float) -> Image:

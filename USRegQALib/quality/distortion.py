@@ -89,9 +89,10 @@ def distortion_of(whole: Match, moving: Scan) -> Distortion:
     is_scaled = (
         stretch > thresholds.LEAST_STRETCH
         and stretched_lead > lead
-        and _clearly_better(stretched_height, thresholds.STRETCHED_HEIGHT[n], whole)
+        and stretched_height > thresholds.STRETCHED_HEIGHT[n] * noise
+        and stretch * stretched_lead > thresholds.STRETCH_TIMES_LEAD[n]
     )
-    is_reoriented = not is_scaled and _clearly_better(height, thresholds.DISTORTED_HEIGHT[n], whole)
+    is_reoriented = not is_scaled and _clearly_better(height, whole)
     return Distortion(
         own - reoriented[0].height,
         lead,
@@ -102,9 +103,9 @@ def distortion_of(whole: Match, moving: Scan) -> Distortion:
     )
 
 
-def _clearly_better(height: float, above_chance: float, whole: Match) -> bool:
+def _clearly_better(height: float, whole: Match) -> bool:
     n, own, search = whole.reference.region.dimensions, whole.best.height, whole.search
-    least = max(above_chance * search.noise, own + thresholds.DISTORTED_LEAD[n] * search.noise)
+    least = max(thresholds.DISTORTED_HEIGHT[n] * search.noise, own + thresholds.DISTORTED_LEAD[n] * search.noise)
     log_odds = search.log_likelihood_ratio(height, 1) - search.log_likelihood_ratio(own, 1)
     return height > least and log_odds > thresholds.DISTORTED_LOG_ODDS
 

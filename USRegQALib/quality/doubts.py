@@ -37,6 +37,8 @@ def doubts(pair: Pair, match: Match, distortion: Distortion, pose: Array, settin
         found.append(Doubt(f"{reason} Give a contour or a box.", "no target was given"))
     if how := _distorted(pair, distortion):
         reason = f"Today's image fits the planning scan clearly better {how[0]}. Check the {how[1]} of both images."
+        if distortion.scales is not None:
+            reason += " If it is right, the tissue was squeezed: give a tighter target."
         found.append(Doubt(reason, f"the {how[1]} of one image seems to be wrong"))
     if len({pair.reference.scan.image.patient_id, pair.moving.image.patient_id} - {""}) > 1:
         found.append(Doubt("The two images have different DICOM patient IDs: check that they show the same patient."))

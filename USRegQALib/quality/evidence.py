@@ -84,6 +84,8 @@ class Evidence:
     distortion: Distortion
     rival_mm: float | None
     """The distance to another alignment that fits about as well, if there is one."""
+    centre_mm: float | None
+    """Where the centre does not confirm the match, the distance to its own best peak."""
 
 
 def weigh(pair: Pair, body: Body, replicates: int) -> Evidence:
@@ -91,9 +93,13 @@ def weigh(pair: Pair, body: Body, replicates: int) -> Evidence:
         lambda: _of_match(body.match, replicates), lambda: distortion_of(body.whole, pair.moving)
     )
     values |= _of_body(body) | {"reverberation": pair.reverberation} | vars(distortion)
-    if body.inner and values["centre_share"] < thresholds.LEAST_CENTRE_SHARE:
-        rival_mm = max(rival_mm or 0, *(max(each.apart_mm, each.drift_mm) for each in body.inner))
-    return Evidence({name: float(values[name]) for name in DIRECTIONS}, poses, distortion, rival_mm)
+    centre_mm = None
+    if (
+        values["centre_share"] < thresholds.LEAST_CENTRE_SHARE
+        and values["centre_height"] < thresholds.CLEAR_CENTRE_HEIGHT[pair.reference.region.dimensions]
+    ):
+        centre_mm = max((max(each.apart_mm, each.drift_mm) for each in body.inner), default=None)
+    return Evidence({name: float(values[name]) for name in DIRECTIONS}, poses, distortion, rival_mm, centre_mm)
 
 
 def _of_body(body: Body) -> dict[str, float]:

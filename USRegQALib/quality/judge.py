@@ -50,6 +50,7 @@ def judge(result: Result, pair: Pair, body: Body, model: QualityModel, replicate
         [each.reason for each in doubted],
         result.assessed,
         evidence.rival_mm,
+        evidence.centre_mm,
     )
     verdict, reasons = decide(found, settings)
     reasons += _remarks(pair, body, settings) * (verdict != Verdict.REJECT) + model.advice

@@ -13,8 +13,9 @@ WIDEST_MARGIN_MM = 10.0
 """The widest that calibration sees."""
 MOST_RIVAL_FIT = 0.75
 """A rival that stands this share as far above chance as the best match fits about as well."""
-LEAST_CENTRE_SHARE = 0.3
-"""The centre's own best peak is a rival too, if the centre keeps under this share of the body's correlation."""
+LEAST_CENTRE_SHARE, CLEAR_CENTRE_HEIGHT = 0.75, {2: 4.0, 3: 6.0}
+"""The centre must keep that share of the body's correlation, or stand so many deviations above chance by itself.
+Otherwise the match may be that of the surroundings, as in a box that is drawn off centre."""
 CLEAR_RIVAL_HEIGHT = 4.5
 """In deviations of the correlation at wrong shifts. A lower peak is often chance."""
 DOUBLING_ODDS = {2: 0.02, 3: 0.05}
@@ -26,13 +27,14 @@ COPY_CORRELATION = {2: 0.995, 3: 0.9995}
 """Two images that correlate this well voxel for voxel are one scan. Pictures are often saved with lossy compression."""
 LEAST_STRETCH = 0.07
 """Under the tenth that must never be accepted, since a stretch is measured with some error."""
+STRETCHED_HEIGHT, STRETCH_TIMES_LEAD = {2: 6.0, 3: 7.5}, {2: 0.2, 3: 0.11}
+"""To fit clearly better, a match with free scales must stand that many deviations above chance, and its lead times its
+stretch must reach this. Tissue is often squeezed by a little, so a small stretch needs the larger lead."""
 DISTORTED_HEIGHT = {2: 5.0, 3: 5.5}
-STRETCHED_HEIGHT = {2: 6.0, 3: 7.5}
 DISTORTED_LEAD = {2: 1.5, 3: 0.6}
 DISTORTED_LOG_ODDS = 13.0
-"""To fit clearly better, a distorted match must stand that many deviations above chance (more with free scales,
-which fit more noise) and above the undistorted one, and win by these log odds.
-A smaller lead only widens the bound."""
+"""A mirrored or turned match must stand that many deviations above chance and above the undistorted one, and win by
+these log odds. A smaller lead only widens the bound."""
 
 
 def as_stored() -> dict[str, object]:

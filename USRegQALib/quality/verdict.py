@@ -27,11 +27,14 @@ class Findings:
     assessed: bool = False
     rival_mm: float | None = None
     """The distance from the match to another alignment that fits about as well."""
+    centre_mm: float | None = None
+    """The same to the centre's own best peak, where the centre does not confirm the match."""
 
     @property
     def error_bound_mm(self) -> float:
         """It reaches a rival that fits about as well, since either may be the right one."""
-        return _joined(max(self.match_bound_mm, _joined(1.0, self.rival_mm) if self.rival_mm else 0), self.apart_mm)
+        rivals = (_joined(1.0, mm) for mm in (self.rival_mm, self.centre_mm) if mm)
+        return _joined(max([self.match_bound_mm, *rivals]), self.apart_mm)
 
     @property
     def rotation_bound_deg(self) -> float:
@@ -40,7 +43,7 @@ class Findings:
     def clearly_better(self, settings: Settings) -> bool:
         """Whether the best match can itself be trusted, and differs from the judged transform beyond doubt."""
         trusted = self.match_bound_mm <= settings.tolerance_mm and not self.on_edge and not self.unfamiliar
-        trusted &= not (self.rival_mm or self.doubts)
+        trusted &= not (self.rival_mm or self.doubts) and self.centre_mm is None
         shifted = self.apart_mm > max(self.match_bound_mm, settings.tolerance_mm / 2)
         turned = settings.motion == "rigid" and self.apart_deg > max(self.match_bound_deg, settings.tolerance_deg)
         return trusted and (shifted or turned)
@@ -87,11 +90,16 @@ def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...
             f"Another alignment, {found.rival_mm:.0f} mm away, fits about as well. "
             "Check that the contour lies on the same organ in both images."
         )
+    if found.centre_mm is not None:
+        review.append(
+            "The target's centre matches less well than the tissue around it, which may have stayed behind. "
+            "Give the organ's contour, or centre the box on it."
+        )
     if bound > tolerance:
         # A choice between two good alignments is one that a person can make.
         hopeless = _joined(found.match_bound_mm, found.apart_mm) > REJECT_FACTOR * max(tolerance, Settings.tolerance_mm)
         (reject if hopeless else review).append(
-            f"The error may be as large as {bound:.1f} mm, over the tolerance of {tolerance:g} mm. "
+            f"The error may be as large as {max(bound, tolerance + 0.1):.1f} mm, over the tolerance of {tolerance:g} mm. "
             + ("Scan again, or match by hand." if hopeless else "Check the contour on both images, or scan again.")
         )
         notes += _causes(found, settings)
@@ -128,7 +136,7 @@ def _causes(found: Findings, settings: Settings) -> list[str]:
         ),
         (evidence["peak_height"] < 5, "The match is weak: it stands little above what chance gives."),
         (
-            evidence["centre_share"] < 0.4 or evidence["centre_drift_mm"] > 2,
+            found.centre_mm is None and evidence["centre_drift_mm"] > 2,
             "The target's centre does not clearly move with the tissue around it.",
         ),
         (evidence["reoriented_lead"] > -0.5, "A mirrored or turned image fits about as well."),
