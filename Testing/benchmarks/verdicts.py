@@ -84,6 +84,7 @@ def with_faults(case, stranger, number, rng):
         yield kind.capitalize(), lambda kind=kind: today(faults.badly_exported(case.moving, kind, rng)), False
     for kind in copies.HOPELESS:
         yield kind.capitalize(), lambda kind=kind: today(copies.hopeless(case, stranger, kind, rng)), False
+    yield "Standing random clutter", lambda: faults.with_standing_clutter(case, rng, rng.uniform(8, 35)), True
 
 
 def wrong_transforms(case, rng):

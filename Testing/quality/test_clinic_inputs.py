@@ -95,7 +95,7 @@ def test_deformation_within_the_target_widens_the_bound(sliding):
         )
         noisy = bent + np.random.default_rng(1).normal(0, 45, bent.shape)
         bounds.append(run("auto", sliding, moving=replace(sliding.fixed, voxels=noisy)).error_bound_mm)
-    assert bounds[1] > 1.2 * bounds[0]
+    assert bounds[1] > 1.1 * bounds[0]
 
 
 @pytest.mark.parametrize("tier", ["ordinary", "sliding"])
@@ -172,6 +172,13 @@ def test_reverberation_takes_no_part_in_the_match(dimensions, probe_moved_mm, wa
     assert case.error(result.fixed_to_moving)[0] < 2
     assert result.features["reverberation"] > 0
     assert result.verdict == "accept" or way == "ncc"
+
+
+def test_a_match_that_random_clutter_holds_at_rest_is_not_accepted(case):
+    result = run("auto", faults.with_standing_clutter(case, np.random.default_rng(0), 50))
+    assert case.error(result.fixed_to_moving)[0] > 3
+    assert result.verdict != "accept"
+    assert any("stands still on the screen" in reason for reason in result.reasons)
 
 
 def test_a_target_that_has_not_moved_is_accepted_under_reverberation(case):

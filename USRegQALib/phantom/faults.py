@@ -1,4 +1,4 @@
-"""Pairs with a fault of the scanner or of the export: reverberation, and axes or spacings that are wrong."""
+"""Pairs with a fault of the scanner or of the export: standing patterns, and axes or spacings that are wrong."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.image import Image
 from USRegQALib.phantom.pairs import Case
+from USRegQALib.phantom.probe import noise
 
 BAD_EXPORTS = ("mirrored", "axes swapped", "spacing off")
 
@@ -35,6 +36,17 @@ def with_reverberation(case: Case, rng: np.random.Generator, grey_levels: float,
 
     today = apex + probe_moved_mm * move / np.linalg.norm(move)
     return replace(case, fixed=marked(case.fixed, apex), moving=marked(case.moving, today))
+
+
+def with_standing_clutter(case: Case, rng: np.random.Generator, grey_levels: float) -> Case:
+    """A random grain of that standard deviation, in the same voxels of both images."""
+    grain = noise(rng, case.fixed.voxels.shape, rng.uniform(0.35, 1.0) / case.fixed.spacing_mm)
+
+    def marked(image: Image) -> Image:
+        voxels = (image.voxels + 20 + grey_levels * grain).clip(1, 255) * (image.voxels > 0)
+        return replace(image, voxels=voxels.astype(np.uint8))
+
+    return replace(case, fixed=marked(case.fixed), moving=marked(case.moving))
 
 
 def badly_exported(image: Image, kind: str, rng: np.random.Generator) -> Image:

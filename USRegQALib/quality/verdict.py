@@ -93,13 +93,14 @@ def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...
     if found.centre_mm is not None:
         review.append(
             "The target's centre matches less well than the tissue around it, which may have stayed behind. "
-            "Give the organ's contour, or centre the box on it."
+            "Centre the box on the organ, or give its contour."
         )
     if bound > tolerance:
         # A choice between two good alignments is one that a person can make.
         hopeless = _joined(found.match_bound_mm, found.apart_mm) > REJECT_FACTOR * max(tolerance, Settings.tolerance_mm)
+        shown = max(bound, tolerance + 0.1)  # Rounding must not make it read as the tolerance.
         (reject if hopeless else review).append(
-            f"The error may be as large as {max(bound, tolerance + 0.1):.1f} mm, over the tolerance of {tolerance:g} mm. "
+            f"The error may be as large as {shown:.1f} mm, over the tolerance of {tolerance:g} mm. "
             + ("Scan again, or match by hand." if hopeless else "Check the contour on both images, or scan again.")
         )
         notes += _causes(found, settings)
