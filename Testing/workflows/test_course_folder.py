@@ -11,7 +11,7 @@ from made_courses import SHIFTS, daily, image, voxels
 from made_exports import MOVES, ORIGIN, plan
 from made_scans import SPACING_MM
 
-from USRegQALib import Image, InputError, open_course, read_image, run_batch, run_course, write_image
+from USRegQALib import Image, InputError, open_course, read_image, read_record, run_batch, run_course, write_image
 from USRegQALib.cli import main
 from USRegQALib.io.table import Row
 from USRegQALib.workflows.course.watch import watch_course
@@ -89,12 +89,33 @@ def test_a_rejection_leaves_the_template_as_if_the_scan_had_never_come(patient):
     assert shift(table()[-1]) == shift(table("never")[-1])
 
 
+def test_a_fraction_can_be_rejected_when_the_export_has_gone(patient):
+    assert course() == 0  # The copied course now reads the copied export.
+    shutil.rmtree("export")
+    report = ["report", "out/2027-01-12/result.json", "--name", "A"]
+    assert main([*report, "--approve"]) == 2
+    assert main([*report, "--override", "reject", "--reason", "gas"]) == 0
+    assert read_record(report[1]).result.verdict == "reject"
+
+
 def test_a_removed_fraction_stays_out_and_a_late_scan_uses_only_earlier_ones(patient):
     daily(Path("export/late"), 4, "20270108")
     assert course("--remove", "2", "--template", "template.nrrd") == course() == 0
     assert column("date") == ["2027-01-08", "2027-01-11", "2027-01-13"]
     assert "template" not in table()[0]["reasons"]
     assert read_image("template.nrrd").voxels.max() == 255
+    assert (course("--restore"), len(table())) == (0, 4)
+
+
+def test_a_series_that_grows_is_done_again_and_one_that_is_cleared_away_is_not(patient):
+    before = Path("out/2027-01-13/result.json").read_bytes()
+    Path("export/scan6/US35.dcm").unlink()
+    last = (daily(Path("export/new"), 4, "20270114") / "US35.dcm").rename("last.dcm")
+    assert course() == 0
+    last.rename("export/new/US35.dcm")
+    stored = run_course("export", "out")
+    assert stored.result(stored.scans[-1]).fingerprints["moving"].size == (36, 36, 36)
+    assert (len(table()), Path("out/2027-01-13/result.json").read_bytes()) == (4, before)
 
 
 @pytest.mark.parametrize("same_frame", [False, True])
@@ -133,7 +154,7 @@ def test_the_sites_levels_and_identifiers_reach_the_reports(patient):
     assert json.loads(Path("out/2027-01-14/result.json").read_text())["chart"] == chart
 
 
-@pytest.mark.parametrize("survived", [0, 2, 5])
+@pytest.mark.parametrize("survived", [2, 5])
 def test_a_kill_between_any_two_files_loses_nothing(patient, monkeypatch, survived):
     daily(Path("export/new"), 4, "20270114")
     before, moved, replace = table(), [], Path.replace

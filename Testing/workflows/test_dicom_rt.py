@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -144,8 +145,38 @@ def test_only_a_signed_result_leaves_and_only_with_its_own_images(made, capsys):
     ):
         pair = files.read()
         with pytest.raises(InputError, match=cause):
-            export_registration("REG.dcm", register_pair(pair).approve("A"), pair)
+            export_registration("REG.dcm", register_pair(pair, confirmed=["override_spacing"]).approve("A"), pair)
     assert not Path("REG.dcm").exists()
+
+
+@pytest.mark.parametrize("images", ["planning today", ""])
+def test_a_result_can_be_rejected_but_not_approved_once_its_folder_has_changed(made, capsys, images):
+    run(REGISTER)
+    run(f"{SIGN} --approve")
+    run(EXPORT)
+    Path("REG.dcm").rename("today/REG.dcm")
+    assert "undo that, or register again" in refusal(f"{SIGN} --approve", capsys)
+    stored = run(f"report out/result.json {images} --override reject --name B --reason gas")
+    assert stored["verdict"] == "reject" and "couch" not in stored and "no pictures" in capsys.readouterr().err
+    assert "REJECT by B" in Path("out/report.html").read_text() and not Path("out/overlay.png").exists()
+    assert "register again" in refusal(f"{SIGN} --approve", capsys)
+    assert run(REGISTER)["verdict"] == "reject"
+
+
+def test_no_output_lands_on_a_record_or_within_a_folder_that_is_read(made, capsys):
+    assert "input folder" in refusal(REGISTER.replace("--out out", "--out today/out"), capsys)
+    run(REGISTER)
+    run(f"{SIGN} --approve")
+    other = Path(shutil.copytree("out", "other"), "result.json")
+    assert "replace a stored result" in refusal(EXPORT.replace("REG.dcm", str(other)), capsys)
+    assert other.read_bytes() == Path("out/result.json").read_bytes() and not Path("today/out").exists()
+
+
+def test_signing_says_where_a_conflict_is_overruled(tmp_path, capsys):
+    export(tmp_path, today_frame=OTHER_FRAME)
+    run(REGISTER)
+    run(f"{SIGN} --approve")
+    assert "register again with --same-frame" in capsys.readouterr().out
 
 
 def other_structures(made):
@@ -161,6 +192,7 @@ CONFLICTS = {
     "frame": (lambda made: edit(made.today, FrameOfReferenceUID=OTHER_FRAME), "--position HFS", "same-frame"),
     "no frame": (lambda made: edit(made.today, FrameOfReferenceUID=None), "", "same-frame"),
     "today's ID": (lambda made: edit(made.today, PatientID="other"), "", "same-patient"),
+    "today's name": (lambda made: edit(made.today, PatientID="", PatientName="Other^Man"), "", "same-patient"),
     "plan's ID": (lambda made: edit(made.plan, PatientID="other"), "", "same-patient"),
     "target's ID": (lambda made: edit(made.structures, PatientID="other"), "", "same-patient"),
     "plan's frame": (lambda made: plan(made.plan, frame=OTHER_FRAME), "", "same-planning-frame"),
@@ -185,6 +217,35 @@ def test_a_conflict_gives_no_move_until_its_own_word_is_given_and_the_record_kee
     assert move(stored) == MOVES["HFS"] and stored["headers"]["confirmed"] == [word.replace("-", "_")]
     assert "The user confirmed" in Path("out/report.html").read_text()
     assert read_record("out/result.json").to_dict() == stored
+
+
+@pytest.mark.parametrize(("option", "who"), [("--spacing 1", "Each image"), ("--moving-spacing 1.51", "Today's image")])
+def test_a_spacing_against_the_files_own_is_named_and_needs_its_own_word(made, option, who):
+    stored = run(f"{REGISTER} {option} --same-frame")
+    assert stored["verdict"] == "review" and "couch" not in stored
+    assert re.match(f"{who} was given a spacing of 1.*files state 1.5 x 1.5 x 1.5 mm", stored["reasons"][0])
+    withheld = read_record("out/result.json").confirming().couch_in_words()
+    assert "--override-spacing" in withheld and "frame" not in withheld
+    assert "couch" in run(f"{REGISTER} {option} --override-spacing")
+    assert move(run(f"{REGISTER} --spacing 1.5")) == MOVES["HFS"]
+
+
+def test_names_are_compared_only_where_an_id_is_missing_and_are_never_kept(made):
+    for attributes, differ in (
+        ({"PatientName": "Other^Man"}, False),
+        ({"PatientID": ""}, True),
+        ({"PatientName": "MÜLLER^JÜRGEN^^"}, False),
+        ({"PatientName": ""}, False),
+    ):
+        edit(made.today, **attributes)
+        headers = PairFiles("planning", "today").read().headers
+        assert (headers.patients_differ, headers.names_differ) == (differ, differ)
+        assert "Other" not in repr(headers)
+
+
+def test_swapped_folders_are_named_as_such(made, capsys):
+    assert "seem to be swapped" in refusal(REGISTER.replace("planning today", "today planning"), capsys)
+    assert "swapped" not in refusal(REGISTER.replace("Prostate", "Bladder"), capsys)
 
 
 def test_the_engine_alone_withholds_the_move_too(tmp_path):

@@ -7,15 +7,20 @@ agreeing, and the tissue's own motion (`asymmetry`).
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
+from USRegQALib.arrays import Array
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.tracking import thresholds
-from USRegQALib.tracking.asymmetry import in_place
+from USRegQALib.tracking.asymmetry import TissueMotion, in_place
 from USRegQALib.tracking.extent import Extent
 from USRegQALib.tracking.fit import Fit
+
+_SAMPLED, _BLACK_VOXELS = np.s_[::3, ::3, ::3], 7
 
 
 @dataclass
@@ -30,6 +35,15 @@ class _Past:
     """Over this, a match needs the tissue's own motion to bear it out."""
     seen: bool = False
     """Whether that has ever happened. Until then the limit follows the speckle's slow renewal."""
+    broad_shares: list[float] = field(default_factory=list)
+    """In the first matches: what the blocks' brightnesses left unexplained, as a share of what the detail did."""
+    first_losses: list[float] = field(default_factory=list)
+    """In the first matches of the anatomy: the same, as a share of `Fitter.broad_loss`."""
+
+    def brightness_slipped(self, fit: Fit) -> bool:
+        """Tissue whose speckle is already gone can move from under a pattern and change nothing else."""
+        usual = (1 - fit.agreement) * (sum(self.broad_shares) / len(self.broad_shares) if self.broad_shares else 1e9)
+        return 1 - fit.broad_agreement > thresholds.BROAD_GROWTH * usual + thresholds.LEAST_BROAD_RISE
 
 
 class StandingPattern:
@@ -42,7 +56,62 @@ class StandingPattern:
         """The most agreement that has remained at rest while the target was well away."""
         self._strength = 0.0
         """The most that it has reached in any extent, in frames that gave no position too."""
+        self._suspected = False
+        """Whether a frame has hinted at a pattern, and none has since shown it to be weak."""
         self._past: defaultdict[Extent, _Past] = defaultdict(_Past)
+
+    @property
+    def strong(self) -> bool:
+        return self._strength > thresholds.STRONG_PATTERN
+
+    def may_hold(self, extent: Extent, moving: Volume, fit: Fit, pose: Array) -> bool:
+        """For a `pose` that was not found by the reference's speckle. `fit` is that speckle's best nearby."""
+        from_rest_mm, apart_mm = extent.fitter.from_rest_mm(moving, pose), math.dist(pose[:3, 3], fit.pose[:3, 3])
+        if from_rest_mm > thresholds.AWAY_MM:
+            self._measure_alone(extent, moving)
+            self._suspected = self.strong
+        still = from_rest_mm < thresholds.STILL_MM
+        no_pattern = fit.agreement < (thresholds.NO_PATTERN_IF_STILL if still else thresholds.NO_PATTERN)
+        # A pattern would have drawn the detail to rest.
+        displaced = from_rest_mm > (thresholds.NEAR_REST_MM if fit.at_rest else thresholds.AT_REST_MM)
+        if no_pattern or displaced or self._probe_moved(moving):
+            return False
+        doubted, past = self._suspected or self.strong, self._past[extent]
+        lost = (1 - fit.broad_agreement) / extent.fitter.broad_loss
+        if not doubted and any(fit.agreement < most and lost < share for most, share in thresholds.FAINT_PATTERNS):
+            if lost > thresholds.BROAD_GROWTH * np.mean(past.first_losses or lost) + thresholds.LEAST_LOSS_RISE:
+                return not _borne_out(extent.asymmetry.motion(moving, fit.pose))
+            past.first_losses += [lost] * (len(past.first_losses) < thresholds.FIRST_FRAMES)
+            return False
+        if thresholds.NONE_IN_THE_DARK * fit.bright_agreement > max(fit.dark_agreement, thresholds.LEAST_DARK):
+            return self.strong
+        if lost < thresholds.INTACT_LOSS_SHARE and not doubted and fit.agreement < 1 - thresholds.SOME_RENEWAL:
+            return False
+        tissue = extent.asymmetry.motion(moving, fit.pose)
+        if _borne_out(tissue):
+            return apart_mm > thresholds.SAME_PLACE_MM
+        if doubted:
+            return True
+        # Speckle that fades costs the brightnesses little, and shows up nowhere else.
+        fading = 1 - fit.agreement > past.least_unexplained + thresholds.FADING and lost < thresholds.FADING_LOSS_SHARE
+        if fading and tissue.height < thresholds.LEAST_TISSUE_HEIGHT[extent.reference.region.dimensions]:
+            return past.brightness_slipped(fit)
+        return self.pull_mm(extent, moving, fit, searched=True) > thresholds.MOST_PULL_MM
+
+    def note_lost(self, extent: Extent, fit: Fit) -> None:
+        """From a frame that gave no position. Detail that stays at rest while the brightnesses go may be a pattern."""
+        gone = 1 - fit.broad_agreement > thresholds.GONE_LOSS_SHARE * extent.fitter.broad_loss
+        self._suspected |= gone and fit.from_rest_mm < thresholds.STILL_MM and fit.agreement > thresholds.NO_PATTERN
+
+    @cached_property
+    def _outside(self) -> Array:
+        """Which of the sampled voxels lie in wholly black surroundings, as beyond the reference's fan."""
+        return ndimage.maximum_filter(self._reference.voxels[0] != 0, _BLACK_VOXELS)[_SAMPLED] == 0
+
+    def _probe_moved(self, moving: Volume) -> bool:
+        """On a grid that is fixed to the room, a probe that has moved shows by its fan, and took its pattern along."""
+        newly_bright = self._outside & (moving.voxels[0][_SAMPLED] > moving.level / 2)
+        return bool(newly_bright.mean() > thresholds.MOVED_FAN_SHARE)
 
     def learn(self, extents: set[Extent], moving: Volume, fit: Fit) -> None:
         """From a frame whose `fit` is trusted."""
@@ -51,25 +120,27 @@ class StandingPattern:
             self._usual_at_rest = min(usual, thresholds.MOST_USUAL)
             self._best_at_rest = max(self._best_at_rest, self._usual_at_rest)
         for extent in extents if fit.from_rest_mm > thresholds.AWAY_MM else ():
-            home = extent.reference.region.frame_to_lps
-            alone = extent.fitter.fit(in_place(moving, self._reference), home, 1).agreement
-            self._alone[extent] = max(self._alone.get(extent, 0.0), alone)
-            self._strength = max(self._strength, alone)
+            self._measure_alone(extent, moving)
+
+    def _measure_alone(self, extent: Extent, moving: Volume) -> None:
+        alone = extent.fitter.fit(in_place(moving, self._reference), extent.reference.region.frame_to_lps, 1).agreement
+        self._alone[extent] = max(self._alone.get(extent, 0.0), alone)
+        self._strength = max(self._strength, alone)
 
     def pull_mm(self, extent: Extent, moving: Volume, fit: Fit, *, searched: bool) -> float:
         """How far it holds a match from the tissue; infinite if the tissue may have gone altogether."""
-        unexplained, shown, past = 1 - fit.agreement, self._strength > thresholds.STRONG_PATTERN, self._past[extent]
+        unexplained, shown, past = 1 - fit.agreement, self.strong, self._past[extent]
         if fit.from_rest_mm > thresholds.NEAR_REST_MM or (not shown and self._far_above(extent, fit)):
             return 0.0
         # Tissue cannot slip from under a match without leaving more unexplained.
-        if searched or shown or unexplained > past.measure_above:
+        if searched or shown or unexplained > past.measure_above or past.brightness_slipped(fit):
             past.pull_mm = self._measured_pull_mm(extent, moving, fit)
             past.measure_above = math.inf if past.pull_mm <= thresholds.SLIGHT_PULL_MM else 0.0
         past.measure_above = min(past.measure_above, thresholds.SLIGHT_GROWTH * unexplained)
         return past.pull_mm
 
     def _measured_pull_mm(self, extent: Extent, moving: Volume, fit: Fit) -> float:
-        unexplained, shown, past = 1 - fit.agreement, self._strength > thresholds.STRONG_PATTERN, self._past[extent]
+        unexplained, shown, past = 1 - fit.agreement, self.strong, self._past[extent]
         region, tissue = extent.reference.region, extent.asymmetry.motion(moving, fit.pose)
         home, least = region.frame_to_lps, thresholds.LEAST_TISSUE_HEIGHT[region.dimensions]
         offset_mm = float(np.linalg.norm(extent.fitter.constrained_part(home[:3, :3] @ tissue.offset_mm, home)))
@@ -89,11 +160,15 @@ class StandingPattern:
             if outlasts and broad > thresholds.ANATOMY_GONE:
                 self._strength = max(self._strength, fit.agreement)
             return math.inf
+        unruled = unexplained > thresholds.NEARLY_ALL and broad > thresholds.BROAD_LOSS_SHARE * extent.fitter.broad_loss
+        if not seen and (unruled or past.brightness_slipped(fit)):
+            return math.inf
         left_by_pattern = thresholds.LEFT_BY_TISSUE * (1 - self._strength) if shown else math.inf
         if not seen and unexplained > min(past.most_unexplained, left_by_pattern):
             return math.inf
         if not self._is_copy(moving, fit):
             past.least_unexplained = min(past.least_unexplained, unexplained)
+            past.broad_shares += [broad / max(unexplained, 1e-3)] * (len(past.broad_shares) < thresholds.FIRST_FRAMES)
             if seen or not past.seen:
                 growth = thresholds.SOME_GROWTH if seen else thresholds.SUDDEN_GROWTH
                 past.most_unexplained, past.seen = growth * unexplained + thresholds.LEAST_RISE, seen
@@ -133,3 +208,7 @@ class StandingPattern:
         best = self._best_at_rest or thresholds.PRESUMED_AT_REST
         fine_slipped = unexplained > thresholds.SOME_GROWTH * (1 - best)
         return (broad_changed and fine_slipped) or (fine_changed and broad > thresholds.SOME_BROAD)
+
+
+def _borne_out(tissue: TissueMotion) -> bool:
+    return tissue.proposed_height > max(thresholds.BORNE_OUT_HEIGHT, thresholds.TISSUE_SHARE * tissue.height)

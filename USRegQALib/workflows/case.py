@@ -1,7 +1,7 @@
 """One case of a batch, from files to a record. `run_case` runs in whichever thread or process the executor picks."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -92,7 +92,7 @@ class FinishedCase:
             if self.source != path:
                 keep_if_signed(self.source)
                 self.source.unlink()
-                _set_aside(path)
+                set_aside(path)
             with replacing(path, record):
                 pass
             for name in (OVERLAY, REPORT, _PENDING):
@@ -137,7 +137,28 @@ def withdraw(job: BatchJob, entry: Entry) -> None:
     """For a case that now gives no result, so that its earlier one does not pass for current."""
     path = job.result_path(entry)
     with locked(path.parent):
-        _set_aside(path)
+        set_aside(path)
+
+
+def passing_on_rejection(job: BatchJob, path: Path) -> Callable[[], None] | None:
+    """What makes a result that no row names, such as a renamed case's old one, say "reject" too. None if nothing."""
+
+    def newly_rejected() -> RegistrationRecord | None:
+        with suppress(InputError):
+            stored = read_as(RegistrationRecord, path)
+            record = stored.heeding(filter(stored.same_images, job.rejected))
+            return None if record is stored else record
+        return None
+
+    def change() -> None:
+        with nullcontext() if path.parent == job.folder else locked(path.parent):  # The run holds its own folder.
+            if record := newly_rejected():
+                with replacing(path, record):
+                    pass
+                for name in (OVERLAY, REPORT):
+                    path.with_name(name).unlink(missing_ok=True)
+
+    return change if newly_rejected() else None
 
 
 def forget_plans() -> None:
@@ -195,7 +216,7 @@ def scans_of(entry: Entry, record: RegistrationRecord) -> CaseScans:
     )
 
 
-def _set_aside(path: Path) -> None:
+def set_aside(path: Path) -> None:
     if path.is_file():
         for each in (path, path.with_name(SUPERSEDED)):
             keep_if_signed(each)
