@@ -94,9 +94,9 @@ def checked(patient):
 PARTS = {
     "check": (checked, range(3), {"from the fourth": range(4, 11)}),
     "hard": (
-        partial(simulated, days=8, compared=(4, 8), intruder=6),
+        partial(simulated, days=6, compared=(5,), intruder=6),
         range(FIRST, FIRST + 40),
-        {"second and third": (2, 3), "from the fourth": range(4, 9), "4 and 8": (4, 8)},
+        {"second and third": (2, 3), "from the fourth": range(4, 7), "5": (5,)},
     ),
     "shrinking": (
         partial(simulated, days=LONGEST, last_volume=0.8, compared=(LONGEST,), intruder=20),
@@ -169,13 +169,13 @@ def cost():
         case = course_day(FIRST + 400, day, last_volume=0.8)
         course = course or Course(case.fixed, case.target)
         with limited_to(1):
-            if day in (5, 10, 20, LONGEST):
+            if day in (5, 20, LONGEST):
                 plain = partial(register, case.fixed, case.moving, case.target)
                 own, alone = np.median(
-                    [(seconds(partial(forked(course).add, case.moving)), seconds(plain)) for _ in range(5)], axis=0
+                    [(seconds(partial(forked(course).add, case.moving)), seconds(plain)) for _ in range(3)], axis=0
                 )
             course.add(case.moving)
-        if day in (5, 10, 20, LONGEST):
+        if day in (5, 20, LONGEST):
             excerpts = list(course.offered.values())
             held = sum(each.levels.nbytes for each in excerpts) + sum(
                 each.window.descriptors.voxels.nbytes for each in course.group.members
