@@ -8,7 +8,6 @@ import argparse
 import sys
 import time
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -102,18 +101,21 @@ def true_shifts_mm(session):
 
 
 def drift(_):
-    """10,000 slices at 20 a second, whose speckle lasts 2 s. The gland breathes, and wanders by 4 mm and 3 degrees."""
-    count, angles = 10_000, 2 * np.pi * np.arange(10_000)[:, None] / (1000, 500, 80)
+    """10,000 slices at 20 a second, whose speckle lasts 2 s. The gland breathes, and wanders by 4 mm and 3 degrees.
+
+    They are ten laps of the same thousand, none of which has the reference's speckle, so any change is the tracker's.
+    """
+    count, lap, first = 10_000, 1000, 100
+    angles = 2 * np.pi * np.arange(first + lap)[:, None] / (lap, lap / 2, lap / 12)
     motions = [rigid.compose((0, 3 * a + c / 2, 3 * b - c / 2), (3 * a, 0, 0)) for a, b, c in np.sin(angles)]
-    script = Script.draw(FIRST_PATIENT, count, False)
-    still = {"gas_mm": np.full((count, 2), np.nan), "contact": np.ones(count), "persistence": np.full(count, 0.95)}
-    script = replace(script, motions=np.array(motions), **still)
+    ones = np.ones(len(motions))
+    script = Script(np.array(motions), np.full((len(ones), 2), np.nan), 0, ones, 0.95 * ones)
     session = pelvis_session(FIRST_PATIENT, "ordinary", 2, 0.4, speckle_life=40, script=script)
-    tracker = Tracker(session.reference, session.target)
+    tracker, frames = Tracker(session.reference, session.target), [session.frame(first + n) for n in range(lap)]
     for index in range(count):
-        tracker.update(session.frame(index), index / 20)
+        tracker.update(frames[index % lap], index / 20)
     trace = tracker.trace
-    errors_mm = trace.shifts_mm - true_shifts_mm(session) @ trace.axes_lps.T
+    errors_mm = trace.shifts_mm - np.tile(true_shifts_mm(session)[first:], (count // lap, 1)) @ trace.axes_lps.T
     lengths_mm, levels = np.linalg.norm(errors_mm, axis=1), [point.level for point in trace.points if point.shift_mm]
     print(f"Accepted: {len(levels)} of {count}, by", {str(level): levels.count(level) for level in set(levels)})
     print(f"Largest error: {np.nanmax(lengths_mm):.2f} mm")

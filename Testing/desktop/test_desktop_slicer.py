@@ -21,7 +21,7 @@ from made_scans import scan
 
 HERE = Path(__file__).parent
 LAUNCHER = os.environ.get("USREGQA_SLICER")
-SCRIPTS = "day.py", "clinic.py"
+SCRIPTS = "day.py", "clinic.py", "monitoring.py"
 STEPS = [
     (script, step)
     for script in SCRIPTS

@@ -110,6 +110,12 @@ def test_a_frame_whose_pose_stopped_before_the_start_is_no_reference(logic, glan
         logic.start_tracking(link.volume, gland)
 
 
+def test_a_streams_doubtful_spacing_is_asked_about_before_any_pose_has_come(logic, gland, link):
+    link.send(Image.from_array(scan(), 1.0), np.eye(4))
+    with pytest.raises(InputError, match="spacing of 1 x 1 x 1 mm"):
+        logic.start_tracking(link.volume, gland, reference=nodes.add_volume(image(seed=9)))
+
+
 def test_a_set_up_that_is_out_of_date_is_not_handed_over(logic, gland):
     today = nodes.add_volume(image((3, 0, 0), 1), "Today")
     logic.register(nodes.add_volume(image(), "Plan"), today, gland)

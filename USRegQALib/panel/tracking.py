@@ -36,6 +36,13 @@ from USRegQALib.tracking.state import State, Status
 
 _REDRAW_EVERY_S = 0.1
 """For the figures in the banner. A change of state is shown at once."""
+_BROUGHT_BY_A_SET_UP = (
+    "referenceSelectorLabel",
+    "referenceSelector",
+    "trackingTargetRowLabel",
+    "trackingTargetSelector",
+    "trackingTargetRoiButton",
+)
 _TONES = {
     Status.TRACKING: Tone.GOOD,
     Status.BEYOND: Tone.DOUBT,
@@ -91,8 +98,11 @@ class TrackingSection(Section):
         ui.startButton.enabled = idle and chosen
         ui.trackingFanButton.enabled = chosen and self.choices["tracking_fan"] is not None
         own_inputs = self.choices.node("set_up") is None
-        ui.referenceSelector.enabled = ui.trackingTargetSelector.enabled = own_inputs
-        self._target.roi_button.enabled = chosen and own_inputs
+        for name in _BROUGHT_BY_A_SET_UP:
+            getattr(ui, name).visible = own_inputs
+        if not own_inputs:
+            ui.trackingTargetSegment.visible = False
+        self._target.roi_button.enabled = chosen
         ui.couchMoveRow.visible = not own_inputs or self.workspace.session is not None
         ui.summary.visible = ui.beamOnRow.visible = isinstance(stored, SceneTrack)
         ui.beamOnRow.enabled = ui.trackingOutputs.enabled = idle and isinstance(stored, SceneTrack)

@@ -94,9 +94,11 @@ def _begin(
 
 def _first_frame(workspace: Workspace, stream: Stream, *, needed: bool) -> Steps[NodeImage | None]:
     """The first usable one. It is `needed` as the reference, unless the user chose another."""
-    while needed and isinstance(stream, LiveStream) and stream.awaits_pose:
-        time.sleep(_IDLE_S)
-        yield None
+    if needed and isinstance(stream, LiveStream):
+        while stream.awaits_pose:
+            time.sleep(_IDLE_S)
+            yield None
+        stream.check_pose()
     objections = []
     for frame in stream.leading():
         frame = deepcopy(frame)  # A live source may write over it meanwhile.

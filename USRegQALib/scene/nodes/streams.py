@@ -112,8 +112,13 @@ class LiveStream:
         """Only the frame that is there now."""
         self._look()
         self._arrivals = 0
-        invalid = any(map(marked_invalid, transforms.own_parents(self.node)))
-        yield self._frame(0, INVALID_POSE if invalid else STALE_POSE if self._poses.silent else None)
+        yield self._frame(0, None)
+
+    def check_pose(self) -> None:
+        if any(map(marked_invalid, transforms.own_parents(self.node))):
+            raise InputError(INVALID_POSE)
+        if self._poses.silent:
+            raise InputError(STALE_POSE)
 
     def take(self) -> NodeFrame | None:
         self._look()
