@@ -146,6 +146,7 @@ def _only_the_grain_stays(pair: Pair, in_place: Array) -> bool:
         little, more, most = (smooth(values, mm / region.spacing_mm) for mm in _BAND_EDGES_MM)
         fine_bands.append((values - little)[region.mask])
         broad_bands.append((more - most)[region.mask])
-    fine, broad = np.corrcoef(fine_bands)[0, 1], np.corrcoef(broad_bands)[0, 1]
+    with np.errstate(invalid="ignore"):  # A blank image has no correlation, and shares no grain.
+        fine, broad = np.corrcoef(fine_bands)[0, 1], np.corrcoef(broad_bands)[0, 1]
     least_loss = max(thresholds.BROAD_TO_FINE_LOSS * (1 - fine), thresholds.LEAST_BROAD_LOSS)
     return bool(fine > thresholds.LEAST_STANDING_GRAIN and 1 - broad > least_loss)
