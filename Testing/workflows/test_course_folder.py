@@ -14,6 +14,7 @@ from made_scans import SPACING_MM
 from USRegQALib import Image, InputError, open_course, read_image, read_record, run_batch, run_course, write_image
 from USRegQALib.cli import main
 from USRegQALib.io.table import Row
+from USRegQALib.workflows.course import update
 from USRegQALib.workflows.course.watch import watch_course
 
 AXES = ("left_mm", "posterior_mm", "superior_mm")
@@ -132,6 +133,28 @@ def test_a_new_plan_starts_a_new_course(patient, same_frame):
     set_up = json.loads(Path("out/course-2/2027-01-18/result.json").read_text())["couch_setup"]
     assert (set_up["isocentre_lps"] == list(ORIGIN)) == same_frame
     assert "course-2" in Path("out/report.html").read_text()
+    assert "A new plan began" in Path("out/course-2/report.html").read_text()
+    shutil.move("export/replan.dcm" if same_frame else "export/replan", "withdrawn")
+    with pytest.raises(InputError, match="no longer holds"):
+        run_course("export", "out")
+
+
+def test_a_scan_that_is_swapped_for_another_of_its_day_gives_way(patient):
+    shutil.rmtree("export/scan6")
+    daily(Path("export/mended"), 4, "20270113")
+    assert course() == 0
+    assert (table()[-1]["folder"], "verification_verdict" in table()[-1]) == ("2027-01-13", False)
+    assert shift(table()[-1]) == pytest.approx(SHIFTS[3], abs=0.7)
+
+
+def test_a_fraction_waits_for_the_constancy_check_of_its_own_day(patient, monkeypatch):
+    asked = []
+    monkeypatch.setattr(update, "constancy_objection", lambda site, day: asked.append(str(day)) or "it is overdue")
+    daily(Path("export/new"), 4, "20270114")
+    assert (course(), table()[-1]["verdict"], table()[-1]["template_weight"]) == (0, "review", "0.0")
+    assert asked == ["2027-01-14"]
+    monkeypatch.setattr(update, "constancy_objection", lambda site, day: None)
+    assert (course(), table()[-1]["verdict"]) == (0, "accept")
 
 
 def test_another_frame_gives_no_couch_move_until_the_user_vouches_for_it(patient):

@@ -32,7 +32,7 @@ def constancy_pair(
     )
 
 
-def constancy_objection(site: SiteSettings, scan: Image | None = None) -> str | None:
+def constancy_objection(site: SiteSettings, scan: Image | datetime.date | None = None) -> str | None:
     """Why no result may be accepted now, or none from that scan. None too where the site names no constancy folder."""
     if site.constancy_folder is None:
         return None
@@ -43,5 +43,7 @@ def constancy_objection(site: SiteSettings, scan: Image | None = None) -> str | 
     return history.objection(record.history, site.constancy_days, datetime.date.today(), _scanned(scan))
 
 
-def _scanned(scan: Image | None) -> datetime.date | None:
+def _scanned(scan: Image | datetime.date | None) -> datetime.date | None:
+    if isinstance(scan, datetime.date):
+        return scan
     return scan.dicom.acquisition_date if isinstance(scan, Image) and scan.dicom else None

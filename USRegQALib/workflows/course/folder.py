@@ -110,7 +110,7 @@ class StoredCourse:
 
     def _is_spoilt(self, scan: ScanEntry) -> bool:
         """A scan that says nothing of this patient's day does not stand for the fraction if another can."""
-        if scan.error:
+        if scan.error or self.result(scan).rejection:
             return True
         found = self.result(scan).found
         return bool(found.couch_objection) or (

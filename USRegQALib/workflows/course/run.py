@@ -95,7 +95,10 @@ def updates(
                 for each in course.record.scans
                 if each.key not in planning and (each.number or each.key in listed or each.removed)
             )
-            notes = [*plan.notes, *_notes(course, courses, {day.key for each in plans for day in each.days} | planning)]
+            notes = [
+                *plan.notes,
+                *_notes(course, courses, {day.key for each in plans for day in each.days} | planning, top),
+            ]
             provenance = replace(Provenance.of(Origin(plan.hashes, plan.options)), notes=tuple(notes))
             chart = course.record.chart if site.chart_identifiers else {}
             record = replace(course.record, set_up=set_up, scans=scans, provenance=provenance, chart=chart)
@@ -159,6 +162,12 @@ def _courses(
     if len({plan.key for plan in plans}) < len(plans):
         raise InputError(f"{set_up.source} returns to an earlier plan: check the order of its dates.")
 
+    if (current := known.get(plans[-1].key)) and current is not stored[-1]:
+        raise InputError(
+            f"{stored[-1].folder} is the course of a plan that {set_up.source} no longer holds. Put that plan back; "
+            "or, if it was a mistake, move that folder away."
+        )
+
     def new(plan: PlanFiles) -> StoredCourse:
         keys = {"plan_key": plan.key, "patient_key": plan.patient_id and digest(plan.patient_id)}
         record = CourseRecord(set_up=set_up, settings=settings, provenance=Provenance.of(Origin()), **keys)  # type: ignore[arg-type]
@@ -180,9 +189,11 @@ def _without(course: StoredCourse, numbers: list[int], restore: bool) -> StoredC
     return replace(course, record=replace(course.record, scans=scans))
 
 
-def _notes(course: StoredCourse, courses: list[StoredCourse], present: set[str]) -> Iterator[str]:
+def _notes(course: StoredCourse, courses: list[StoredCourse], present: set[str], top: Path) -> Iterator[str]:
     if course is not courses[-1]:
         yield f"A new plan has ended this course. The current one is in the folder {courses[-1].folder.name}."
+    if course.folder != top:
+        yield "A new plan began this course: the planning scan, the target or the treatment plan has changed."
     if gone := sum(each.key not in present for each in course.scans):
         yield f"The files of {gone} of the scans are no longer there. Their results stand until they are removed."
     if removed := [each.folder for each in course.record.scans if each.removed]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from USRegQALib.errors import InputError
 from USRegQALib.imaging.headers import HeaderFindings
+from USRegQALib.imaging.image import Image
 from USRegQALib.io.atomic import whole_file
 from USRegQALib.io.hashes import files_hash
 from USRegQALib.io.reading import reading
@@ -52,6 +53,7 @@ class Update:
 
     def run(self, days: Sequence[DayFiles]) -> StoredCourse:
         """Register those of `days` that are new or have changed, and heed every sign-off."""
+        self._withdraw_replaced(days)
         due = [day for day in days if self._is_due(day)]
         for done, day in enumerate(due):
             self.progress(f"Scan {done + 1} of {len(due)}", done / len(due))
@@ -111,12 +113,31 @@ class Update:
             return False
         if not scan.number or not self.course.result_path(scan).is_file():
             return True
+        record = self.course.result(scan)
+        if record.constancy_objection and not record.sign_offs and not self._constancy(day) and stamp == scan.stamp:
+            return True
         if stamp not in (scan.stamp, "") and self._is_still_its_own(day, scan):
-            if files_hash(day.files()) != self.course.result(scan).provenance.input_hashes["moving"]:
+            if files_hash(day.files()) != record.provenance.input_hashes["moving"]:
                 return True
             scan = replace(scan, stamp=stamp)
         self._put(scan)
         return False
+
+    def _constancy(self, day: DayFiles, image: Image | None = None) -> str | None:
+        return constancy_objection(self.site, day.when.date() if day.when else image)
+
+    def _withdraw_replaced(self, days: Sequence[DayFiles]) -> None:
+        """A scan that has left the source, with a new one for its day, was a mistake that has been mended."""
+        scans, listed = self.course.record.scans, {day.key for day in self.plan.days}
+        # Without dates nothing says which day a scan stands for, so only a row that was swapped for another counts.
+        if len(listed) < len(scans) and not all(day.when for day in days):
+            return
+        new = {self._entry(day).date for day in days if day.key not in {each.key for each in scans}}
+        for scan in (each for each in scans if each.key not in listed and each.date in new):
+            self._change(scans=tuple(each for each in self.course.record.scans if each is not scan), template={})
+            self._write()
+            self.course.forget(scan)
+            set_aside(self.course.result_path(scan))
 
     def _is_still_its_own(self, day: DayFiles, scan: ScanEntry) -> bool:
         """A result stands if its files are being cleared away, or if a later day's scan has taken their names."""
@@ -144,13 +165,13 @@ class Update:
         )
         try:
             pair = self.plan.pair(day)
-            couch = self._couch(day, pair.headers)
+            couch, objection = self._couch(day, pair.headers), self._constancy(day, pair.moving)
             with hashed_models(asdict(engine.settings)) as models:
                 found = engine.add(
                     pair.moving,
                     initial=couch.initial if couch else None,
                     verifies=next(same_day, None),
-                    learn=constancy_objection(self.site, pair.moving) is None,
+                    learn=objection is None,
                     confirmed=self._confirmed(day),
                 )
         except InputError as error:
@@ -161,7 +182,8 @@ class Update:
         if added.excerpt:
             with whole_file(folder / EXCERPT) as path:
                 path.write_bytes(excerpt_bytes(added.excerpt))
-        save_record(folder, self._with_fraction(pair_record(pair, found, couch, models, self.site), scan, order), pair)
+        record = replace(pair_record(pair, found, couch, models, self.site), constancy_objection=objection)
+        save_record(folder, self._with_fraction(record, scan, order), pair)
         self._loaded[engine.count] = added
         self._put(scan, changed=True)
         self._change(template=state_of(engine) | {"made_with": self._made_with, "weighed": False})
