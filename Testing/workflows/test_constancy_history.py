@@ -75,6 +75,19 @@ def test_a_missing_overdue_or_failed_check_withholds_accept_until_a_new_scan_pas
     assert "taken after the scanner had failed" in objection(ago(1))
 
 
+def test_no_old_scan_lifts_a_failure(capsys):
+    check(1, "--date", str(ago(5)))
+    check(2, "--date", str(ago(1)), percent=5)
+    assert check(1, "--date", str(ago(0)))["date"] == str(ago(5))
+    write_image("as wrong.nrrd", phantom_scan("wires", 901, 3, 2, scale_percent=(0, 5, 0)))
+    for scans, cause in ((("day 1", "baseline"), "is a baseline"), (("day 2", "as wrong"), "the scan that failed")):
+        assert main(["constancy", *(f"{each}.nrrd" for each in scans), "--out", "site/qa"]) == 2
+        assert cause in capsys.readouterr().err
+    assert "failed" in objection()
+    assert main(["constancy", "baseline.nrrd", "baseline.nrrd", "--out", "site/qa"]) == 0
+    assert check(4)["passed"] is True
+
+
 def test_a_person_can_reject_a_pass_but_not_pass_a_failure():
     check(1)
     assert main(["report", "site/qa/constancy.json", "--override", "reject", "--name", "A", "--reason", "Air"]) == 0

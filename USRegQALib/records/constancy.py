@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from USRegQALib.errors import InputError
 from USRegQALib.imaging.fingerprint import Fingerprint
 from USRegQALib.json_form import plain
 from USRegQALib.radiotherapy.constancy.findings import Constancy
@@ -19,9 +20,7 @@ class ConstancyRecord(Record):
 
     found: Constancy
     date: str
-    """Of today's scan, in ISO 8601."""
-    date_stated: bool = False
-    """By the user or the scan's header. Otherwise it is the day on which the scan was first checked."""
+    """Of today's scan, in ISO 8601. In a folder, a scan keeps the earliest date that it was given."""
     earlier: tuple[PastCheck, ...] = ()
 
     @property
@@ -58,10 +57,16 @@ class ConstancyRecord(Record):
         return tuple(notes)
 
     def after(self, previous: "ConstancyRecord") -> Self:
-        """As the next check in the folder that holds `previous`."""
-        earlier, scan = previous.history, self.history[-1].scan
-        dates = [each.date for each in earlier if each.scan == scan]
-        record = replace(self, date=dates[-1]) if dates and not self.date_stated else self
+        """As the next check in the folder that holds `previous`. No old scan may pass for a new one."""
+        earlier, own = previous.history, self.history[-1]
+        if own.scan != own.baseline:
+            if any(each.baseline == own.scan for each in earlier):
+                raise InputError("Today's scan is a baseline of this folder: give the baseline first, then a new scan.")
+            for each in in_order(earlier):
+                if each.scan == own.baseline != each.baseline and not each.passed:
+                    raise InputError(f"The baseline is the scan that failed on {each.date}: take a new baseline.")
+        dates = [each.date for each in earlier if each.scan == own.scan]
+        record = replace(self, date=min([*dates, self.date]))
         return replace(record, earlier=earlier[:-1] if record.history[-1] == earlier[-1] else earlier)
 
     def summary(self) -> str:
@@ -69,7 +74,7 @@ class ConstancyRecord(Record):
         return "\n  ".join([self.found.summary(), *self.notes[len(self.found.notes) :]])
 
     def _findings(self) -> dict[str, Any]:
-        return self.found.to_dict() | {"date": self.date, "date_stated": self.date_stated}
+        return self.found.to_dict() | {"date": self.date}
 
     def _as_signed(self, findings: dict[str, Any]) -> dict[str, Any]:
         return findings | {"passed": self.passed, "history": plain(self.history)}
@@ -78,4 +83,4 @@ class ConstancyRecord(Record):
     def _fields(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
         *earlier, own = (PastCheck(**each) for each in stored["history"])
         found = Constancy.from_dict(stored)
-        return {"found": found, "date": own.date, "date_stated": stored["date_stated"], "earlier": tuple(earlier)}
+        return {"found": found, "date": own.date, "earlier": tuple(earlier)}

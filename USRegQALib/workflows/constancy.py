@@ -27,9 +27,7 @@ def constancy_pair(
     if stated and stated > today:
         raise InputError(f"The scan is dated {stated}, which is still to come: give its date (--date).")
     found = constancy(pair.fixed, pair.moving, pair.target, protocol=protocol)
-    return ConstancyRecord(
-        found=found, date=str(stated or today), date_stated=bool(stated), provenance=pair.provenance({})
-    )
+    return ConstancyRecord(found=found, date=str(stated or today), provenance=pair.provenance({}))
 
 
 def constancy_objection(site: SiteSettings, scan: Image | None = None) -> str | None:
