@@ -22,7 +22,7 @@ from made_scans import scan
 
 HERE = Path(__file__).parent
 LAUNCHER = os.environ.get("USREGQA_SLICER")
-SCRIPTS = "day.py", "clinic.py", "course_tab.py"
+SCRIPTS = "day.py", "clinic.py", "course_tab.py", "monitoring.py"
 STEPS = [
     (script, step)
     for script in SCRIPTS
