@@ -1,6 +1,6 @@
 """Zhu's evaluation: the error at the target's centre for each method, with and without an initial guess.
 
-    python Testing/benchmarks/accuracy.py [--methods auto cnn ...]
+    python Testing/benchmarks/accuracy.py [--methods auto cnn ...] [--sets check-pelvis ...] [--no-guess]
 
 The initial guess lies 4 mm from the truth in a random direction, as in the paper.
 """
@@ -30,10 +30,10 @@ SIMULATED = {
 """Patients (two days each), tiers, and the share that is real anatomy."""
 
 
-def errors_of(case, methods, seed):
+def errors_of(case, methods, seed, guess):
     direction = np.random.default_rng(seed).normal(size=3) * (np.arange(3) < case.fixed.dimensions)
     shift = rigid.apply(case.fixed_to_moving, case.centre_lps) - case.centre_lps
-    for start in (np.eye(4), rigid.compose(shift + 4 * direction / np.linalg.norm(direction))):
+    for start in (np.eye(4), rigid.compose(shift + 4 * direction / np.linalg.norm(direction)))[: 1 + guess]:
         for method in methods:
             found = start
             if method in PEERS:
@@ -45,8 +45,8 @@ def errors_of(case, methods, seed):
             yield method, bool(start[:3, 3].any()), case.error(found)[0]
 
 
-def errors_of_subject(subject, methods):
-    return [row for day in (1, 2) for row in errors_of(subject.case(day), methods, [subject.number, day])]
+def errors_of_subject(subject, methods, guess):
+    return [row for day in (1, 2) for row in errors_of(subject.case(day), methods, [subject.number, day], guess)]
 
 
 def report(name, rows):
@@ -60,15 +60,23 @@ def report(name, rows):
 
     within = f"% within {' / '.join(map(str, WITHIN_MM))} mm"
     header = (f"{name} ({len(errors[method, False])} pairs)", "Error, mm", within, "Initialised: error", within)
-    print_table(header, [(m, *cells(errors[m, False]), *cells(errors[m, True])) for m in METHODS if errors[m, True]])
+    starts = sorted({initialised for _, initialised in errors})
+    lines = [(m, *(cell for start in starts for cell in cells(errors[m, start]))) for m in METHODS if errors[m, False]]
+    print_table(header[: len(lines[0])], lines)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
-    methods = parser.parse_args().methods
-    for name, (count, tiers, rescanned) in SIMULATED.items():
-        chosen = subjects("test", 3, count, tiers, DATA, rescanned)
-        report(name, for_each(partial(errors_of_subject, methods=methods), chosen))
-    for name in NAMES:
-        report(name, [row for seed, case in enumerate(check_cases(name)) for row in errors_of(case, methods, seed)])
+    parser.add_argument("--sets", nargs="+", choices=(*SIMULATED, *NAMES), default=(*SIMULATED, *NAMES))
+    parser.add_argument("--no-guess", dest="guess", action="store_false", help="only from the identity")
+    arguments = parser.parse_args()
+    methods, guess = arguments.methods, arguments.guess
+    for name in arguments.sets:
+        if name in SIMULATED:
+            count, tiers, rescanned = SIMULATED[name]
+            chosen = subjects("test", 3, count, tiers, DATA, rescanned)
+            report(name, for_each(partial(errors_of_subject, methods=methods, guess=guess), chosen))
+        else:
+            cases = enumerate(check_cases(name))
+            report(name, [row for seed, case in cases for row in errors_of(case, methods, seed, guess)])
