@@ -8,7 +8,7 @@ from pathlib import Path
 import made_courses
 import pytest
 from made_courses import SHIFTS, daily, image, voxels
-from made_exports import MOVES, ORIGIN, plan
+from made_exports import MOVES, ORIGIN, edit, plan
 from made_scans import SPACING_MM
 
 from USRegQALib import Image, InputError, open_course, read_image, read_record, run_batch, run_course, write_image
@@ -101,7 +101,7 @@ def test_a_fraction_can_be_rejected_when_the_export_has_gone(patient):
 
 def test_a_removed_fraction_stays_out_and_a_late_scan_uses_only_earlier_ones(patient):
     daily(Path("export/late"), 4, "20270108")
-    assert course("--remove", "2", "--template", "template.nrrd") == course() == 0
+    assert course("--remove", "2027-01-12", "--template", "template.nrrd") == course("--remove", "2027-01-12") == 0
     assert column("date") == ["2027-01-08", "2027-01-11", "2027-01-13"]
     assert "template" not in table()[0]["reasons"]
     assert read_image("template.nrrd").voxels.max() == 255
@@ -137,6 +137,17 @@ def test_a_new_plan_starts_a_new_course(patient, same_frame):
     shutil.move("export/replan.dcm" if same_frame else "export/replan", "withdrawn")
     with pytest.raises(InputError, match="no longer holds"):
         run_course("export", "out")
+
+
+def test_neither_the_same_structures_again_nor_a_strangers_are_a_new_plan(patient, capsys):
+    edit(Path("export/planning/RS.dcm"), ApprovalStatus="APPROVED")
+    made_courses.planning(Path("export/stranger"), "20270114", "1.2.3.950", day=5)
+    for path in ("us", "RS.dcm", "RP.dcm"):
+        edit(Path("export/stranger", path), PatientID="someone else")
+    daily(Path("export/new"), 4, "20270114", "100000", voxels(4)[:32])
+    assert (course(), column("verdict"), Path("out/course-2").exists()) == (0, ["accept"] * 4, False)
+    assert "fewer slices" in table()[-1]["reasons"]
+    assert "another patient ID" in capsys.readouterr().err
 
 
 def test_a_scan_that_is_swapped_for_another_of_its_day_gives_way(patient):
@@ -227,7 +238,7 @@ def test_a_damaged_scan_is_an_error_row_until_it_is_mended(patient, capsys):
     [
         ("export --out out --tolerance-mm 2", "was set up with tolerance_mm 3.0"),
         ("export --out new --segment Bladder", "name one of 'Prostate'"),
-        ("export --out out --remove 9", "no fraction 9"),
+        ("export --out out --remove 9", "no fraction '9'"),
         ("export --out export", "would change an input"),
         ("export/scan8 --out new", "holds no RT Structure Set"),
     ],
@@ -277,6 +288,8 @@ def test_a_batch_takes_each_patient_as_a_course_by_date(tmp_path, monkeypatch):
         ("20270324", "2027-03-24T00:00:00"),
         ("2027/3/4 1:05 PM", "2027-03-04T13:05:00"),
         ("4.3.2027 08:15:30", "2027-03-04T08:15:30"),
+        ("15/12/2026", "2026-12-15T00:00:00"),
+        ("15-Dec-26 08:15", "2026-12-15T08:15:00"),
         ("03/04/2027", None),
         ("2027-02-30", None),
         ("2027-111", None),

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import fields
+from datetime import date
 from typing import TYPE_CHECKING
 
 from USRegQALib.cli import console, options
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_out(parser)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--watch", action="store_true", help="keep waiting for scans, until Ctrl-C")
-    mode.add_argument("--remove", type=int, nargs="+", default=[], metavar="N", help="take these fractions out")
+    mode.add_argument("--remove", nargs="+", default=[], metavar="DATE", help="take out the fractions in these folders")
     mode.add_argument("--restore", action="store_true", help="bring back the fractions that were taken out")
     parser.add_argument("--template", type=options.path, metavar="FILE", help="also write the template, as an image")
     group = parser.add_argument_group("images and target", "These and all options below are kept for later runs.")
@@ -67,9 +68,14 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"Wrote {arguments.template}")
 
 
+def _is_past(course: "StoredCourse", folder: str) -> bool:
+    """Its couch move must then not pass for today's."""
+    return course.scan(folder).date != date.today().isoformat()
+
+
 def _show(course: "StoredCourse") -> None:
     """The last of the new scans in full, and a line for each other one."""
-    from USRegQALib.radiotherapy.course import TABLE, tally
+    from USRegQALib.radiotherapy.course import TABLE, UNREAD, tally
     from USRegQALib.radiotherapy.study.rows import ERROR, REPORT
 
     console.progress("", 1)
@@ -78,8 +84,9 @@ def _show(course: "StoredCourse") -> None:
     for name, row in new:
         if row.verdict == ERROR:
             console.say(f"{name}: {row.reasons[0]}")
-        elif row is scans[-1][1].row:
-            print(f"{name}:", course.result(course.scan(row.case)).summary(), sep="\n")
+        elif row is new[-1][1] and not (UNREAD in course.record.provenance.notes and _is_past(course, row.case)):
+            record = course.result(course.scan(row.case))
+            print(f"{name}:", record.summary(), *record.provenance.notes, sep="\n")
         else:
             print(f"{name}: {row.verdict.upper()}, bound {row.error_bound_mm:.1f} mm")
     for name, scan in scans:

@@ -92,6 +92,7 @@ def read_site(site: SiteSettings | PathLike | None = None) -> SiteSettings:
         try:
             site = SiteSettings.from_dict(tomllib.loads(text))
         except (tomllib.TOMLDecodeError, InputError) as error:
-            raise InputError(f"The site settings {path} cannot be used. {str(error).rstrip('.')}.") from error
+            hint = "" if isinstance(error, InputError) else ' Write words in quotes, as "cm", and numbers as 5.0.'
+            raise InputError(f"The site settings {path} cannot be used. {str(error).rstrip('.')}.{hint}") from error
     beside = site.constancy_folder and str(Path(path).absolute().parent / Path(site.constancy_folder).expanduser())
     return replace(site, constancy_folder=beside)

@@ -78,6 +78,13 @@ class Row:
         if not self.text(date_column):
             return None
         text = unicodedata.normalize("NFKC", f"{self.label(date_column)} {self.label(time_column)}").strip()
+        date, _, clock = text.partition(" ")
+        readings = set()
+        for form in ("%d/%m/%Y", "%m/%d/%Y", "%d-%b-%y", "%d-%b-%Y"):
+            with suppress(ValueError):
+                readings.add(datetime.strptime(date, form).date())
+        if len(readings) == 1:
+            text = f"{readings.pop()} {clock}".strip()
         if found := _DAY_FIRST.fullmatch(text) or _YEAR_FIRST.fullmatch(text):
             with suppress(ValueError):
                 year, month, day, hour, minute, second = (int(found[name] or 0) for name in _MOMENT)

@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 
 from USRegQALib.errors import InputError
 from USRegQALib.panel.section import Section, open_in_browser
-from USRegQALib.radiotherapy.course import ScanRow, tally, trends
+from USRegQALib.radiotherapy.course import UNREAD, ScanRow, tally, trends
 from USRegQALib.radiotherapy.room import DEGREES_OF_FREEDOM, POSITIONS
 from USRegQALib.radiotherapy.study.rows import ERROR, REPORT
 from USRegQALib.records.course import CourseRecord
@@ -117,7 +117,9 @@ class CourseSection(Section):
     def _say_if_nothing_is_new(self, view: CourseView) -> None:
         if not view.scans:
             self.say(_("The export holds no daily scan yet."), error=True)
-        elif view.scans[-1][1].row.case not in view.new:
+        elif UNREAD in view.notes:
+            self.say(UNREAD, error=True)
+        elif view.latest[1].row.case not in view.new:
             self.say(_("No new scan has arrived. {name} is on show again.").format(name=view.scans[-1][0]), error=True)
 
     def _pick(self) -> None:

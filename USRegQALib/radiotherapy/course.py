@@ -16,6 +16,7 @@ from USRegQALib.result import Verdict
 from USRegQALib.settings import Settings
 
 TABLE = "course.csv"
+UNREAD = "Some DICOM files cannot be read, and today's scan may be among them."
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ def _with_last_scan(workspace: Workspace, task: Any, *arguments: Any) -> Steps[C
         course_folder=str(view.top), course_export=view.set_up.source, course_segment=view.set_up.segment or ""
     )
     if view.scans:
-        name, scan = view.scans[-1]
+        name, scan = view.latest
         if scan.row.verdict == ERROR:
             raise InputError(f"{name} has no result: {scan.row.reasons[0]}")
         yield from open_scan(workspace, view, scan.row.case, last)

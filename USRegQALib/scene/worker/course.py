@@ -9,6 +9,7 @@ from USRegQALib.errors import InputError
 from USRegQALib.io.reading import PathLike
 from USRegQALib.io.site import SiteSettings, read_site
 from USRegQALib.radiotherapy.course import Fraction, ScanRow
+from USRegQALib.radiotherapy.study.rows import ERROR
 from USRegQALib.records.course import SetUp
 from USRegQALib.records.record import Record
 
@@ -32,6 +33,13 @@ class CourseView:
     @property
     def scans(self) -> list[tuple[str, ScanRow]]:
         return [each for fraction in self.fractions for each in fraction.named_scans]
+
+    @property
+    def latest(self) -> tuple[str, ScanRow]:
+        """The last that has just been registered, or else the last of all."""
+        last = self.scans[-1]
+        new = [each for each in self.scans if each[1].row.case in self.new and each[1].row.verdict != ERROR]
+        return new[-1] if new and last[1].row.verdict != ERROR else last
 
 
 def view(top: PathLike) -> CourseView:

@@ -1,5 +1,6 @@
 """Finding the plans and the daily scans in a patient's DICOM export, by their frames of reference and their dates."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,9 +16,10 @@ from USRegQALib.imaging.dicom_source import DicomSource
 from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.target import Target
 from USRegQALib.io.dicom import frame_count, patient_id
-from USRegQALib.io.dicom.contents import IMAGE, PLAN, SEGMENTATION, STRUCTURE_SET, DicomContents
+from USRegQALib.io.dicom.contents import IMAGE, PLAN, SEGMENTATION, STRUCTURE_SET, DicomContents, kind_of
 from USRegQALib.io.dicom.rt.context import in_context
 from USRegQALib.io.dicom.rt.registration import registered_frames
+from USRegQALib.io.dicom.rt.structure_set import outlined
 from USRegQALib.io.dicom.rt.structures import Structure, named, read_structure, structures_in
 from USRegQALib.io.dicom.series import series_in, ultrasound_series
 from USRegQALib.io.dicom.source import source_of
@@ -27,6 +29,7 @@ from USRegQALib.io.hashes import files_of
 from USRegQALib.io.reading import reading
 from USRegQALib.io.spacing import GivenGeometry
 from USRegQALib.io.targets import read_target
+from USRegQALib.radiotherapy.course import UNREAD
 from USRegQALib.records.course import SetUp
 from USRegQALib.workflows.course.sources import DayFiles, PlanFiles, digest
 from USRegQALib.workflows.inputs import with_optional_plan
@@ -68,6 +71,7 @@ def plans_in_export(set_up: SetUp) -> list[PlanFiles]:
         # The reader says what is wrong, and lists the names.
         read_structure(contents, _read(scans[0], contents, set_up), set_up.segment)
         raise InputError(f"{contents.path} holds no RT Structure Set with that target: give one with --target.")
+    structures = _the_patients_own(structures, scans, notes)
     starts = _first_plans(scans, structures, contents, set_up, notes)
     plans = {} if set_up.plan else contents.objects(PLAN)
     starts += [later for first in starts for later in _replans(first, scans, structures, plans)]
@@ -95,9 +99,29 @@ def plans_in_export(set_up: SetUp) -> list[PlanFiles]:
                 [scan.key for scan in planning[start]],
                 start.scan.patient,
                 notes,
+                "".join(_outline_key(each) for each in structures if each.path in own),
             )
         )
     return found
+
+
+def _outline_key(structure: Structure) -> str:
+    """Empty for a segmentation, which goes by its file."""
+    if kind_of(structure.header) != STRUCTURE_SET:
+        return ""
+    with reading(structure.path, "RT Structure Set"):
+        contours = outlined(structure.header)[structure.number]
+        return digest([structure.frame_uid, *([round(float(mm), 2) for mm in each.ContourData] for each in contours)])
+
+
+def _the_patients_own(structures: list[Structure], scans: list[_DatedSeries], notes: list[str]) -> list[Structure]:
+    """Neither a stranger's structure set nor the same contours exported again are a new plan."""
+    counts = Counter(each.patient for each in scans)
+    patient = max((patient_id(each.header) for each in structures), key=lambda each: counts[each], default="")
+    own = [each for each in structures if patient_id(each.header) in (patient, "")]
+    if len(own) < len(structures):
+        notes.append("Not used: a structure set with another patient ID. Take that patient's files out of the export.")
+    return list({_outline_key(each) or (each.path, each.number): each for each in reversed(own)}.values())[::-1]
 
 
 def _dated_scans(contents: DicomContents) -> tuple[list[_DatedSeries], list[str]]:
@@ -123,7 +147,7 @@ def _dated_scans(contents: DicomContents) -> tuple[list[_DatedSeries], list[str]
             f"{contents.path} holds {lacks}: give a manifest with the columns date, fixed, moving, target."
         )
     notes = [f"Not used: {len(every) - len(scans)} of the ultrasound series state no date."] * (len(every) > len(scans))
-    notes += [f"Not used: {len(contents.broken)} of the DICOM files cannot be read."] * bool(contents.broken)
+    notes += [UNREAD] * bool(contents.broken)
     return sorted(scans, key=lambda each: (each.when, each.names[0].zfill(12))), notes
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, fields, replace
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from USRegQALib.json_form import as_tuples, plain
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.course import TABLE
 from USRegQALib.radiotherapy.study.rows import REPORT, RESULT, STUDY
-from USRegQALib.records.course import CourseRecord, SetUp
+from USRegQALib.records.course import CourseRecord, ScanEntry, SetUp
 from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.settings import Settings
 from USRegQALib.workflows.course.folder import StoredCourse, course_folders, courses_in
@@ -30,13 +30,14 @@ _PATHS = ("source", "target", "plan", "fan", "moving_plan", "site")
 _FOR_GOOD = ("patient", "segment", "series", "fan", "spacing_mm")
 """The results would not be those of one course if these changed."""
 _LOCK_WAIT_S = 120
+_LONGEST_GAP_DAYS = 90
 
 
 def run_course(
     source: PathLike | None,
     out: PathLike,
     *,
-    remove: Iterable[int] = (),
+    remove: Iterable[str] = (),
     restore: bool = False,
     progress: Progress | None = None,
     **options: Any,
@@ -48,7 +49,7 @@ def run_course(
     Args:
         source: The patient's DICOM export, or a manifest. None is the one that the course was set up with.
         out: The course's folder.
-        remove: The numbers of fractions to take out of the newest course. Their folders stay.
+        remove: The folders of fractions to take out of the newest course, which are their dates. The files stay.
         restore: Whether to bring back all that were taken out.
         progress: Called with a stage and the share done.
         options: The fields of `SetUp` and of `Settings`. They are kept, so later runs need none.
@@ -60,7 +61,7 @@ def updates(
     source: PathLike | None,
     out: PathLike,
     options: Mapping[str, Any],
-    remove: Iterable[int] = (),
+    remove: Iterable[str] = (),
     restore: bool = False,
     progress: Progress | None = None,
     is_ready: Callable[[DayFiles], bool] = lambda day: True,
@@ -97,6 +98,7 @@ def updates(
             )
             notes = [
                 *plan.notes,
+                *_gaps(plan),
                 *_notes(course, courses, {day.key for each in plans for day in each.days} | planning, top),
             ]
             provenance = replace(Provenance.of(Origin(plan.hashes, plan.options)), notes=tuple(notes))
@@ -176,17 +178,25 @@ def _courses(
     return [known.get(plan.key) or new(plan) for plan in plans]
 
 
-def _without(course: StoredCourse, numbers: list[int], restore: bool) -> StoredCourse:
-    fractions = {each.number: each for each in course.fractions} if numbers else {}
-    for number in set(numbers) - fractions.keys():
-        raise InputError(f"The course has no fraction {number}: it has {len(fractions)}.")
-    folders = {
-        scan.row.case for number in numbers for scan in (fractions[number].scan, *fractions[number].verifications)
-    }
-    scans = tuple(
-        replace(each, removed=each.folder in folders or (each.removed and not restore)) for each in course.record.scans
+def _without(course: StoredCourse, names: list[str], restore: bool) -> StoredCourse:
+    """By folder and not by number, so that the same command never removes another fraction."""
+
+    def is_named(scan: ScanEntry, name: str) -> bool:
+        return name in (scan.folder, scan.folder.partition("/")[0])
+
+    for name in (name for name in names if not any(is_named(each, name) for each in course.record.scans)):
+        raise InputError(f"The course has no fraction {name!r:.40}: give its date, as in course.csv's folder column.")
+    scans = (
+        replace(each, removed=(each.removed and not restore) or any(is_named(each, name) for name in names))
+        for each in course.record.scans
     )
-    return replace(course, record=replace(course.record, scans=scans))
+    return replace(course, record=replace(course.record, scans=tuple(scans)))
+
+
+def _gaps(plan: PlanFiles) -> Iterator[str]:
+    for before, after in pairwise(day.when for day in plan.days if day.when):
+        if (after - before).days > _LONGEST_GAP_DAYS:
+            yield f"{(after - before).days} days lie between {before.date()} and {after.date()}: check those dates."
 
 
 def _notes(course: StoredCourse, courses: list[StoredCourse], present: set[str], top: Path) -> Iterator[str]:

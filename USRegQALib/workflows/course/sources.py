@@ -52,6 +52,8 @@ class PlanFiles:
     """Of its planning scans, which are no fractions."""
     patient_id: str = ""
     notes: Sequence[str] = field(default_factory=tuple)
+    outline_key: str = ""
+    """Of the target's contours, which stay the same when their file is exported again."""
 
     @cached_property
     def hashes(self) -> dict[str, str]:
@@ -59,7 +61,14 @@ class PlanFiles:
 
     @property
     def key(self) -> str:
-        return digest([self.hashes["fixed"], self.hashes.get("target"), self.since, self.options.get("segment")])
+        return digest(
+            [
+                self.hashes["fixed"],
+                self.outline_key or self.hashes.get("target"),
+                self.since,
+                self.options.get("segment"),
+            ]
+        )
 
     @cached_property
     def planning(self) -> tuple[list[Image], Target | None]:
@@ -92,7 +101,8 @@ def plans_in(set_up: SetUp) -> list[PlanFiles]:
         [row for row in own if isinstance(row, Entry)],
         [row.error for row in own if isinstance(row, BadRow)],
     )
-    if not entries:
+    # It may be today's row. A batch gives it a row of its own.
+    if not entries or (faults and set_up.patient is None):
         raise InputError(faults[0] if faults else f"{set_up.source} no longer lists this patient.")
     if len({entry.when is None for entry in entries}) > 1:
         raise InputError(f"{set_up.source} has dates for some of a patient's rows only: give all of them, or none.")

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from USRegQALib.course.course import Course, CourseScan
 
 EXCERPT = "excerpt.npz"
+_SHORT = "The series has fewer slices than the planning scan. If more arrive, the next run registers it again."
 _COUCH = ("position", "degrees_of_freedom", "isocentre_lps", "moving_isocentre_lps")
 
 
@@ -183,6 +184,8 @@ class Update:
             with whole_file(folder / EXCERPT) as path:
                 path.write_bytes(excerpt_bytes(added.excerpt))
         record = replace(pair_record(pair, found, couch, models, self.site), constancy_objection=objection)
+        if day.short:
+            record = replace(record, provenance=replace(record.provenance, notes=(*record.provenance.notes, _SHORT)))
         save_record(folder, self._with_fraction(record, scan, order), pair)
         self._loaded[engine.count] = added
         self._put(scan, changed=True)
