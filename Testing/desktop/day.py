@@ -206,7 +206,8 @@ def a_saved_scene_comes_back_as_it_was():
 def a_session_is_tracked_and_its_plot_shows_the_whole_excursion():
     turn_to("monitoringPage")
     buttons = [find(name) for name in ("startButton", "stopButton", "tracePlotButton")]
-    click("sessionDemoButton")  # Slicer adds its toolbar for sequences above the panel.
+    click("sessionDemoButton")
+    slicer.modules.sequences.setToolBarVisible(True)
     first = list(map(driver.place, buttons))
     click("startButton", wait=False)
     driver.until(lambda: "has moved" in text("state") or not logic().workspace.busy)

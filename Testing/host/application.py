@@ -192,7 +192,7 @@ class Application:
             _add_record(self.packages, each.name)
         slicer.dicomDatabase = SimpleNamespace(fileForInstance=lambda uid: self.dicom_files.get(uid, ""))
         self.dicom_files, self.browsers_shown = {}, []
-        slicer.modules.sequences.showSequenceBrowser = self.browsers_shown.append
+        slicer.modules.sequences.setToolBarActiveBrowserNode = self.browsers_shown.append
         slicer.util.confirmOkCancelDisplay = confirm
         slicer.util.getModuleLogic = lambda name: getattr(slicer.modules, name.lower()).widget.logic
         _module("qt", **pythonqt.qt_names(user))

@@ -11,6 +11,7 @@ from made_scans import SPACING_MM, scan
 from USRegQALib import Image, InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.scene.nodes import streams
+from USRegQALib.scene.views.motion import _plot_columns
 
 pytest_plugins = ["host.fixtures"]
 
@@ -126,3 +127,39 @@ def test_a_set_up_that_is_out_of_date_is_not_handed_over(logic, gland):
     nodes.fill(today, image(seed=5))
     with pytest.raises(InputError, match="out of date"):
         logic.track(frames, set_up=set_up)
+
+
+def test_a_stale_offer_or_typed_move_is_never_taken_for_the_move_that_was_made(app, logic, gland, link):
+    plan, today = nodes.add_volume(image(), "Plan"), nodes.add_volume(image(seed=1), "Today")
+    logic.register(plan, today, gland, couch=logic.couch("HFS"))
+    link.send(image(seed=2), np.eye(4))
+    app.find("sourceSelector").setCurrentNode(link.volume)
+    app.find("setUpSelector").setCurrentNode(logic.active.node)
+    app.find("holdS").value, app.find("timeoutS").value = 0.0, 600.0
+    app.click("startButton", wait=False)
+    app.run_until(lambda: logic.workspace.session and logic.workspace.session.trace)
+    for seed, (travel_mm, filled) in enumerate([(0, "0.0 0.0 7.0"), (3, ""), (7, "")], 3):
+        judged(app, link, image((0, 7, 0), seed), rigid.compose((0, -travel_mm, 0)))
+        app.click("offeredMoveButton", wait=False)
+        assert app.find("couchMove").text == filled
+    assert "since 0.0 0.0 7.0 was offered" in app.text("trackingMessage")
+    app.find("couchMove").text = "0 0 15"
+    app.click("stopButton")
+    assert app.find("couchMove").text == ""
+    assert logic.active.part("browser").GetSelectedItemNumber() == len(logic.active.trace.points) - 1
+    assert _plot_columns(logic.active.trace)["time"][0] == 0
+
+
+def test_a_new_registration_replaces_the_set_up_and_its_move(app, logic, gland):
+    plan, today = nodes.add_volume(image(), "Plan"), nodes.add_volume(image((3, 0, 0), 1), "Today")
+    logic.register(plan, today, gland, couch=logic.couch("HFS"))
+    app.find("sourceSelector").setCurrentNode(nodes.add_sequence([image(seed=2), image(seed=3)], range(2)))
+    app.find("setUpSelector").setCurrentNode(earlier := logic.active.node)
+    app.click("offeredMoveButton")
+    logic.register(plan, nodes.add_volume(image(seed=4), "Again"), gland, couch=logic.couch("HFS"))
+    app.run_until(lambda: app.find("setUpSelector").currentNode() is logic.active.node, limit_s=10)
+    assert app.find("couchMove").text == ""
+    app.find("setUpSelector").setCurrentNode(earlier)
+    app.user.answers.append(False)
+    app.click("startButton")
+    assert len(logic.workspace.results()) == 2 and "the earlier one all the same" in str(app.user.asked[-1])

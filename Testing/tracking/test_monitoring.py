@@ -3,6 +3,7 @@
 import csv
 import json
 from dataclasses import replace
+from datetime import date, time
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from made_scans import SPACING_MM, scan, write_scan
 from USRegQALib import Box, Couch, Image, ImagePair, InputError, Tracker, Verdict, hand_over, read_record, register_pair
 from USRegQALib.cli import main
 from USRegQALib.imaging import rigid
+from USRegQALib.imaging.dicom_source import DicomSource
 from USRegQALib.radiotherapy.tracking.moves import numbers_of, stated_move
 from USRegQALib.radiotherapy.tracking.table import columns
 from USRegQALib.records.track import TrackRecord
@@ -170,3 +172,37 @@ def test_the_command_monitors_from_a_set_up(scans, tmp_path, capsys):
     ):
         assert words in printed and words in report
     assert read_record(tmp_path / "out" / "track.json").correction().longitudinal_mm == pytest.approx(6, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("header", "confirmation"),
+    [
+        ({"frame_of_reference_uid": "1.9"}, "same-frame"),
+        ({"patient_position": "FFP"}, "override-position"),
+        ({"acquisition_date": date(2020, 1, 22)}, "ignore-dates"),
+        ({"acquisition_date": None}, "ignore-dates"),
+    ],
+)
+def test_frames_whose_headers_do_not_fit_the_set_up_are_refused(set_up, header, confirmation):
+    record, pair = set_up
+    place = tuple(pair.moving.geometry.index_to_lps.ravel())
+    stated = DicomSource("1.2", "HFS", date(2020, 1, 15), time(23, 55), index_to_lps=place)
+    pair = replace(pair, moving=replace(pair.moving, dicom=stated))
+    stated = replace(stated, acquisition_date=date(2020, 1, 16), acquisition_time=time(0, 5))
+    assert not hand_over(record, pair, first=replace(image(), dicom=stated)).record.provenance.notes
+    first = replace(image(), dicom=replace(stated, **header))
+    with pytest.raises(InputError, match=f"--{confirmation}"):
+        hand_over(record, pair, first=first)
+    assert "user confirmed" in hand_over(record, pair, first=first, confirmed=confirmation).record.provenance.notes[-1]
+
+
+def test_without_a_target_the_state_and_the_summary_say_what_is_followed():
+    monitor = begin_tracking(image())
+    shift_after(monitor, image((1, 0, 0), 1))
+    stored = TrackRecord.from_dict(monitor.record.to_dict())
+    assert "whole view" in stored.trace.state(0).detail and "whole view" in stored.to_dict()["summary"]["Outcome"]
+
+
+def test_a_couch_move_without_its_time_is_told_so(tmp_path, capsys):
+    assert main(["track", "--demo", "--couch-move", "-3", "-5", "4", "--out", str(tmp_path / "out")]) == 2
+    assert "needs its time first" in capsys.readouterr().err

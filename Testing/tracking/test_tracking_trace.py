@@ -15,7 +15,7 @@ from USRegQALib.radiotherapy.tracking.findings import outcome, summary_rows
 from USRegQALib.radiotherapy.tracking.summary import summarise
 from USRegQALib.radiotherapy.tracking.table import to_csv
 from USRegQALib.tracking.alarm import Alarm
-from USRegQALib.tracking.entries import Outcome, Reset, TracePoint
+from USRegQALib.tracking.entries import CouchMove, Outcome, Reset, TracePoint
 from USRegQALib.tracking.settings import TrackingSettings
 from USRegQALib.tracking.state import Status
 from USRegQALib.tracking.trace import Trace
@@ -59,9 +59,36 @@ def test_the_state_is_amber_at_once_and_moved_when_the_time_beyond_adds_up_to_th
     assert "beyond a threshold when last seen" in trace.state(5).detail
 
 
-def test_the_hard_limit_has_no_hold_time_and_never_lies_inside_a_threshold():
+def test_the_hard_limit_has_no_hold_time_and_wins_over_a_larger_threshold():
     assert trace_of(at(0, 0, 9.9, 0), at(0.1, 0, -14, 0)).statuses == ["beyond threshold", "moved"]
-    assert trace_of(at(0, 0, 14, 0), at(0.1, 0, 16, 0), threshold_mm=15).statuses == ["tracking", "moved"]
+    for larger in ({"threshold_mm": 30}, {"thresholds_mm": "posterior 25"}):
+        trace = trace_of(at(0, 0, 9, 0), at(0.1, 0, 11, 0), **larger)
+        assert trace.statuses == ["tracking", "moved"] and "moved up to 11.0 mm" in summary_rows(trace)[0][1]
+
+
+@pytest.mark.parametrize(
+    ("move_mm", "then_mm", "last"), [(0.1, 6, "moved"), (2, 4, "moved"), (6, 0, "beyond threshold")]
+)
+def test_only_a_couch_move_that_brings_the_target_back_restarts_the_hold_time(move_mm, then_mm, last):
+    move = CouchMove(1.5, 2, rigid.compose((0, -move_mm, 0)), "up")
+    trace = trace_of(at(0, 0, 6, 0), at(1, 0, 6, 0), move, at(2, 0, then_mm, 0), at(3, 0, 6, 0), hold_s=2)
+    assert trace.statuses[-1] == last
+
+
+def test_a_beam_on_time_that_holds_no_frame_is_no_all_clear():
+    trace = trace_of(*(at(s, 0, 0, 0) for s in range(6)), beam_on_s="0.01-0.05")
+    tone, headline = outcome(trace, summarise(trace))
+    assert tone == "doubt" and "holds no frame" in headline and "stayed" not in headline
+    trace = trace.with_settings(beam_on_s="0:01-0:05")
+    assert outcome(trace, summarise(trace))[0] == "good"
+
+
+def test_times_and_thresholds_are_read_as_people_type_them():
+    settings = TrackingSettings(beam_on_s="1-3 5 - 8 s 0:55-1:20.5", thresholds_mm="posterior 2 Left 3 mm right=4")
+    assert settings.beam_on_s == ((1, 3), (5, 8), (55, 80.5))
+    assert settings.thresholds_mm == {"posterior": 2, "left": 3, "right": 4}
+    with pytest.raises(InputError, match="threshold for posterior must be"):
+        TrackingSettings(thresholds_mm="posterior -2")
 
 
 @given(st.tuples(*[st.floats(-7, 7)] * 3))
@@ -88,7 +115,8 @@ def test_a_new_zero_stays_in_the_state_and_the_headline():
     trace = trace_of(at(0, 0, 0, 0), Reset(1, 1, (10, 35, 30)), at(1, 0, 0, 0))
     assert trace.state(1).detail.endswith("zeroed anew 15.0 mm from the first reference")
     tone, headline = outcome(trace, summarise(trace))
-    assert tone == "doubt" and headline.startswith("The session was zeroed anew, 15.0 mm from the first reference")
+    assert tone == "bad" and headline.startswith("The session was zeroed anew, 15.0 mm from the first reference")
+    assert dict(summary_rows(trace))["Moved (beyond 3 mm for 5 s)"].startswith("past the hard limit")
 
 
 def test_beam_on_times_restrict_the_statistics(session):

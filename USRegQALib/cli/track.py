@@ -1,7 +1,6 @@
 """`usregqa track`."""
 
 import argparse
-import re
 from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -58,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = 'by direction, in place of --threshold-mm, such as "posterior 2, left-right 5"'
     group.add_argument("--thresholds-mm", nargs="+", default=(), metavar="TEXT", help=text)
     beam = group.add_mutually_exclusive_group()
-    text = "count only these seconds from the first frame, such as 10-40 55-80"
+    text = "count only these seconds from the first frame, such as 10-40 0:55-1:20"
     beam.add_argument("--beam-on", nargs="+", default=(), metavar="FROM-TO", help=text)
     text = "the same, from a table with the columns start_s and end_s"
     beam.add_argument("--beam-on-file", type=options.path, metavar="FILE", help=text)
@@ -85,8 +84,7 @@ def _add_set_up(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     settings = {name: getattr(arguments, name) for name in _OPTIONS if name in arguments}
-    named = re.sub(r"(\d(?: ?mm)?) +(?=(?!mm)[a-zA-Z])", r"\1, ", " ".join(arguments.thresholds_mm))
-    settings |= {"thresholds_mm": named, "beam_on_s": ", ".join(arguments.beam_on)}
+    settings |= {"thresholds_mm": " ".join(arguments.thresholds_mm), "beam_on_s": ", ".join(arguments.beam_on)}
     TrackingSettings(**settings)
 
     from USRegQALib.io.beam import read_beam_on
@@ -109,6 +107,10 @@ def run(arguments: argparse.Namespace) -> None:
 def _couch(arguments: argparse.Namespace) -> dict[str, Any]:
     from USRegQALib.radiotherapy.couch import Couch
 
+    for numbers in arguments.couch_move:
+        if len(numbers) in DEGREES_OF_FREEDOM and len(numbers) - 1 not in DEGREES_OF_FREEDOM:
+            example = " ".join(f"{each:g}" for each in (0, *numbers))
+            raise InputError(f"--couch-move needs its time first. For the move after the set-up, give {example}.")
     if len(moves := {time_s: move for time_s, *move in arguments.couch_move}) < len(arguments.couch_move):
         raise InputError("Two couch moves have the same time.")
     if not arguments.position and (arguments.couch_dof or arguments.isocentre):

@@ -1,5 +1,6 @@
 """Tracking: start and stop, the present state in large type, and the summary afterwards."""
 
+import math
 import time
 from typing import Any
 
@@ -36,6 +37,7 @@ from USRegQALib.tracking.state import State, Status
 
 _REDRAW_EVERY_S = 0.1
 """For the figures in the banner. A change of state is shown at once."""
+_SAME_OFFER_MM = 1.0
 _BROUGHT_BY_A_SET_UP = (
     "referenceSelectorLabel",
     "referenceSelector",
@@ -89,7 +91,8 @@ class TrackingSection(Section):
         self._shown: tuple[Any, ...] = (None,)
         self._shown_s, self._alarm = 0.0, Alarm()
         self._offered: Correction | None = None
-        """The last that was shown. The couch is moved by it while the target is on its way back."""
+        """The largest since the last couch move or reset. Later ones shrink while the couch travels."""
+        self._move_is_for: tuple[Any, ...] = ()
 
     def refresh(self) -> None:
         ui, idle, stored = self.ui, not self.workspace.busy, self.workspace.active
@@ -115,7 +118,15 @@ class TrackingSection(Section):
         super().show_progress()
         self._show_state()
 
+    def _drop_stale_move(self) -> None:
+        """What was typed or offered holds for one set-up, one session and one zero, until a move is recorded."""
+        trace = self.workspace.session.trace if self.workspace.session else None
+        now = self.choices.node("set_up"), trace, trace and (len(trace.resets), len(trace.couch_moves))
+        if now != self._move_is_for:
+            self._move_is_for, self._offered, self.ui.couchMove.text = now, None, ""
+
     def _show_state(self) -> None:
+        self._drop_stale_move()
         session = self.workspace.session
         state = session.state if session else None
         if session and session.clock and state and self._alarm.due(state.status, session.clock()):
@@ -126,7 +137,7 @@ class TrackingSection(Section):
         if shown == self._shown or (same_status and time.monotonic() < self._shown_s + _REDRAW_EVERY_S):
             return
         if state is not None and self._shown[0] is None:
-            self._alarm, self._offered, self.ui.couchMove.text = Alarm(), None, ""
+            self._alarm = Alarm()
             self.reveal(self.ui.state)
         self._shown, self._shown_s = shown, time.monotonic()
         # Stop keeps what has been tracked, and a live session has no end to make progress toward.
@@ -155,9 +166,10 @@ class TrackingSection(Section):
 
     def _show_correction(self, session: TrackingSession) -> None:
         try:
-            self._offered, record = session.correction(), session.record
+            offered, record = session.correction(), session.record
             assert record is not None
-            card = correction_card(self._offered, record.site_notes(), record.as_set_up().action)
+            self._offered = max(self._offered or offered, offered, key=lambda each: math.hypot(*numbers_of(each)[:3]))
+            card = correction_card(offered, record.site_notes(), record.as_set_up().action)
         except InputError as refusal:
             advice = "" if session.record and session.record.couch else _("Start from a set-up that states it.")
             card = no_move(f"{text.without_options(str(refusal))} {advice}")
@@ -173,13 +185,16 @@ class TrackingSection(Section):
             session.reset_reference()
 
     def _fill_offered_move(self) -> None:
-        offered = self._offered
-        if self.workspace.session is None and (node := self.choices.node("set_up")) is not None:
+        self._drop_stale_move()
+        offered, session, self.ui.couchMove.text = None, self.workspace.session, ""
+        if session is not None and self._offered is not None:
+            offered = _standing_offer(session, self._offered)
+        elif session is None and (node := self.choices.node("set_up")) is not None:
             record = SceneRegistration(node).current_record()
             offered = record.signed_correction() or record.correction()
         if offered is None:
             raise InputError(_("No couch correction has been offered."))
-        self.ui.couchMove.text = " ".join(f"{value:z.1f}" for value in numbers_of(offered))
+        self.ui.couchMove.text = _as_typed(offered)
 
     def _record_move(self) -> None:
         self._session().move_couch(self.ui.couchMove.text)
@@ -215,11 +230,17 @@ class TrackingSection(Section):
     def _apply_fan(self) -> Job[Any]:
         return self.workspace.start(fans.show_chosen(self.workspace, "source", self.choices["tracking_fan"]))
 
-    def _start(self) -> Job[Any]:
+    def _start(self) -> Job[Any] | None:
+        self._drop_stale_move()
         choices = self.choices
         source, target, reference = map(choices.node, ("source", "tracking_target", "reference"))
         session = TrackingSession(source, target, choices["tracking_segment"], reference, choices.tracking_settings())
         if (set_up := choices.node("set_up")) is not None:
+            if (latest := self.workspace.latest_registration()) is not None and latest is not set_up:
+                question = _("{latest} was made after {chosen}. Monitor against the earlier one all the same?")
+                names = {"latest": SceneRegistration(latest).name, "chosen": SceneRegistration(set_up).name}
+                if not slicer.util.confirmOkCancelDisplay(question.format(**names), _("An earlier set-up")):
+                    return None
             move = self.ui.couchMove.text.strip() or None
             session = TrackingSession(source, None, None, None, session.options, set_up, move)
         return self.workspace.start(track.track(self.workspace, session))
@@ -232,6 +253,19 @@ class TrackingSection(Section):
         if not (path := self.ask_where_to_report()):
             return None
         return self.workspace.start(track.save_report(self.workspace, self._track(), path, None))
+
+
+def _as_typed(move: Correction) -> str:
+    return " ".join(f"{value:z.1f}" for value in numbers_of(move))
+
+
+def _standing_offer(session: TrackingSession, largest: Correction) -> Correction:
+    """The frames cannot tell the couch's travel from the target's own, so an offer that has shrunk is not filled in."""
+    now = session.correction()
+    if math.dist(numbers_of(now)[:3], numbers_of(largest)[:3]) > _SAME_OFFER_MM:
+        message = _("The target has shifted since {move} was offered. If the couch has moved, type the move it made.")
+        raise InputError(message.format(move=_as_typed(largest)))
+    return now
 
 
 def _measured_from(session: TrackingSession) -> str:

@@ -112,6 +112,9 @@ class Workspace:
     def results(self, role: str = RECORD) -> list[SceneResult[Any]]:
         return [stored for stored in map(self.result_of, text_nodes(role)) if stored is not None]
 
+    def latest_registration(self) -> Node | None:
+        return next((each.node for each in reversed(self.results()) if isinstance(each, SceneRegistration)), None)
+
     def result_of(self, node: Node | None) -> SceneResult[Any] | None:
         if node is None or node.GetAttribute(KIND) not in _KINDS:
             return None
@@ -140,6 +143,8 @@ class Workspace:
             self.choices.select(result=stored and stored.node)
             if stored is not None:
                 stored.choose(self.choices)
+                if self.choices.node("set_up") is not None and stored.node is self.latest_registration():
+                    self.choices.select(set_up=stored.node)
             self.recall_couch()
         viewers.follow_chart(stored and stored.part("plot"))
         if stored is not None:

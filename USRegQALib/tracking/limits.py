@@ -17,13 +17,15 @@ _PICTURE = ("left", "right", "up", "down", "first", "last")
 """The last two are toward the first and the last slice."""
 _LONGEST_S = 1e7
 _NUMBER = r"\d+(?:\.\d*)?|\.\d+"
-_THRESHOLD = re.compile(rf"([a-z][a-z/ -]*?)\s*[=:]?\s*({_NUMBER})\s*(?:mm)?")
-_INTERVAL = re.compile(rf"({_NUMBER})\s*s?\s*(?:-|\N{{EN DASH}}|to)\s*({_NUMBER})\s*s?")
+_THRESHOLD = re.compile(rf"([a-z](?:[a-z/ -]*[a-z])?)\s*[=:]?\s*(-?(?:{_NUMBER}))\s*(?:mm)?")
+_TIME = rf"\d+(?::[0-5]\d){{1,2}}(?:\.\d*)?|{_NUMBER}"
+_INTERVAL = re.compile(rf"({_TIME})\s*s?\s*(?:-|\N{{EN DASH}}|to)\s*({_TIME})\s*s?")
 
 
 def checked_thresholds(given: Any) -> dict[str, float]:
     """From a mapping, or from text such as "posterior 2, left-right 5". Two words joined name both directions."""
     if isinstance(given, str):
+        given = re.sub(r"(\d(?: ?mm)?) +(?=(?!mm)[a-z])", r"\1, ", given.lower())
         pairs = [(name, float(mm)) for name, mm in _entries(given, _THRESHOLD, "a threshold such as posterior 2.5")]
     elif isinstance(given, Mapping):
         pairs = list(given.items())
@@ -63,9 +65,10 @@ def thresholds_in_words(named_mm: Mapping[str, float]) -> str:
 
 
 def checked_intervals(given: Any) -> tuple[Stretch, ...]:
-    """From pairs, or from text such as "10-40, 55-80". They come back in order, and those that overlap are joined."""
+    """From pairs, or from text such as "10-40, 0:55-1:20". They come back in order, and overlaps are joined."""
     if isinstance(given, str):
-        given = [tuple(map(float, each)) for each in _entries(given, _INTERVAL, "an interval in seconds such as 10-40")]
+        apart, wanted = re.sub(r"(?<=[\ds]) +(?=\d)", ", ", given), "an interval in seconds such as 10-40, or 0:55-1:20"
+        given = [tuple(map(_seconds, each)) for each in _entries(apart, _INTERVAL, wanted)]
     try:
         pairs = [(start, end) for start, end in given]
     except (TypeError, ValueError):
@@ -85,6 +88,10 @@ def checked_intervals(given: Any) -> tuple[Stretch, ...]:
 def intervals_in_words(intervals: Sequence[Stretch]) -> str:
     """As `checked_intervals` reads them."""
     return ", ".join(f"{start:.10g}-{end:.10g}" for start, end in intervals)
+
+
+def _seconds(typed: str) -> float:
+    return float(sum(float(part) * 60**place for place, part in enumerate(reversed(typed.split(":")))))
 
 
 def _entries(text: str, form: re.Pattern[str], wanted: str) -> list[tuple[str, ...]]:

@@ -41,7 +41,7 @@ class TrackingSettings:
     thresholds_mm: Mapping[str, float] = field(default_factory=dict)
     """By direction, such as "posterior", in place of `threshold_mm`."""
     limit_mm: float = 10.0
-    """Beyond a threshold and this far along that axis, the target has moved at once."""
+    """Further than this along any axis, the target has moved at once, whatever the thresholds."""
     beam_on_s: tuple[Stretch, ...] = ()
     """From the first frame. With any, the summary counts only these times."""
     coordinates: str = "room"

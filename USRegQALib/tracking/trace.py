@@ -19,8 +19,11 @@ from USRegQALib.tracking.limits import thresholds_along
 from USRegQALib.tracking.settings import TrackingSettings
 from USRegQALib.tracking.state import State, Status
 
+WHOLE_VIEW = "no target was given, so the whole view is followed"
 _PLAIN_MOVE_MM, _LATE_RECORD_S = 2.0, 60.0
 """The frames must show a couch move of this size. It may have been made so long before it was recorded."""
+_LEAST_CORRECTION_MM = 1.0
+"""A smaller couch move does not restart the hold time."""
 
 
 @dataclass(eq=False)
@@ -39,6 +42,8 @@ class Trace:
     """False when the frames came with no time stamps, so that every `time_s` counts frames."""
     plan: Plan | None = None
     """After a hand-over from set-up. Shifts are then from the plan."""
+    targeted: bool = True
+    """False when no target was given, so that the whole view is followed."""
     points: list[TracePoint] = field(default_factory=list, init=False)
     statuses: list[Status] = field(default_factory=list, init=False)
     """For each point, the status as it arrived."""
@@ -49,15 +54,19 @@ class Trace:
     from_frames: Array = field(init=False, repr=False)
     """4x4: from the latest frames' coordinates to those in which shifts are given."""
     thresholds_mm: tuple[tuple[float, float], ...] = field(init=False, repr=False)
-    """For each axis, those of a negative and of a positive shift."""
+    """For each axis, those of a negative and of a positive shift. None lies beyond the hard limit."""
     _beyond_since_s: float | None = field(default=None, init=False, repr=False)
     _beyond_earlier_s: float = field(default=0.0, init=False, repr=False)
+    _correcting: bool = field(default=False, init=False, repr=False)
+    """Whether a couch move has been made that has yet to bring the target within the thresholds."""
     _unseen_move: tuple[Array, float] | None = field(default=None, init=False, repr=False)
     """A couch move that the frames have yet to show: its shift, and the product with that of a position that does."""
 
     def __post_init__(self) -> None:
         self.from_frames = self.plan.from_frames if self.plan else np.eye(4)
-        self.thresholds_mm = thresholds_along(self.directions, self.settings.thresholds_mm, self.settings.threshold_mm)
+        given = thresholds_along(self.directions, self.settings.thresholds_mm, self.settings.threshold_mm)
+        limit_mm = self.settings.limit_mm
+        self.thresholds_mm = tuple((min(negative, limit_mm), min(positive, limit_mm)) for negative, positive in given)
 
     def with_settings(self, **changes: Any) -> "Trace":
         """A copy with the same entries, as for beam-on times that are known only afterwards."""
@@ -83,13 +92,15 @@ class Trace:
         self.entries.append(entry)
         if isinstance(entry, TracePoint):
             self._add_point(entry)
-            return
-        self._beyond_since_s, self._beyond_earlier_s = None, 0.0
-        if isinstance(entry, Reset):
+        elif isinstance(entry, Reset):
             self.resets.append(entry)
             self._unseen_move = None
+            self._restart_hold()
         else:
             self._add_move(entry)
+
+    def _restart_hold(self) -> None:
+        self._beyond_since_s, self._beyond_earlier_s, self._correcting = None, 0.0, False
 
     def _add_point(self, point: TracePoint) -> None:
         self.points.append(point)
@@ -97,6 +108,8 @@ class Trace:
         if point.shift_mm is not None:
             if self._excess(point.shift_mm)[0] > 0:
                 self._beyond_since_s = point.time_s if self._beyond_since_s is None else self._beyond_since_s
+            elif self._correcting:
+                self._restart_hold()
             elif self._beyond_since_s is not None:
                 self._beyond_earlier_s += point.time_s - self._beyond_since_s
                 self._beyond_since_s = None
@@ -106,17 +119,18 @@ class Trace:
 
     def _add_move(self, move: CouchMove) -> None:
         self.couch_moves.append(move)
+        zero = self.zero_lps
+        shift_mm = self.axes_lps @ (rigid.apply(move.motion_lps, zero) - zero)
+        self._correcting |= bool(self.points) and math.hypot(*shift_mm) >= _LEAST_CORRECTION_MM
         if self.settings.coordinates == "couch":
             self.from_frames = move.motion_lps @ self.from_frames
             return
-        zero = self.zero_lps
         first = max([0, *(each.first_frame for each in self.entries[:-1] if not isinstance(each, TracePoint))])
         recent = [each for each in self.points[first:] if each.time_s >= move.time_s - _LATE_RECORD_S]
         before = [each.shift_mm for each in recent if each.shift_mm]
         if not self.points and len(self.entries) == 1:
             placed = self.from_frames @ self.plan.to_reference if self.plan else np.eye(4)
             before = [self.axes_lps @ (rigid.apply(placed, zero) - zero)]
-        shift_mm = self.axes_lps @ (rigid.apply(move.motion_lps, zero) - zero)
         if before and np.linalg.norm(shift_mm) > _PLAIN_MOVE_MM:
             self._unseen_move = shift_mm, float((np.array(before) @ shift_mm).min() + shift_mm @ shift_mm / 2)
 
@@ -128,6 +142,9 @@ class Trace:
     def _excess(self, shift_mm: tuple[float, ...]) -> tuple[float, float]:
         """The most by which a shift is beyond a threshold, and that threshold."""
         return max((abs(mm) - its[mm > 0], its[mm > 0]) for mm, its in zip(shift_mm, self.thresholds_mm, strict=True))
+
+    def past_limit(self, shift_mm: tuple[float, ...]) -> bool:
+        return max(map(abs, shift_mm)) > self.settings.limit_mm
 
     def state(self, now_s: float) -> State:
         """The state at `now_s`, on the clock of the frames' times, given the entries so far."""
@@ -146,13 +163,13 @@ class Trace:
             beyond_s = self._beyond_earlier_s + last.time_s - self._beyond_since_s
             phrases.append(f"beyond {self._excess(last.shift_mm)[1]:g} mm for {beyond_s:.1f} {unit}")
             phrases[-1] += " in all" if self._beyond_earlier_s else ""
-            limit_mm, along = self.settings.limit_mm, zip(last.shift_mm, self.thresholds_mm, strict=True)
-            past_limit = any(abs(mm) > max(limit_mm, its[mm > 0]) for mm, its in along)
-            phrases += [f"past the hard limit of {limit_mm:g} mm"] * past_limit
+            past_limit = self.past_limit(last.shift_mm)
+            phrases += [f"past the hard limit of {self.settings.limit_mm:g} mm"] * past_limit
             status = Status.MOVED if past_limit or beyond_s >= self.settings.hold_s else Status.BEYOND
         if self.resets:
             phrases.append(f"zeroed anew {math.hypot(*self.zero_mm(self.resets[-1])):.1f} mm from {self.origin}")
         phrases += ["the frames do not show the last couch move"] * self.move_unseen
+        phrases += [WHOLE_VIEW] * (not self.targeted)
         return State(status, "; ".join(phrases), last.shift_mm, beyond_s)
 
     @property
@@ -202,6 +219,7 @@ class Trace:
             "patient_axes": self.patient_axes,
             "calibration": self.calibration,
             "timed": self.timed,
+            "targeted": self.targeted,
             "plan": plain(self.plan),
             "resets": plain(self.resets),
             "couch_moves": plain(self.couch_moves),
@@ -212,11 +230,14 @@ class Trace:
     def from_dict(cls, stored: Mapping[str, Any]) -> "Trace":
         """Read `to_dict`'s form. Keys that a file adds around it are passed over."""
         with opening(stored, "track"):
+            # Version 1 had no hard limit, so none may cut its threshold short.
+            limit_mm = max(TrackingSettings.limit_mm, stored["settings"].get("threshold_mm", 0))
             trace = cls(
-                TrackingSettings(**stored["settings"]),
+                TrackingSettings(**{"limit_mm": limit_mm, **stored["settings"]}),
                 np.array(stored["centre_lps"], float).reshape(3),
                 np.array(stored["axes_lps"], float).reshape(-1, 3),
                 *(stored[key] for key in ("patient_axes", "calibration", "timed")),
+                targeted=stored.get("targeted", True),
             )
             trace = replace(trace, plan=_read_plan(stored["plan"])) if stored.get("plan") else trace
             resets = [

@@ -59,6 +59,7 @@ class Tracker:
         self.trace = Trace(
             self.settings, readout.centre_lps, readout.axes_lps, fixed.patient_axes, thresholds.CALIBRATION, plan=plan
         )
+        self.trace.targeted = target is not None
 
     def update(self, frame: Image, time_s: float | None = None, *, skipped: int = 0) -> Result:
         """Register and judge one frame. One that is blank, broken or of another size is rejected, not refused.

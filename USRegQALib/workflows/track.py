@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from USRegQALib.io.sequence.frames import Recording
 from USRegQALib.io.site import SiteSettings, read_site
 from USRegQALib.radiotherapy.constancy.history import REMEDY
 from USRegQALib.radiotherapy.couch import Couch
+from USRegQALib.radiotherapy.tracking.hand_over import checked_frames
 from USRegQALib.radiotherapy.tracking.moves import Move, stated_move
 from USRegQALib.radiotherapy.tracking.replay import first_usable, play
 from USRegQALib.records.provenance import Origin, Provenance
@@ -106,6 +108,8 @@ def hand_over(set_up: RegistrationRecord, pair: ImagePair, couch_move: Move | No
         raise InputError("The set-up's target is missing: hand it over with the images.")
     if couch_move is None and options.get("coordinates") == "couch":
         raise InputError("The frames do not show the couch: state the move made since the set-up, or 0 0 0 for none.")
+    now = datetime.now() if options.get("live", True) else None
+    notes = checked_frames(set_up.couch, pair.moving, options.get("first"), options.get("confirmed", ()), now=now)
     between_frames = set_up.couch.initial if set_up.couch else None
     plan = Plan(
         result.fixed_to_moving,
@@ -117,7 +121,9 @@ def hand_over(set_up: RegistrationRecord, pair: ImagePair, couch_move: Move | No
     options.update(plan=plan, couch=None)
     monitor = begin_tracking(pair.moving, pair.target, **options)
     site = monitor.record.site if options.get("site") else set_up.site
-    monitor = replace(monitor, record=replace(monitor.record, set_up=set_up, couch=set_up.couch, site=site))
+    provenance = replace(monitor.record.provenance, notes=(*monitor.record.provenance.notes, *notes))
+    record = replace(monitor.record, set_up=set_up, couch=set_up.couch, site=site, provenance=provenance)
+    monitor = replace(monitor, record=record)
     if couch_move is not None:
         monitor.move_couch(couch_move)
     return monitor

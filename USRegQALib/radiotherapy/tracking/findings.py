@@ -7,7 +7,7 @@ from USRegQALib.radiotherapy.tracking.summary import Summary, length, summarise
 from USRegQALib.tracking.entries import Level
 from USRegQALib.tracking.limits import Stretch, intervals_in_words, thresholds_in_words
 from USRegQALib.tracking.state import Status
-from USRegQALib.tracking.trace import Trace
+from USRegQALib.tracking.trace import WHOLE_VIEW, Trace
 from USRegQALib.words import JUDGES
 
 Row = tuple[str, str]
@@ -26,12 +26,18 @@ def outcome(trace: Trace, summary: Summary) -> tuple[str, str]:
     moved = bool(summary.moved) or Status.MOVED in statuses
     beyond = moved or bool(summary.beyond) or Status.BEYOND in statuses
     phrases = [f"The target stayed within {threshold}{when}"]
+    times_s = trace.times_s - trace.times_s[0]
+    held = {each: int(((each[0] <= times_s) & (times_s <= each[1])).sum()) for each in trace.settings.beam_on_s}
     if beyond:
         phrases = [
             f"The target {'moved' if moved else 'was'} up to {summary.largest_excursion_mm:.1f} mm"
             f"{'' if moved else ' off'}{when}",
             f"beyond {threshold} for {_share(trace, summary, length(summary.beyond))}",
         ]
+    if short := [each for each, frames in held.items() if frames < 2]:
+        few = "at most one frame" if any(map(held.get, short)) else "no frame"
+        doubt = f"he beam-on time {intervals_in_words(short)} {trace.time_unit} holds {few} (for minutes, type m:ss)"
+        phrases = [*phrases, f"t{doubt}"] if beyond or any(held.values()) else [f"T{doubt}"]
     if trace.resets:
         furthest_mm = max(math.hypot(*trace.zero_mm(reset)) for reset in trace.resets)
         zeroed = f"he session was zeroed anew, {furthest_mm:.1f} mm from {trace.origin}"
@@ -43,7 +49,15 @@ def outcome(trace: Trace, summary: Summary) -> tuple[str, str]:
     if unknown:
         share = 100 * (1 - summary.tracked_s / summary.duration_s) if summary.duration_s else 0
         phrases.append(f"its position was not known for {f'{share:.0f}' if share >= 1 else 'under 1'} % of the time")
-    return "bad" if moved else "doubt" if beyond or unknown or trace.resets else "good", "; ".join(phrases)
+    phrases += [WHOLE_VIEW] * (not trace.targeted)
+    if moved or _zeroed_past_limit(trace):
+        return "bad", "; ".join(phrases)
+    return "doubt" if beyond or unknown or short or trace.resets else "good", "; ".join(phrases)
+
+
+def _zeroed_past_limit(trace: Trace) -> bool:
+    """The frame that becomes the reference reads 0 mm, so no state need have shown it."""
+    return any(trace.past_limit(trace.zero_mm(reset)) for reset in trace.resets)
 
 
 def summary_rows(trace: Trace) -> tuple[Row, ...]:
@@ -56,8 +70,11 @@ def summary_rows(trace: Trace) -> tuple[Row, ...]:
 
     rows = [("Outcome", outcome(trace, summary)[1]), ("Largest excursion", _largest(trace, summary))]
     named = thresholds_in_words(settings.thresholds_mm)
-    rule = f"beyond {'a threshold' if named else f'{settings.threshold_mm:g} mm'} for {settings.hold_s:g} {unit}"
-    rows.append((f"Moved ({rule})", stretches(summary.moved) if summary.tracked_s else "not known"))
+    rule = f"beyond {'a threshold' if named else f'{trace.thresholds_mm[0][0]:g} mm'} for {settings.hold_s:g} {unit}"
+    moved = stretches(summary.moved) if summary.tracked_s else "not known"
+    if not summary.moved and _zeroed_past_limit(trace):
+        moved = f"past the hard limit of {settings.limit_mm:g} mm when the session was zeroed anew"
+    rows.append((f"Moved ({rule})", moved))
     if named:
         beyond = _share(trace, summary, length(summary.beyond))
         rows.append(("Beyond a threshold", f"{beyond}; {named}, else {settings.threshold_mm:g} mm"))

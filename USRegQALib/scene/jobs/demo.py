@@ -38,5 +38,5 @@ def load_session(workspace: Workspace) -> Steps[tuple[Node, Node]]:
     workspace.choices.update(tracking_segment=targets.checked_segment(target_node, None))
     workspace.draw_target("tracking_target")
     viewers.show_whole(streams.volume_of(sequence))
-    slicer.modules.sequences.showSequenceBrowser(streams.browser_of(sequence))
+    slicer.modules.sequences.setToolBarActiveBrowserNode(streams.browser_of(sequence))
     return sequence, target_node

@@ -52,7 +52,7 @@ class SceneTrack(SceneResult[TrackRecord]):
         if (browser := self._browser()) is not None:
             browser.SetPlayback(self.part(RELIABILITY), True)
             slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(browser)
-            slicer.modules.sequences.showSequenceBrowser(browser)
+            slicer.modules.sequences.setToolBarActiveBrowserNode(browser)
 
     def show_images(self) -> None:
         source = self.input("source")

@@ -103,6 +103,8 @@ class MotionDisplay:
                 browser.SetOverwriteProxyName(sequence, False)
         if isinstance(self._stream, SequenceStream) and browser is self._stream.browser:
             browser.SetSelectedItemNumber(min(len(self.trace.points), browser.GetNumberOfItems()) - 1)
+        elif browser is folder.part(BROWSER):
+            browser.SetSelectedItemNumber(browser.GetNumberOfItems() - 1)
 
     def _plot(self, last: int | None) -> None:
         if (data := self.folder.part(PLOTTED)) is not None:
@@ -151,7 +153,7 @@ def _threshold_lines(trace: Trace) -> dict[str, tuple[float, int | None]]:
 
 
 def _plot_columns(trace: Trace, last: int | None = None) -> dict[str, Array]:
-    """Lines break where there is no position. The `_MARKS` stand above the thresholds."""
+    """Time counts from the first frame. Lines break where there is no position; `_MARKS` stand above them."""
     first = 0 if last is None else max(0, len(trace.points) - last)
     points, lines, unknown = trace.points[first:], _threshold_lines(trace), [np.nan] * len(trace.axes_lps)
     heights = [mm for mm, _ in lines.values()]
@@ -163,9 +165,10 @@ def _plot_columns(trace: Trace, last: int | None = None) -> dict[str, Array]:
     rows: list[list[float]] = []
     gap_s = max(trace.settings.timeout_s, _usual_s(trace)) if points else 0.0
     for number, point in enumerate(points, first):
-        if number in resets or number in moves or (rows and point.time_s - rows[-1][0] > gap_s):
-            rows.append(row(point.time_s, None, False, number in resets, number in moves))
-        rows.append(row(point.time_s, point.shift_mm, point.outcome is Outcome.UNRELIABLE, False, False))
+        time_s = point.time_s - trace.points[0].time_s
+        if number in resets or number in moves or (rows and time_s - rows[-1][0] > gap_s):
+            rows.append(row(time_s, None, False, number in resets, number in moves))
+        rows.append(row(time_s, point.shift_mm, point.outcome is Outcome.UNRELIABLE, False, False))
     if len(rows) < 2:  # VTK reports an error for a line of fewer points.
         rows = 2 * (rows or [row(0.0, None, False, False, False)])
     names = ["time", *(f"+ is {positive}" for _, positive in trace.directions), *lines, *(mark[0] for mark in _MARKS)]
