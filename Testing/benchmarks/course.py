@@ -105,12 +105,12 @@ PARTS = {
     ),
     "ordinary": (
         partial(simulated, days=6, tier="ordinary", compared=range(1, 7), intruder=5),
-        range(FIRST + 200, FIRST + 206),
+        range(FIRST + 200, FIRST + 203),
         {"all": range(1, 7)},
     ),
     "wrong-start": (
         wrong_start,
-        range(FIRST + 300, FIRST + 304),
+        range(FIRST + 300, FIRST + 303),
         {"first": (1,), "second and third": (2, 3), "from the fourth": range(4, 8)},
     ),
 }
@@ -164,7 +164,7 @@ def cost():
         work()
         return time.process_time() - start
 
-    rows, course = [], None
+    rows, scores, course = [], [], None
     for day in range(1, LONGEST + 1):
         case = course_day(FIRST + 400, day, last_volume=0.8)
         course = course or Course(case.fixed, case.target)
@@ -174,7 +174,7 @@ def cost():
                 own, alone = np.median(
                     [(seconds(partial(forked(course).add, case.moving)), seconds(plain)) for _ in range(3)], axis=0
                 )
-            course.add(case.moving)
+            scores.append(scored(course.add(case.moving), case, closest_rigid(case, FIRST + 400, day)))
         if day in (5, 20, LONGEST):
             excerpts = list(course.offered.values())
             held = sum(each.levels.nbytes for each in excerpts) + sum(
@@ -191,6 +191,9 @@ def cost():
                 )
             )
     print_table(("Fraction", "add", "register", "Ratio", "Held", "Stored excerpts", "The scans"), rows)
+    print(
+        "That shrinking course from the fourth:", *cells(scores[3:]), "and at 39:", np.round(scores[-1], 1), flush=True
+    )
 
 
 if __name__ == "__main__":
