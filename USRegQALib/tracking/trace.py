@@ -237,8 +237,8 @@ class Trace:
                 np.array(stored["centre_lps"], float).reshape(3),
                 np.array(stored["axes_lps"], float).reshape(-1, 3),
                 *(stored[key] for key in ("patient_axes", "calibration", "timed")),
-                targeted=stored.get("targeted", True),
             )
+            trace.targeted = stored.get("targeted", True)
             trace = replace(trace, plan=_read_plan(stored["plan"])) if stored.get("plan") else trace
             resets = [
                 Reset(each["time_s"], each["first_frame"], tuple(each["centre_lps"])) for each in stored["resets"]

@@ -103,7 +103,7 @@ class MotionDisplay:
                 browser.SetOverwriteProxyName(sequence, False)
         if isinstance(self._stream, SequenceStream) and browser is self._stream.browser:
             browser.SetSelectedItemNumber(min(len(self.trace.points), browser.GetNumberOfItems()) - 1)
-        elif browser is folder.part(BROWSER):
+        elif folder.part(BROWSER) is not None:
             browser.SetSelectedItemNumber(browser.GetNumberOfItems() - 1)
 
     def _plot(self, last: int | None) -> None:
