@@ -71,7 +71,7 @@ def main() -> None:
     else:
         install_debian_packages()
         install(["test", *arguments.extra])
-        run(PYTHON, "-m", "pytest", *passed_on)
+        run(PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *passed_on)
 
 
 if __name__ == "__main__":

@@ -122,13 +122,15 @@ def _distorted(pair: Pair, distortion: Distortion) -> tuple[str, str] | None:
 def _stands_still(pair: Pair, match: Match) -> bool:
     """Whether the best peak pairs each voxel with itself, as a scanner's own artefacts do, and the tissue may not."""
     in_place, best = same_voxels(pair.reference, pair.moving), match.best.optimum
-    if in_place is None or best.ncc > 0.9 or np.linalg.norm((best.pose - in_place)[:3, 3]) > 0.6:
+    if in_place is None or best.ncc > 0.9:
         return False
-    if _only_the_grain_stays(pair, in_place):
+    from_rest_mm = np.linalg.norm((best.pose - in_place)[:3, 3])
+    # Tissue that has moved a little draws the pattern's peak some way after it.
+    if from_rest_mm < thresholds.NEAR_REST_MM and _only_the_grain_stays(pair, in_place):
         return True
     # Whatever stands still matches itself as well at the opposite shift, so only the excess is motion.
     opposite = [best.pose @ np.linalg.inv(peak.optimum.pose) @ best.pose for peak in match.peaks[1:]]
-    if not opposite:
+    if from_rest_mm > 0.6 or not opposite:
         return False
     own = ncc_at(match.correlation_map.moving, match.reference.descriptor_samples, np.array(opposite))[0]
     excess = np.array([peak.height for peak in match.peaks[1:]]) - own.clip(0)

@@ -18,9 +18,9 @@ LEAST_CENTRE_SHARE, CLEAR_CENTRE_HEIGHT = 0.75, {2: 4.0, 3: 6.0}
 Otherwise the match may be that of the surroundings, as in a box that is drawn off centre."""
 CLEAR_RIVAL_HEIGHT = 4.5
 """In deviations of the correlation at wrong shifts. A lower peak is often chance."""
-LEAST_STANDING_GRAIN, BROAD_TO_FINE_LOSS, LEAST_BROAD_LOSS = 0.3, 0.7, 0.2
-"""A match at rest may be a pattern's if the fine grain correlates that well, and the anatomy's correlation falls short
-of 1 by that share of what the grain's does, and by that much at least."""
+NEAR_REST_MM, LEAST_STANDING_GRAIN, BROAD_TO_FINE_LOSS, LEAST_BROAD_LOSS = 2.0, 0.2, 0.5, 0.2
+"""A match that near to rest may be a pattern's if the fine grain correlates that well, and the anatomy's correlation
+falls short of 1 by that share of what the grain's does, and by that much at least."""
 DOUBLING_ODDS = {2: 0.02, 3: 0.05}
 """The odds of a false peak at which a bound is twice what it is on a sure one. Higher odds would accept more right
 results, but also pairs that have no right answer."""
@@ -30,7 +30,7 @@ COPY_CORRELATION = {2: 0.995, 3: 0.9995}
 """Two images that correlate this well voxel for voxel are one scan. Pictures are often saved with lossy compression."""
 LEAST_STRETCH = 0.07
 """Under the tenth that must never be accepted, since a stretch is measured with some error."""
-STRETCHED_HEIGHT, STRETCH_TIMES_LEAD = {2: 6.0, 3: 7.5}, {2: 0.2, 3: 0.11}
+STRETCHED_HEIGHT, STRETCH_TIMES_LEAD = {2: 6.0, 3: 7.5}, {2: 0.2, 3: 0.09}
 """To fit clearly better, a match with free scales must stand that many deviations above chance, and its lead times its
 stretch must reach this. Tissue is often squeezed by a little, so a small stretch needs the larger lead."""
 DISTORTED_HEIGHT = {2: 5.0, 3: 5.5}
