@@ -13,6 +13,7 @@ from USRegQALib import Course, InputError, register
 from USRegQALib.course import stored
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.resample import resample
+from USRegQALib.phantom import faults, pairs
 
 NOISE = 1.5
 
@@ -119,6 +120,12 @@ def test_daily_scans_that_agree_with_each_other_but_not_with_the_plan_are_never_
     course = followed(scan(day, patient=1) for day in range(1, 6))
     assert sum(weight > 0 for weight in course.weights.values()) >= 4
     assert "accept" not in [result.verdict for result in course.results.values()]
+
+
+def test_a_spacing_that_is_wrong_on_every_day_is_not_accepted_on_one_that_hides_it():
+    days = [pairs.pelvis_case(20008, day, "hard", 3, 1.16) for day in range(1, 8)]
+    course = Course(days[0].fixed, days[0].target)
+    assert "accept" not in [course.add(faults.respaced(day.moving, 1.1)).verdict for day in days]
 
 
 def test_a_stranger_on_the_first_day_is_left_behind():

@@ -88,8 +88,8 @@ def judged(day: DayMatch, group: Group, plan: PlanningScan, pair: Pair, cleared:
     heights = {"template_height": height(day.body.match), "usual_height": group.usual_height}
     result = replace(result, features={**result.features, **model.parts, **heights})
     faulty, result = _is_faulty(result, plan), doubted(result, *_doubts(day, group))
-    # A young template must not cost a day that the plan alone would have served.
-    if result.verdict != Verdict.ACCEPT and not (group.established or result.couch_objection):
+    # A young template must not cost a day that the plan alone would have served. One day shows no change of size.
+    if result.verdict != Verdict.ACCEPT and not (group.established or anchor.resized or result.couch_objection):
         plain, spoilt = alone(plan, pair)
         if plain.verdict == Verdict.ACCEPT or spoilt:
             return plain, spoilt
