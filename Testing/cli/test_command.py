@@ -279,8 +279,8 @@ print(sorted({{"numpy", "scipy", "SimpleITK", "pydicom", "PIL", "numba", "onnxru
     assert printed.endswith("\n[]\n")
 
 
-def test_a_whole_process_prints_nothing_but_its_result_even_in_an_ascii_console(usregqa, pair, tmp_path):
-    usregqa("register", *pair)  # So that the kernels have been compiled.
+def test_a_whole_process_prints_nothing_but_its_result_even_in_an_ascii_console(pair, tmp_path):
+    process("register", *pair, "--out", tmp_path / "first")  # So that the kernels have been compiled.
     done = process("register", *pair, "--out", tmp_path / "今日", env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert (done.returncode, done.stderr) == (0, "")
     assert "Verdict: ACCEPT" in done.stdout
