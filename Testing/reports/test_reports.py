@@ -322,7 +322,7 @@ def test_the_command_signs_a_result_only_over_its_own_images(tmp_path, capsys):
         ([fixed, moving], "add --target"),
         ([fixed, fixed, "--target", target], "is not the"),
     ):
-        assert main(["report", str(stored), *images, *sign]) == 2
+        assert main(["report", str(stored), *images, "--approve", "--name", "Physicist"]) == 2
         assert why in capsys.readouterr().err
         assert stored.read_bytes() == unsigned
     assert main(["report", str(stored), fixed, moving, "--target", target, *sign]) == 0
