@@ -23,6 +23,7 @@ def application():
     app = Application()
     app.load(MODULE)
     app.enter("USRegQA")
+    assert app.faults() == []
     yield app
     app.widget.cleanup()
 
@@ -30,6 +31,7 @@ def application():
 @pytest.fixture
 def app(application):
     """An empty scene. The test fails on any exception in a slot or an observer, and on any complaint from VTK."""
+    application.faults()  # Tests that use VTK without the host leave their warnings here too.
     yield application
     application.scene.Clear()
     application.settle()

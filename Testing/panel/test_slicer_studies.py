@@ -240,7 +240,7 @@ def test_a_site_trains_its_own_model_and_chooses_it_in_the_panel(app, logic, tmp
 
     app.click("trainButton")
 
-    assert str(tmp_path / "training") in app.text("studiesMessage") and len(app.user.installs) == 1
+    assert "The model is not ready: it needs about" in app.text("studiesMessage") and len(app.user.installs) == 1
     app.find("siteModel").currentPath = str(tmp_path / "training" / "site-model.zip")
     logic.load_demo(2)
     app.click("registerButton")

@@ -53,7 +53,7 @@ def test_a_plain_search_finds_the_shift_that_a_batch_states(batches):
 def test_the_search_of_training_is_the_engines(batches):
     batch = batches.draw(1)
     fixed, mask, moving = (as_volume(each[0]) for each in batch[:3])
-    expected, _ = correlate(fixed * mask, mask[0], moving)
+    expected, _ = correlate(fixed * mask, mask[0] > 0, moving)
     np.testing.assert_allclose(search_scores(*batch[:3])[0].cpu(), expected.ravel(), atol=1e-4)
 
 
