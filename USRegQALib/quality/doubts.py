@@ -151,4 +151,4 @@ def _only_the_grain_stays(pair: Pair, in_place: Array) -> bool:
     with np.errstate(invalid="ignore"):  # A blank image has no correlation, and shares no grain.
         fine, broad = np.corrcoef(fine_bands)[0, 1], np.corrcoef(broad_bands)[0, 1]
     least_loss = max(thresholds.BROAD_TO_FINE_LOSS * (1 - fine), thresholds.LEAST_BROAD_LOSS)
-    return bool(fine > thresholds.LEAST_STANDING_GRAIN and 1 - broad > least_loss)
+    return bool(fine > min(thresholds.LEAST_STANDING_GRAIN, broad) and 1 - broad > least_loss)

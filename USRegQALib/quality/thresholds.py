@@ -19,8 +19,8 @@ Otherwise the match may be that of the surroundings, as in a box that is drawn o
 CLEAR_RIVAL_HEIGHT = 4.5
 """In deviations of the correlation at wrong shifts. A lower peak is often chance."""
 NEAR_REST_MM, LEAST_STANDING_GRAIN, BROAD_TO_FINE_LOSS, LEAST_BROAD_LOSS = 2.0, 0.2, 0.5, 0.2
-"""A match that near to rest may be a pattern's if the fine grain correlates that well, and the anatomy's correlation
-falls short of 1 by that share of what the grain's does, and by that much at least."""
+"""A match that near to rest may be a pattern's if the fine grain correlates that well, or better than the anatomy,
+and the anatomy's correlation falls short of 1 by that share of the grain's shortfall, and by that much at least."""
 DOUBLING_ODDS = {2: 0.02, 3: 0.05}
 """The odds of a false peak at which a bound is twice what it is on a sure one. Higher odds would accept more right
 results, but also pairs that have no right answer."""
