@@ -1,4 +1,4 @@
-"""Set up this checkout in .venv, then run the demo or the tests. Needs only Python 3.11 or later.
+"""Set up this checkout in .venv, then run the demo or the tests. It finds a Python that suits each.
 
 python3 Utilities/quickstart.py demo [options of `usregqa demo`]
 python3 Utilities/quickstart.py test [options of pytest]
@@ -9,18 +9,41 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 CONSTRAINTS = ROOT / "Testing" / "constraints.txt"
+PYTHONS = {"demo": ("3.14", "3.13", "3.12"), "test": ("3.12", "3.13")}
+"""Best first. onnxruntime has no build for 3.15 yet, and Slicer's libraries, on which the tests run, none for 3.14."""
 
 
 def run(*command: object, cwd: Path = ROOT) -> None:
     """Stop at the first step that fails; the step itself has said why."""
     if status := subprocess.call([str(word) for word in command], cwd=cwd):
         sys.exit(status)
+
+
+def make_environment(versions: "tuple[str, ...]") -> None:
+    """Make .venv with one of these versions of Python, unless it has one already."""
+    if shutil.which("pip", path=PYTHON.parent) and version_of([PYTHON]) in versions:
+        return
+    candidates = [[sys.executable], *(["py", f"-{each}"] if os.name == "nt" else [f"python{each}"] for each in versions)]
+    # pyenv offers only the versions that are named here.
+    os.environ["PYENV_VERSION"] = ":".join(versions)
+    python = next((each for each in candidates if version_of(each) in versions), None)
+    if python is None:
+        sys.exit(f"This needs Python {' or '.join(versions)}. Install one; it need not be the default.")
+    run(*python, "-m", "venv", "--clear", VENV)
+
+
+def version_of(python: "Sequence[str | Path]") -> "str | None":
+    if not shutil.which(python[0]):
+        return None
+    asked = [*python, "-c", "import sysconfig; print(sysconfig.get_python_version())"]
+    return subprocess.run(asked, capture_output=True, text=True).stdout.strip()
 
 
 def install(extras: "list[str]") -> None:
@@ -31,8 +54,6 @@ def install(extras: "list[str]") -> None:
     ):
         return
     print(f"Installing into {VENV}. The first time, this takes a few minutes.", flush=True)
-    if not shutil.which("pip", path=PYTHON.parent):
-        run(sys.executable, "-m", "venv", VENV)
     what = [f".[{','.join(extras)}]", "--constraint", CONSTRAINTS] if extras else ["."]
     run(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", *what)
     done.touch()
@@ -63,8 +84,7 @@ def main() -> None:
     parser.add_argument("what", choices=("demo", "test"))
     parser.add_argument("--extra", action="append", default=[], help="also install this extra of pyproject.toml")
     arguments, passed_on = parser.parse_known_args()
-    if sys.version_info < (3, 11):  # noqa: UP036 (this script is the one that meets old Pythons)
-        sys.exit(f"USRegQA needs Python 3.11 or later; this is {sys.version.split()[0]}.")
+    make_environment(PYTHONS[arguments.what])
     if arguments.what == "demo":
         install(arguments.extra)
         run(PYTHON, "-m", "USRegQALib", "demo", *passed_on, cwd=Path.cwd())
