@@ -17,12 +17,14 @@ TIERS = {
     "hard": (0.52, 0.72),
     "faint": (0.72, 0.9),
     "varied": (0.25, 0.85),
+    "cluttered": (0.35, 0.8),
     "sliding": (0.0, 0.6),
     "deformed": (0.0, 0.6),
 }
 """The range of difficulty from which each tier's patients are drawn. The varied tier also has unusual anatomy and
-unusual scanners, so that what is learnt from the phantom leans less on its habits. In the sliding tier the target
-moves past well-textured tissue that stays behind, and in the deformed tier it changes shape by up to 2 mm."""
+unusual scanners, so that what is learnt from the phantom leans less on its habits. In the cluttered tier each view
+has a fine texture of its own, as strong as the anatomy's. In the sliding tier the target moves past well-textured
+tissue that stays behind, and in the deformed tier it changes shape by up to 2 mm."""
 
 _WIDTH_MM = 104.0
 _SAGITTAL_TO_PICTURE = np.array([[0.0, 1, 0, 0], [0, 0, 1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])

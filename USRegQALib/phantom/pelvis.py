@@ -15,6 +15,8 @@ from USRegQALib.imaging.volume import Volume
 from USRegQALib.phantom.probe import Probe, noise
 
 _HALF_MM = 60
+_BRIGHT_GLANDS = 0.3
+"""The share of the varied and cluttered tiers' glands that are brighter than their surroundings."""
 _SLIDING_MM = 3.0
 """Beside a sliding gland the speckle and the neighbouring organs follow for about this far."""
 _SAGITTAL = np.array([[0.0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
@@ -63,6 +65,8 @@ class Patient:
     bed: Bed | None
     """Where there is one, it takes the place of the tissue that is dragged along."""
     pliancy: float = 1.0
+    cluttered_db: float = 0.0
+    """For a patient whose scans have fine clutter, the strength of the texture that it competes with."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +113,8 @@ def patient(number: int, difficulty: float, swept: bool = True, tier: str = "ord
     # Some glands are known by their texture, others by their outline alone.
     grain = np.float32(np.random.default_rng([15, number]).uniform(0.7, 1.5))
     echo = grain * texture * (1 + np.float32(rng.uniform(-0.7, 0.3)) * (1 - inside))
-    echo -= np.float32(outlined * rng.uniform(0.5, 8)) / grain**0.7 * inside
+    bright = tier in ("varied", "cluttered") and np.random.default_rng([19, number]).random() < _BRIGHT_GLANDS
+    echo += np.float32((1 if bright else -1) * outlined * rng.uniform(0.5, 8)) / grain**0.7 * inside
     echo += np.float32(outlined * rng.uniform(0, 4)) * np.exp(-((outside_mm / np.float32(rng.uniform(1, 2))) ** 2))
     echo -= np.float32(rng.uniform(-1, 3.5)) * _step(-(outside_mm + np.float32(rng.uniform(5, 9)) + y / 4) / 2)
     urethra = x**2 + (y + np.float32(rng.uniform(1, 5)) - z**2 / np.float32(rng.uniform(80, 300))) ** 2
@@ -133,7 +138,8 @@ def patient(number: int, difficulty: float, swept: bool = True, tier: str = "ord
     if tier == "sliding":
         bed = Bed.around(rng, outside_mm, grid, float(vivid * texture.std()))
         return Patient(number, difficulty, radii, tissue, gland, _SLIDING_MM, unusual, bed)
-    return Patient(number, difficulty, radii, tissue, gland, rng.uniform(4, 16), unusual, None, pliancy(tier))
+    drag_mm, cluttered_db = rng.uniform(4, 16), float(vivid * grain * texture.std()) * (tier == "cluttered")
+    return Patient(number, difficulty, radii, tissue, gland, drag_mm, unusual, None, pliancy(tier), cluttered_db)
 
 
 def pliancy(tier: str) -> float:
@@ -149,6 +155,7 @@ def day(who: Patient, number: int, swept: bool = True) -> Day:
     face = rigid.compose((rng.normal(0, 3) * swept, rng.normal(0, 4), -rng.uniform(50, 62)))
     probe = Probe.draw(rng, tilt @ face @ _SAGITTAL, rng.uniform(100, 112), swept, who.difficulty)
     probe = probe.on_scanner(who.number) if who.unusual else probe
+    probe = probe.with_grain(who.number, who.cluttered_db) if who.cluttered_db else probe
     motion = np.eye(4)
     if number:
         probe = probe.like(day(who, 0, swept).probe)

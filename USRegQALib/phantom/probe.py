@@ -51,6 +51,9 @@ class Probe:
     """Within a fraction: how much of the speckle's amplitude a frame keeps."""
     clutter_size: float = 1.0
     haze_db: float = 0.0
+    grain_db: float = 0.0
+    grain_mm: float = 1.0
+    """Clutter as fine as the tissue's own texture: its strength and its width."""
     speckle_age: float = 0.0
     """Within a fraction: the tissue's speckle gives way to a new one each time this grows by 1."""
 
@@ -126,6 +129,8 @@ class Probe:
         rng = np.random.default_rng(self.seed)
         knots = self.knots_lps.shape[:3]
         power = np.exp(_PER_DB * (echo_db + self.spread(self.clutter_db * self._clutter(rng, knots))))
+        if self.grain_db:
+            power *= np.exp(_PER_DB * self._grain())
         power[..., 1:] += (np.diff(interfaces) / np.float32(self.fan.range_step_mm)) ** 2
         power *= self.spread(contact**2 * np.exp(_PER_DB * (self._shading(rng, knots) - loss_db)))
         haze = self.spread(np.exp(_PER_DB * (self._haze(rng, knots) + self.haze_db)))
@@ -163,6 +168,23 @@ class Probe:
             range_db=self.range_db * rng.uniform(0.65, 1.1),
             gamma=rng.uniform(0.7, 2),
         )
+
+    def with_grain(self, number: int, texture_db: float) -> "Probe":
+        """This view on a scanner with fine clutter about as strong as that texture, and hardly a shadow to show it."""
+        rng = np.random.default_rng([18, number])
+        return replace(
+            self,
+            grain_db=texture_db * rng.uniform(0.6, 1.7),
+            grain_mm=rng.uniform(0.8, 2.4),
+            clutter_db=self.clutter_db * rng.uniform(0.3, 1),
+            shadow_db=self.shadow_db * rng.uniform(0, 0.7),
+        )
+
+    def _grain(self) -> Array:
+        middle = self.size // 2
+        steps_mm = np.linalg.norm(self.fan.to_lps(middle + np.eye(3)) - self.fan.to_lps(middle), axis=1)
+        rng = np.random.default_rng([self.seed, 1, 1, 1])
+        return np.float32(self.grain_db) * noise(rng, self.shape, self.grain_mm * rng.uniform(0.8, 1.25, 3) / steps_mm)
 
     def _aged(self, first: Array) -> Array:
         if not self.speckle_age:

@@ -32,6 +32,7 @@ class _Anatomy:
     """Scanned on an unusual scanner, and a little stretched from day to day."""
     bed: Bed | None
     pliancy: float
+    cluttered_db: float
 
     @property
     def width_mm(self) -> float:
@@ -76,12 +77,16 @@ def _anatomy(source: Image, number: int, tier: str) -> _Anatomy:
     shape = tuple(size[::-1])
     echo = inner * np.nan_to_num(real) + (1 - inner) * 0.4 * noise(rng, shape, rng.uniform(1.2, 2.5) / spacing)
     contrast_db = rng.uniform(10, 14) * np.exp(-(1.8 if n == 3 else 1.55) * difficulty)
-    echo, bed = np.float32(contrast_db) * echo, None
-    if tier == "sliding":
+    echo, bed, cluttered_db = np.float32(contrast_db) * echo, None, 0.0
+    if tier in ("sliding", "cluttered"):
         outside_mm = (_ellipsoid(size, spacing, radii) - 1) * np.float32(radii[:n].min())
-        fine = echo - smooth(echo, 4 / spacing)
-        bed = Bed.around(rng, outside_mm, grid, float(fine[outside_mm < 0].std()))
-    return _Anatomy(number, n, difficulty, Volume.of(echo, grid), radii, tier == "varied", bed, pliancy(tier))
+        texture_db = float((echo - smooth(echo, 4 / spacing))[outside_mm < 0].std())
+        if tier == "sliding":
+            bed = Bed.around(rng, outside_mm, grid, texture_db)
+        else:
+            cluttered_db = texture_db
+    volume = Volume.of(echo, grid)
+    return _Anatomy(number, n, difficulty, volume, radii, tier == "varied", bed, pliancy(tier), cluttered_db)
 
 
 def _ellipsoid(size: Array, spacing_mm: float, radii_mm: Array) -> Array:
@@ -126,4 +131,5 @@ def _probe(anatomy: _Anatomy, day: int) -> Probe:
     face = tilt @ rigid.compose((rng.normal(0, 4), rng.normal(0, 4) * swept, -away))
     face = face if swept else _BEAM_DOWN_THE_PICTURE @ face
     probe = Probe.draw(rng, face, away + radius + 28, swept, anatomy.difficulty)
-    return probe.on_scanner(anatomy.number) if anatomy.unusual else probe
+    probe = probe.on_scanner(anatomy.number) if anatomy.unusual else probe
+    return probe.with_grain(anatomy.number, anatomy.cluttered_db) if anatomy.cluttered_db else probe
