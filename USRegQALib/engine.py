@@ -79,7 +79,7 @@ def register(
     """
     settings, report = _settings(locals()), progress or _silent
     report("Preparing the images", 0.0)
-    pair = Pair.of(fixed, moving, target, initial, settings)
+    pair = Pair.as_scanned(fixed, moving, target, initial, settings)
     model = models.load(settings.site_model, fixed.dimensions) if settings.quality else None
     report("Registering", 0.2)
     found = methods.BY_NAME[settings.method](pair, settings)
@@ -88,7 +88,7 @@ def register(
     if model is None or found.body is None:
         return result
     report("Judging the result", 0.7)
-    return judge(result, pair, found.body, model, found.replicates)
+    return judge(result, found.pair, found.body, model, found.replicates)
 
 
 def assess(

@@ -30,7 +30,10 @@ def make_environment(versions: "tuple[str, ...]") -> None:
     """Make .venv with one of these versions of Python, unless it has one already."""
     if shutil.which("pip", path=PYTHON.parent) and version_of([PYTHON]) in versions:
         return
-    candidates = [[sys.executable], *(["py", f"-{each}"] if os.name == "nt" else [f"python{each}"] for each in versions)]
+    candidates = [
+        [sys.executable],
+        *(["py", f"-{each}"] if os.name == "nt" else [f"python{each}"] for each in versions),
+    ]
     # pyenv offers only the versions that are named here.
     os.environ["PYENV_VERSION"] = ":".join(versions)
     python = next((each for each in candidates if version_of(each) in versions), None)

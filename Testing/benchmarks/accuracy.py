@@ -12,20 +12,25 @@ from functools import partial
 import numpy as np
 from check_sets import DATA, NAMES, check_cases
 from peers import prepare_elastix, prepare_simpleitk
-from plain_search import prepare_plain_search
+from plain_search import prepare_banded_elastix, prepare_plain_search
 from tables import print_table
 
 from USRegQALib import register
 from USRegQALib.imaging import rigid
 from USRegQALib.training.sets import for_each, subjects
 
-PEERS = {"elastix": prepare_elastix, "SimpleITK": prepare_simpleitk, "plain search": prepare_plain_search}
+PEERS = {
+    "elastix": prepare_elastix,
+    "elastix, band-passed": prepare_banded_elastix,
+    "SimpleITK": prepare_simpleitk,
+    "plain search": prepare_plain_search,
+}
 METHODS = ("auto", "cnn", "ncc", *PEERS, "doing nothing")
 WITHIN_MM = (1, 2, 3, 5, 10)
 SIMULATED = {
     "pelvis, ordinary": (15, ("ordinary",), 0),
     "pelvis, hard": (55, ("hard",), 0),
-    "rescanned brain": (16, ("ordinary", "hard"), 1),
+    "rescanned brain": (50, ("ordinary", "hard"), 1),
 }
 """Patients (two days each), tiers, and the share that is real anatomy."""
 

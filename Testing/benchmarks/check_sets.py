@@ -1,4 +1,4 @@
-"""The two check sets, on which nothing is trained, tuned or calibrated."""
+"""The check sets, on which nothing is trained, tuned or calibrated."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ from USRegQALib.io.manifest import read_manifest
 from USRegQALib.phantom.pairs import Case
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
-NAMES = ("check-pelvis", "check-heads")
+NAMES = ("check-pelvis", "check-course", "check-heads")
 
 
 def check_cases(name, data=DATA):

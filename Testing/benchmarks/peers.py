@@ -75,8 +75,11 @@ def prepare_simpleitk(fixed, moving, target, initial=None):
     return run
 
 
-def prepare_elastix(fixed, moving, target, initial=None):
-    """Zhu's set-up: elastix's default translation map with advanced normalised correlation, writing no image."""
+def prepare_elastix(fixed, moving, target, initial=None, *, cropped=False):
+    """Zhu's set-up: elastix's default translation map with advanced normalised correlation, writing no image.
+
+    It is quickest with the fixed image `cropped` to the mask.
+    """
     import itk
 
     def to_itk(image):
@@ -88,8 +91,11 @@ def prepare_elastix(fixed, moving, target, initial=None):
 
     n = fixed.dimensions
     start = np.eye(4) if initial is None else initial
-    images = to_itk(to_sitk(fixed)), to_itk(to_sitk(moving.moved(np.linalg.inv(start))))
-    mask = to_itk(_mask(target))
+    planning, mask = to_sitk(fixed), _mask(target)
+    if cropped:
+        planning, _ = _crop(planning, mask, 0)
+        mask = sitk.Resample(mask, planning, interpolator=sitk.sitkNearestNeighbor)
+    images, mask = (to_itk(planning), to_itk(to_sitk(moving.moved(np.linalg.inv(start))))), to_itk(mask)
     parameters = itk.ParameterObject.New()
     settings = parameters.GetDefaultParameterMap("translation")
     settings["Metric"] = ["AdvancedNormalizedCorrelation"]

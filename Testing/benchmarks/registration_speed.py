@@ -45,7 +45,7 @@ def seconds(run, repeats=3):
 
 
 def paper_judges(case):
-    pair = Pair.of(case.fixed, case.moving, case.target, case.fixed_to_moving, Settings())
+    pair = Pair.as_scanned(case.fixed, case.moving, case.target, case.fixed_to_moving, Settings())
     found = paper_features(pair.moving.volume, pair.reference.samples, pair.start, 3)
     return models.load(None, 3).opinions(3, "rigid", found)
 
@@ -63,25 +63,26 @@ def side_by_side():
     times = defaultdict(list)
     for number, case in enumerate(check_cases("check-pelvis")):
         images = case.fixed, case.moving, case.target
-        runs = {"elastix": prepare_elastix(*images), "SimpleITK": prepare_simpleitk(*images)}
+        runs = {"elastix": prepare_elastix(*images, cropped=True), "SimpleITK": prepare_simpleitk(*images)}
         runs |= {name: partial(register, *images, **options) for name, (options, _, _) in OURS.items()}
         runs[FEATURES] = partial(paper_judges, case)
         for name, run in runs.items():
             if not number:
                 run()
             times[name].append(seconds(run, 1 if name == "elastix" else 3))
-    mean = {name: 1000 * np.mean(values) for name, values in times.items()}
+    ms = {name: 1000 * np.array(values) for name, values in times.items()}
     rows = [
         (
             name,
-            f"{mean[name]:.0f} ms",
+            f"{np.median(ms[name]):.0f} ms",
+            f"{ms[name].max():.0f} ms",
             f"{count} x {peer}",
-            f"{count * mean[peer]:.0f} ms",
-            f"{count * mean[peer] / mean[name]:.1f}x",
+            f"{count * np.median(ms[peer]):.0f} ms",
+            f"{count * np.median(ms[peer] / ms[name]):.1f}x",
         )
         for name, (_, peer, count) in (OURS | {FEATURES: (None, "SimpleITK", 1)}).items()
     ]
-    print_table(("Mean of 16 pairs", "Ours", "Peer", "Peer's time", "Ratio"), rows)
+    print_table(("Median of 16 pairs", "Ours", "Our slowest", "Peer", "Peer's time", "Ratio"), rows)
 
 
 def sizes():

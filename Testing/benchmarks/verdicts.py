@@ -19,7 +19,7 @@ from USRegQALib.phantom import copies, faults, targets
 from USRegQALib.phantom.wires import wire_case
 from USRegQALib.training.sets import for_each, subjects
 
-TIERS = ("ordinary", "hard", "sliding")
+TIERS = ("ordinary", "hard", "sliding", "cluttered")
 SUBJECTS = {2: 600, 3: 312}
 OTHER_METHODS = ("assess", "ncc", "cnn")
 COLUMNS = (
@@ -27,13 +27,14 @@ COLUMNS = (
     "Within 3 mm",
     "Accepted but over 3 mm",
     "Accepted, of those within 2 mm",
+    "Rejected, of those",
     "Error bound held",
     "Rotation bound held",
 )
 
 
 def judged(case, method="auto"):
-    """The errors, the bounds, whether it was accepted, and whether the inputs were blamed. None for a refusal.
+    """The errors, the bounds, and whether it was accepted, blamed on the inputs or rejected. None for a refusal.
 
     "assess" is given what a plain local registration finds, as a vendor's match would be.
     """
@@ -47,7 +48,8 @@ def judged(case, method="auto"):
     except InputError:
         return None
     bounds = result.error_bound_mm, result.rotation_bound_deg
-    return (*case.error(result.fixed_to_moving), *bounds, result.verdict == "accept", bool(result.couch_objection))
+    outcome = result.verdict == "accept", bool(result.couch_objection), result.verdict == "reject"
+    return (*case.error(result.fixed_to_moving), *bounds, *outcome)
 
 
 def with_faults(case, stranger, number, rng):
@@ -104,7 +106,7 @@ def wrong_transforms(case, rng):
 def rows_of(subject):
     """As (table, row, outcome). Every other ordinary and hard subject also meets each fault."""
     rng, rank = np.random.default_rng(subject.number), subject.number // len(TIERS)
-    faulty, other = subject.tier != "sliding" and rank % 2, OTHER_METHODS[rank // 2 % 3]
+    faulty, other = subject.tier in TIERS[:2] and rank % 2, OTHER_METHODS[rank // 2 % 3]
     stranger = replace(subject, number=subject.number + 7).case(1) if faulty else None
     first, second = subject.case(1), subject.case(2)
     drawn = {
@@ -114,16 +116,20 @@ def rows_of(subject):
     with limited_to(1):
         rows = [("targets", f"{subject.tier}, contour", judged(case)) for case in (first, second)]
         rows += [("targets", f"{subject.tier}, {name}", judged(case)) for name, case in drawn.items()]
+        if subject.tier in ("hard", "cluttered"):
+            for name, errors_mm in {"1 mm wrong": (1.0, 0.6), "about 4 mm off": (1.0, 2.5)}.items():
+                redrawn = replace(first, target=targets.redrawn(first, rng, *errors_mm))
+                rows.append(("targets", f"hard and cluttered, contour {name}", judged(redrawn)))
         if subject.tier == "sliding":
             away = rng.normal(size=3) * (np.arange(3) < first.fixed.dimensions)
             sloppy = targets.box_around(first, 6, rng.uniform(4, 10) * away / np.linalg.norm(away))
             rows.append(("targets", "sliding, box 4 to 10 mm off centre", judged(replace(first, target=sloppy))))
             rows += [("methods", f"{other}, sliding, PTV or box", judged(case, other)) for case in drawn.values()]
-        elif not faulty:
+        elif not faulty and subject.tier != "cluttered":
             rows += [
                 ("methods", f"{method}, {subject.tier}, contour", judged(first, method)) for method in ("ncc", "cnn")
             ]
-        else:
+        elif faulty:
             for at, (name, made, answered) in enumerate(with_faults(second, stranger, subject.number, rng)):
                 table, case = "answered" if answered else "unanswered", made()
                 rows.append((table, name, judged(case)))
@@ -138,7 +144,7 @@ def rows_of(subject):
 
 
 def line(name, rows):
-    error_mm, error_deg, bound_mm, bound_deg, accepted, _ = np.array([row for row in rows if row]).T
+    error_mm, error_deg, bound_mm, bound_deg, accepted, _, rejected = np.array([row for row in rows if row]).T
     accepted = accepted > 0
     return (
         name,
@@ -146,6 +152,7 @@ def line(name, rows):
         f"{np.mean(error_mm < 3):.1%}",
         f"{np.sum(error_mm[accepted] > 3)} of {accepted.sum()} (worst {error_mm[accepted].max(initial=0):.1f} mm)",
         f"{accepted[error_mm < 2].sum() / max(np.sum(error_mm < 2), 1):.1%}",
+        f"{rejected[error_mm < 2].sum() / max(np.sum(error_mm < 2), 1):.1%}",
         f"{np.mean(error_mm <= bound_mm):.1%}",
         f"{np.mean(error_deg <= bound_deg):.1%}",
     )

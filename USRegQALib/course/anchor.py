@@ -14,14 +14,16 @@ from USRegQALib.arrays import Array
 from USRegQALib.course.matching import body_with_free_rotation, height, match_in, stretch_of
 from USRegQALib.course.template import Excerpt, Member, Template, Window
 from USRegQALib.imaging import rigid
+from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.scan import Scan
+from USRegQALib.imaging.volume import Volume
 from USRegQALib.quality.doubts import doubts
 from USRegQALib.quality.evidence import weigh
 from USRegQALib.quality.models import QualityModel
 from USRegQALib.quality.verdict import Findings
 from USRegQALib.registration.match import SAME_PEAK_MM
 from USRegQALib.registration.pair import Pair
-from USRegQALib.registration.reference import Reference
+from USRegQALib.registration.reference import CONTEXT, Reference
 from USRegQALib.registration.search import search
 from USRegQALib.settings import Settings
 
@@ -49,7 +51,7 @@ class PlanningScan:
     def window(self) -> Window:
         region = self.reference.region
         excerpt = Excerpt.of(self.reference.scan, region, region.frame_to_lps, Settings.search_mm)
-        return Window.around(excerpt, region, region.frame_to_lps)
+        return replace(Window.around(excerpt, region, region.frame_to_lps), contour=region.contour(CONTEXT))
 
 
 @dataclass(frozen=True)
@@ -81,13 +83,13 @@ def anchored(
     frame, settings = plan.reference.region.frame_to_lps, plan.settings
     # The judge favours a match near the set-up. That must be the patient's mean set-up, and not the last anchor.
     set_up = rigid.compose(np.mean([(each.pose - each.excerpt.start)[:3, 3] for each in used], axis=0))
-    scan = _moved(plan.reference.scan, np.linalg.inv(set_up))
+    scan = _moved(plan.reference, np.linalg.inv(set_up))
     rotations = [rigid.rotation_deg(np.linalg.solve(each.excerpt.start, each.pose)) for each in used]
     total = rigid.compose(rotation_deg=-np.mean(rotations, axis=0))
     for _ in range(2):
         moved = [replace(each, pose=each.pose @ total) for each in used]
         reference = Template(plan.reference, moved, np.ones(3)).reference
-        pair = Pair(reference, scan, np.linalg.solve(set_up, frame), plan.targeted, 0.0)
+        pair = Pair(reference, scan, np.linalg.solve(set_up, frame), plan.targeted)
         searched = search(reference, scan, pair.start, plan.reach_mm)
         body = body_with_free_rotation(match_in(reference, searched, settings.search_mm), plan.targeted)
         step = np.linalg.solve(body.match.best.optimum.pose, pair.start)
@@ -96,14 +98,10 @@ def anchored(
         if np.linalg.norm(step[:3, 3]) < SAME_PEAK_MM:
             break
     found, evidence, n = body.match, weigh(pair, body, settings.bootstraps), reference.region.dimensions
-    unfamiliar = plan.model.unfamiliar(n, evidence.values)
-    bounds = plan.model.bounds(n, evidence.values)
-    findings = Findings(
-        evidence.values, *bounds, 0, 0, found.on_edge, unfamiliar, (), False, evidence.rival_mm, evidence.centre_mm
-    )
+    findings = Findings.of(found, evidence, plan.model)
     scaled = evidence.distortion.scales is not None and evidence.distortion.stretch > _LEAST_STRETCH
     distorted = scaled or evidence.distortion.reorientation is not None
-    objections = doubts(pair, found, evidence.distortion, found.best.optimum.pose, settings) if distorted else []
+    objections = doubts(pair, found, evidence, found.best.optimum.pose, settings) if distorted else []
     stretches = abs(np.log(stretch_of(body.whole)[:n]).mean()), evidence.distortion.stretch
     lead, share = evidence.distortion.stretched_lead, _LINGERING if last and (last.resized or last.objection) else 1
     resized = share < 1 and stretches[0] > share * _RESIZED[0][0]
@@ -115,13 +113,15 @@ def anchored(
         height(found),
         findings.error_bound_mm,
         findings.rotation_bound_deg,
-        not (unfamiliar or found.on_edge),
+        not (findings.unfamiliar or found.on_edge),
         bool(resized),
         next((each.couch_objection for each in reversed(objections) if each.couch_objection), None),
     )
     return [replace(each, pose=each.pose @ total) for each in members], anchor
 
 
-def _moved(scan: Scan, matrix: Array) -> Scan:
+def _moved(plan: Reference, matrix: Array) -> Scan:
+    scan, region = plan.scan, plan.region
+    contour = Volume.of(region.core.view(np.uint8), Grid(matrix @ region.frame_to_lps @ region.lattice()[0]))
     volume = scan.volume._replace(from_lps=scan.volume.from_lps @ np.linalg.inv(matrix))
-    return replace(scan, image=scan.image.moved(matrix), volume=volume)
+    return replace(scan, image=scan.image.moved(matrix), volume=volume, contour=contour)

@@ -101,7 +101,7 @@ def judged(day: DayMatch, group: Group, plan: PlanningScan, pair: Pair, cleared:
 
 def alone(plan: PlanningScan, pair: Pair) -> tuple[Result, bool]:
     """As `judged`, with what `register` gives."""
-    found = methods.auto(pair, plan.settings)
+    found = methods.best_match(pair, plan.settings)
     result = unjudged(pair, plan.settings, pair.reference.region.transform(found.optimum.pose), found.optimum)
     assert found.body is not None
     result = judge(result, pair, found.body, plan.model)

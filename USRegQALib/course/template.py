@@ -64,6 +64,8 @@ class Window:
     excerpt: Excerpt
     low: Array
     size: Array
+    contour: Array | None = None
+    """The target's mask in that box, for the planning scan."""
 
     @classmethod
     def around(cls, excerpt: Excerpt, region: Region, pose: Array) -> "Window":
@@ -76,7 +78,7 @@ class Window:
     def descriptors(self) -> Volume:
         intensities = self.excerpt.intensities(self.low, self.size)
         values = intensities.voxels[0]
-        found = describe(values, int((self.size > 1).sum())) * _LEVELS_PER_UNIT + 128.5
+        found = describe(values, int((self.size > 1).sum()), self.contour) * _LEVELS_PER_UNIT + 128.5
         volume = Volume.of(found.clip(0, 255).astype(np.uint8), Grid(np.linalg.inv(intensities.from_lps)))
         return volume._replace(level=128.0, gain=1 / _LEVELS_PER_UNIT).seen_in(np.isfinite(values))
 

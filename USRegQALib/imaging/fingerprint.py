@@ -8,6 +8,8 @@ from USRegQALib.arrays import Array
 from USRegQALib.imaging.image import Image
 
 _PAIRS = 2048
+_PLACES = np.random.RandomState(0).uniform(0.15, 0.85, (3, _PAIRS))
+"""Stored fingerprints rest on these, and NumPy keeps only this generator's stream for good."""
 _MOST_COMPARED = 1_000_000
 _LEAST_DECIDED = 32
 _MOST_OPPOSED = 0.002
@@ -27,9 +29,7 @@ class Fingerprint:
     def of(cls, image: Image) -> "Fingerprint":
         voxels = _in_lps_order(image)
         shape = np.array(voxels.shape, int)[:, None]
-        # Stored fingerprints rest on these places, and NumPy keeps only this generator's stream for good.
-        shares = np.random.RandomState(0).uniform(0.15, 0.85, (voxels.ndim, _PAIRS))
-        first = (shares * (shape - 1)).astype(int)
+        first = (_PLACES[: voxels.ndim] * (shape - 1)).astype(int)
         second = first + (np.arange(_PAIRS) % max(voxels.ndim, 1) == np.arange(voxels.ndim)[:, None])
         here, there = voxels[tuple(first)], voxels[tuple(second)]
         rising, falling = (int.from_bytes(np.packbits(bits).tobytes()) for bits in (there > here, there < here))

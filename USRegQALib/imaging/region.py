@@ -114,6 +114,10 @@ class Region:
         more = pad * (np.arange(3) < self.dimensions)
         return Grid.of(self.spacing_mm, self.low_mm - more * self.spacing_mm).index_to_lps, self.size + 2 * more
 
+    def contour(self, pad: int) -> Array:
+        """`core` on that larger lattice."""
+        return np.pad(self.core, [(pad * (axis < self.dimensions),) * 2 for axis in (2, 1, 0)])
+
     def nested(self, share: float, least_points: int) -> list["Region"]:
         """Ever smaller parts around the centre, each `share` of the last, down to about `least_points` of the lattice.
 

@@ -23,6 +23,8 @@ class Scan:
     """Reads with mean 0 and standard deviation 1 over the field of view, and as NaN outside it."""
     black: float
     """What its darkest tissue reads as."""
+    contour: Volume | None = None
+    """The target's mask, for a planning scan that is itself searched in."""
 
     @classmethod
     def of(cls, image: Image, role: str, other: Image | None = None) -> "Scan":

@@ -1,5 +1,6 @@
 """Gaussian smoothing that crops and thins out in the same pass; several times quicker than SciPy's on bytes."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ def seen_weight(seen: Array, sigma: float) -> Array:
     return seen / np.maximum(smooth(seen.view(np.uint8), sigma), np.float32(1e-3))
 
 
+@lru_cache(maxsize=256)
 def _taps(sigma: float) -> Array:
     reach = int(2.5 * sigma + 0.5)
     weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma, 1e-3)) ** 2)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import fft
 
 from USRegQALib.arrays import Array
+from USRegQALib.compiled import at_once
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.scan import Scan
@@ -62,7 +63,11 @@ def distortion_of(whole: Match, moving: Scan) -> Distortion:
     mirrored_mm = 2 * abs(rigid.apply(np.linalg.inv(whole.correlation_map.start), middle)[:n]).max() + 10
     may_be_lost = n == 2 or whole.best.height < 1.5 * thresholds.DISTORTED_HEIGHT[n] * noise
     coarse = _CoarseSearch(whole, moving, max(whole.search.reach_mm, Settings.search_mm, mirrored_mm * may_be_lost))
-    reoriented, scaled = coarse.reoriented(), coarse.scaled()[0]
+    reoriented, (scaled, *_), in_place = at_once(
+        coarse.reoriented,
+        coarse.scaled,
+        lambda: _climbed(whole, whole.correlation_map.moving, whole.best.optimum.pose, stretch=True),
+    )
     own = reoriented.pop(next(rank for rank, each in enumerate(reoriented) if np.trace(each.linear) == 3)).height
     least = max(_WORTH_MATCHING[n] * own, _COARSE_CHANCE[n])
 
@@ -79,7 +84,7 @@ def distortion_of(whole: Match, moving: Scan) -> Distortion:
     promising = [each for each in reoriented[: _MOST_MATCHED[n]] if each.height > least]
     heights = [(matched(each.pose, stretch=False)[0], each.linear) for each in promising]
     height, linear = max(heights, key=itemgetter(0), default=(0.0, None))
-    stretched = [_climbed(whole, whole.correlation_map.moving, whole.best.optimum.pose, stretch=True)]
+    stretched = [in_place]
     if scaled.height > max(own + _SCALED_LEAD, least):
         stretched.append(matched(scaled.pose, stretch=True))
     stretched_height, scales = max(stretched, key=itemgetter(0))
@@ -139,16 +144,19 @@ class _CoarseSearch:
         grid, _ = self._cube(self._radius + self._reach)
         window = plain_band(lattice_values(moving, self._start @ grid, np.where(self._used, self._side, 1)), n)
         # With the template's middle at the origin, the wanted shifts then begin there too.
-        self._spectrum = fft.rfftn(np.roll(window, -self._radius, range(3 - n, 3))).conj()
+        self._spectrum = fft.rfftn(np.roll(window, -self._radius, range(3 - n, 3)))
         self._shifts = np.where(self._used, 2 * self._reach + 1, 1)[::-1]
-        self._noise = 0.0
+        scores = self._scores(fft.rfftn(self._wrapped(np.eye(3))).conj())
+        self._noise = max(1.4826 * float(np.median(abs(scores))), 0.7 * float(scores.std()), 1e-6)
 
     def reoriented(self) -> list[_Trial]:
         """The best for each signed permutation of the axes, the identity included, highest first."""
         best: dict[bytes, _Trial] = {}
         for tilt in (rigid.compose(rotation_deg=(0, 0, deg)) for deg in _TILTS_DEG[self._n]):
             # Reordering a template's axes reorders its spectrum's, so one transform serves them all.
-            spectrum = np.pad(fft.fftn(self._wrapped(tilt)), [(0, int(used)) for used in self._used[::-1]], "wrap")
+            spectrum = np.pad(
+                fft.fftn(self._wrapped(tilt)).conj(), [(0, int(used)) for used in self._used[::-1]], "wrap"
+            )
             for linear, order, flips in _orientations(self._n):
                 its = np.flip(spectrum.transpose(order), flips)[
                     : len(self._spectrum), : self._side, : self._side // 2 + 1
@@ -162,7 +170,7 @@ class _CoarseSearch:
         linears = [
             np.diag(np.where(axes, scale, 1.0)) for scale in _SCALES for axes in (self._used, *np.eye(3)[: self._n])
         ]
-        trials = [self._trial(fft.rfftn(self._wrapped(each)), each, each) for each in linears]
+        trials = [self._trial(fft.rfftn(self._wrapped(each)).conj(), each, each) for each in linears]
         return sorted(trials, key=lambda each: -each.height)
 
     def _cube(self, radius: int) -> tuple[Array, Array]:
@@ -180,9 +188,11 @@ class _CoarseSearch:
         )
         return np.roll(padded, -self._radius, range(3 - self._n, 3))
 
-    def _trial(self, template_spectrum: Array, linear: Array, full: Array) -> _Trial:
-        scores = at_each_shift(np.conjugate(template_spectrum * self._spectrum), self._shifts, self._side)
-        self._noise = self._noise or max(1.4826 * float(np.median(abs(scores))), 0.7 * float(scores.std()), 1e-6)
+    def _scores(self, conjugate_spectrum: Array) -> Array:
+        return at_each_shift(conjugate_spectrum * self._spectrum, self._shifts, self._side)
+
+    def _trial(self, conjugate_spectrum: Array, linear: Array, full: Array) -> _Trial:
+        scores = self._scores(conjugate_spectrum)
         at = np.unravel_index(scores.argmax(), scores.shape)
         shift_mm = (np.array(at[::-1]) - self._reach) * self._used * self._spacing_mm
         return _Trial(float(scores[at]) / self._noise, linear, self._start @ _affine(full, shift_mm))

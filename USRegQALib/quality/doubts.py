@@ -11,6 +11,7 @@ from USRegQALib.imaging.fingerprint import Fingerprint, same_voxels_throughout
 from USRegQALib.imaging.smooth import smooth
 from USRegQALib.quality import thresholds
 from USRegQALib.quality.distortion import Distortion
+from USRegQALib.quality.evidence import Evidence
 from USRegQALib.registration.descriptor import lattice_values
 from USRegQALib.registration.match import Match
 from USRegQALib.registration.ncc import ncc_at
@@ -30,8 +31,8 @@ class Doubt:
     """Set where the inputs are at fault, so that no look at the match can justify a move."""
 
 
-def doubts(pair: Pair, match: Match, distortion: Distortion, pose: Array, settings: Settings) -> list[Doubt]:
-    found = []
+def doubts(pair: Pair, match: Match, evidence: Evidence, pose: Array, settings: Settings) -> list[Doubt]:
+    found, distortion = [], evidence.distortion
     if same_scan(pair):
         reason = "Today's image is the planning scan again, voxel for voxel, so it says nothing about today."
         found.append(Doubt(f"{reason} Load today's scan.", "the two images are the same scan"))
@@ -63,7 +64,7 @@ def doubts(pair: Pair, match: Match, distortion: Distortion, pose: Array, settin
                 "Use a smaller margin."
             )
         )
-    if _stands_still(pair, match):
+    if evidence.values["texture_correlation"] < thresholds.ALL_BUT_A_COPY and _stands_still(pair, match):
         found.append(
             Doubt(
                 "The best match may be something that stands still on the screen, while the tissue has moved. "
@@ -122,7 +123,7 @@ def _distorted(pair: Pair, distortion: Distortion) -> tuple[str, str] | None:
 def _stands_still(pair: Pair, match: Match) -> bool:
     """Whether the best peak pairs each voxel with itself, as a scanner's own artefacts do, and the tissue may not."""
     in_place, best = same_voxels(pair.reference, pair.moving), match.best.optimum
-    if in_place is None or best.ncc > 0.9:
+    if in_place is None:
         return False
     from_rest_mm = np.linalg.norm((best.pose - in_place)[:3, 3])
     # Tissue that has moved a little draws the pattern's peak some way after it.
@@ -130,7 +131,7 @@ def _stands_still(pair: Pair, match: Match) -> bool:
         return True
     # Whatever stands still matches itself as well at the opposite shift, so only the excess is motion.
     opposite = [best.pose @ np.linalg.inv(peak.optimum.pose) @ best.pose for peak in match.peaks[1:]]
-    if from_rest_mm > 0.6 or not opposite:
+    if from_rest_mm > thresholds.AT_REST_MM or not opposite:
         return False
     own = ncc_at(match.correlation_map.moving, match.reference.descriptor_samples, np.array(opposite))[0]
     excess = np.array([peak.height for peak in match.peaks[1:]]) - own.clip(0)

@@ -16,6 +16,7 @@ from USRegQALib.imaging.region import SPACING_MM
 from USRegQALib.quality import bootstrap, features, thresholds
 from USRegQALib.quality.distortion import Distortion, distortion_of
 from USRegQALib.registration.body import Body
+from USRegQALib.registration.descriptor import TEXTURE
 from USRegQALib.registration.match import SAME_PEAK_MM, Match, log_likelihood_ratio, shift_cost
 from USRegQALib.registration.ncc import N, correlations, ncc_at
 from USRegQALib.registration.optimiser import optimise, stepped
@@ -63,6 +64,9 @@ _MEASURES = (
     ("outer_mm", 1, None),
     ("body_points", 1, None),
     ("coarseness", 1, None),
+    ("texture_correlation", -1, "the strength of the match"),
+    ("texture_height", -1, "the strength of the match"),
+    ("texture_drift_mm", 1, "the agreement between the outline and the texture"),
 )
 DIRECTIONS = {name: side for name, side, _ in _MEASURES}
 """Each piece of evidence, and whether more of it means a larger error (1) or a smaller one (-1)."""
@@ -149,6 +153,7 @@ def _of_match(match: Match, replicates: int) -> tuple[dict[str, float], Array, f
     shown = best.sums[:, N] > 0.3 * np.median(np.diff(samples.bounds)) * len(samples.values)
     values = {
         "correlation": ncc,
+        **_of_texture(match, scale),
         "peak_height": best.height / noise,
         "search_height": top / noise,
         "steadiness": ncc / (resampled_ncc[0].std() + 1e-3),
@@ -176,6 +181,20 @@ def _of_match(match: Match, replicates: int) -> tuple[dict[str, float], Array, f
         "coarseness": 1 / scale,
     }
     return values, np.array(poses), float(rival_mm) if rival_ratio > thresholds.MOST_RIVAL_FIT**2 * own_ratio else None
+
+
+def _of_texture(match: Match, scale: float) -> dict[str, float]:
+    """What the texture alone says. Another patient's gland may fit the contour, and a contour may be misplaced."""
+    moving, channels = match.correlation_map.moving, TEXTURE[match.reference.region.dimensions]
+    samples = match.reference.descriptor_samples.of_channels(channels)
+    moving, pose = moving._replace(voxels=moving.voxels[channels]), match.best.optimum.pose
+    ncc, points = float(ncc_at(moving, samples, pose[None])[0][0]), np.count_nonzero(match.reference.region.mask)
+    own = optimise(moving, samples, pose, 0.05, 12, match.search.rotation_prior_weight).pose
+    return {
+        "texture_correlation": ncc,
+        "texture_height": ncc * (points * match.best.overlap) ** 0.5,
+        "texture_drift_mm": rigid.difference(own, pose, np.zeros(3))[0] * scale,
+    }
 
 
 def _resampled(match: Match, curvature: Array, count: int, stream: Stream) -> tuple[Array, Array, Array]:

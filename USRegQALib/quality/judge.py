@@ -40,17 +40,16 @@ def judge(result: Result, pair: Pair, body: Body, model: QualityModel, replicate
             _with_views(result, pair, match, pose),
         ),
     )
-    doubted = doubts(pair, match, evidence.distortion, pose, settings)
-    found = Findings(
-        evidence.values,
-        *model.bounds(n, evidence.values),
-        *rigid.difference(pose, best, np.zeros(3)),
-        match.on_edge,
-        model.unfamiliar(n, evidence.values),
-        [each.reason for each in doubted],
-        result.assessed,
-        evidence.rival_mm,
-        evidence.centre_mm,
+    doubted, (apart_mm, apart_deg) = (
+        doubts(pair, match, evidence, pose, settings),
+        rigid.difference(pose, best, np.zeros(3)),
+    )
+    found = replace(
+        Findings.of(match, evidence, model),
+        apart_mm=apart_mm,
+        apart_deg=apart_deg,
+        doubts=[each.reason for each in doubted],
+        assessed=result.assessed,
     )
     verdict, reasons = decide(found, settings)
     reasons += _remarks(pair, body, settings) * (verdict != Verdict.REJECT) + model.advice

@@ -85,7 +85,8 @@ class QualityModel:
         """The evidence that lies outside what calibration saw. Only the bad side has a limit."""
         limits = self.index["bounds"][f"{dimensions}d"]["limits"]
         outside = [name for name, (side, limit) in limits.items() if not side * evidence[name] <= side * limit]
-        return [name for name in outside if evidence["correlation"] < 0.9 or name not in _EXCUSED_IN_A_COPY]
+        is_copy = evidence["texture_correlation"] > thresholds.ALL_BUT_A_COPY
+        return [name for name in outside if not (is_copy and name in _EXCUSED_IN_A_COPY)]
 
     def run(self, name: str, rows: Array) -> Array:
         """A regressor's values, or a classifier's probabilities of the positive class."""

@@ -1,12 +1,14 @@
 """From bounds and evidence to accept, review or reject, with reasons in plain sentences."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from USRegQALib.quality.evidence import IN_WORDS
+from USRegQALib.quality.evidence import IN_WORDS, Evidence
+from USRegQALib.quality.models import QualityModel
 from USRegQALib.quality.thresholds import LEAST_LIT, LEAST_OVERLAP, REJECT_FACTOR
+from USRegQALib.registration.match import Match
 from USRegQALib.result import Verdict
 from USRegQALib.settings import Settings
 
@@ -29,6 +31,13 @@ class Findings:
     """The distance from the match to another alignment that fits about as well."""
     centre_mm: float | None = None
     """The same to the centre's own best peak, where the centre does not confirm the match."""
+
+    @classmethod
+    def of(cls, match: Match, evidence: Evidence, model: QualityModel) -> "Findings":
+        """For the best match itself."""
+        n, values = match.reference.region.dimensions, evidence.values
+        found = cls(values, *model.bounds(n, values), 0, 0, match.on_edge, model.unfamiliar(n, values))
+        return replace(found, rival_mm=evidence.rival_mm, centre_mm=evidence.centre_mm)
 
     @property
     def error_bound_mm(self) -> float:

@@ -15,12 +15,12 @@ from USRegQALib.registration.patch_network import PatchNetwork
 from USRegQALib.registration.patches import Slices, layout
 from USRegQALib.registration.reference import Reference, Stream
 
-_CANDIDATES = 16
+_CANDIDATES = 8
 _FINALISTS = 3
-_FIRST_LOOK = 48
-"""Slices on which every candidate is scored; only the finalists get them all."""
-_FINISH_STEPS = ((1.0, 48), (0.5, 96))
-"""How many lattice spacings to each side the parabolas of the finish reach, and on about how many slices."""
+_FIRST_LOOK, _CLOSE_LOOK = 16, 48
+"""About how many slices score every candidate, and the finalists. Neighbouring slices only repeat each other."""
+_FINISH_STEPS = {2: (1.0, 0.5), 3: (0.7,)}
+"""How many lattice spacings to each side the parabolas of the finish reach."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +32,12 @@ class Similarity:
     moving: Volume
 
     @classmethod
-    def of(cls, network: PatchNetwork, reference: Reference, match: Match) -> "Similarity":
+    def of(cls, network: PatchNetwork, reference: Reference, match: Match, most: int | None = None) -> "Similarity":
         region = reference.region
         index_to_frame, size = region.lattice()
         mask = Volume.of(region.mask.view(np.uint8), Grid(index_to_frame))
-        slices = Slices.of(reference.intensities, mask, layout(region.low_mm, rigid.apply(index_to_frame, size - 1)))
+        grids = layout(region.low_mm, rigid.apply(index_to_frame, size - 1))
+        slices = Slices.of(reference.intensities, mask, grids[:: max(round(len(grids) / most), 1) if most else 1])
         # An empty slice scores the same at every shift.
         shown = np.isfinite(slices.fixed).any(axis=(1, 2))
         return cls(network, Slices(slices.grids[shown], slices.fixed[shown]), match.correlation_map.intensities)
@@ -53,7 +54,7 @@ def register_cnn(match: Match, network: PatchNetwork, bootstraps: int) -> tuple[
     """The optimum, and the poses of a bootstrap that resamples the slices."""
     reference = match.reference
     similarity, start, n = (
-        Similarity.of(network, reference, match),
+        Similarity.of(network, reference, match, _CLOSE_LOOK if reference.region.dimensions == 3 else None),
         match.correlation_map.start,
         reference.region.dimensions,
     )
@@ -85,10 +86,10 @@ def register_cnn(match: Match, network: PatchNetwork, bootstraps: int) -> tuple[
     winner = int(final.sum(axis=1).argmax())
 
     rng, pose = reference.rng(Stream.SLICE_BOOTSTRAP), finalists[winner]
-    for step, slices in _FINISH_STEPS:
+    for step in _FINISH_STEPS[n]:
         step_mm, centre = step * reference.region.spacing_mm, pose
         around = [centre @ rigid.compose(sign * step_mm * axis) for axis in np.eye(3)[:n] for sign in (1, -1)]
-        probed = similarity.scores([centre, *around], slices)
+        probed = similarity.scores([centre, *around])
         pose = centre @ _vertex(probed.sum(axis=1), step_mm)
 
     def redrawn(scores: Array) -> Array:
@@ -96,7 +97,7 @@ def register_cnn(match: Match, network: PatchNetwork, bootstraps: int) -> tuple[
 
     choices = [int(redrawn(final).argmax()) for _ in range(bootstraps)]
     replicates = [centre @ _vertex(redrawn(probed), step_mm) if c == winner else finalists[c] for c in choices]
-    tried = len(candidates) + len(finalists) + len(_FINISH_STEPS) * len(probed) + 1
+    tried = len(candidates) + len(finalists) + len(_FINISH_STEPS[n]) * len(probed) + 1
     return Optimum(pose, float(similarity.scores([pose]).sum()), tried, "converged"), np.array(replicates)
 
 

@@ -1,9 +1,11 @@
 """What the search compares in place of raw intensities, which follow shadows, gain and the bladder.
 
 A band-pass and a local normalisation do the first half. A small network, trained through the search itself, then
-weighs the bands and rotations down whatever belongs to the view rather than to the anatomy. In 3D a plain, finer
+weighs the bands and turns down whatever belongs to the view rather than to the anatomy. In 3D a plain, finer
 band gets an equal say beside it, since the network has seen only our own simulation; in 2D that gains nothing.
 """
+
+from copy import copy
 
 import numpy as np
 
@@ -11,11 +13,14 @@ from USRegQALib.arrays import Array
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.smooth import seen_weight, smooth
 from USRegQALib.imaging.volume import Volume, readable
+from USRegQALib.registration.outline import outline
 from USRegQALib.runtime import shipped
 
 INPUTS = 4
 MULTIPLE = 4
 """The network halves its input twice, so each side must be a multiple of this."""
+TEXTURE = {2: slice(None), 3: slice(-1, None)}
+"""The channels in which the contour plays no part."""
 _BAND_POINTS = {2: 4.0, 3: 2.0}
 
 
@@ -34,16 +39,20 @@ def plain_band(values: Array, dimensions: int) -> Array:
     return _Bands(values, dimensions).fine()
 
 
-def described(intensities: Volume, dimensions: int) -> Volume:
+def described(intensities: Volume, dimensions: int, contour: Array | None = None) -> Volume:
     """The descriptors of a volume of lattice values, on the same lattice."""
     values = intensities.voxels[0]
-    return intensities._replace(voxels=readable(describe(values, dimensions))).seen_in(np.isfinite(values))
+    return intensities._replace(voxels=readable(describe(values, dimensions, contour))).seen_in(np.isfinite(values))
 
 
-def describe(values: Array, dimensions: int) -> Array:
-    """[channel, k, j, i] descriptors of lattice values, zero where unseen: the network's, and in 3D the fine band."""
+def describe(values: Array, dimensions: int, contour: Array | None = None) -> Array:
+    """[channel, k, j, i] descriptors of lattice values, zero where unseen: the network's, and in 3D the fine band.
+
+    `contour` is the target's mask on the same lattice, for a planning scan. Only volumes use it.
+    """
     bands = _Bands(values, dimensions)
-    inputs = bands.inputs() if dimensions == 3 else bands.inputs()[:, 0]
+    shown = bands if contour is None or dimensions == 2 else bands.outlined(contour)
+    inputs = shown.inputs() if dimensions == 3 else shown.inputs()[:, 0]
     padded = np.pad(inputs, [(0, 0), *((0, -n % MULTIPLE) for n in inputs.shape[1:])])
     learned = shipped(f"descriptor-{dimensions}d").run(None, {"inputs": padded[None]})[0][0]
     learned = learned[:, *map(slice, inputs.shape[1:])].reshape(-1, *values.shape)
@@ -62,6 +71,12 @@ class _Bands:
 
     def fine(self) -> Array:
         return self._band(self.sigma / 2, seen_weight(self.seen, self.sigma / 2))[0]
+
+    def outlined(self, contour: Array) -> "_Bands":
+        local, _, typical = self._band(self.sigma, self._weight)
+        outlined = copy(self)
+        outlined.known = self.known + typical * outline(local, contour, self.seen)
+        return outlined
 
     def inputs(self) -> Array:
         local, band, typical = self._band(self.sigma, self._weight)

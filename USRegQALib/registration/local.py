@@ -13,6 +13,8 @@ from USRegQALib.registration.reference import Reference, Stream
 _ROTATION_PRIOR_WEIGHT = 0.003
 """Holds the rotation back in the first ascent alone: far from the answer, turning mostly fits the wrong anatomy."""
 _REPLICATE_PASSES = {2: 60, 3: 25}
+_MAYBE_A_COPY = 0.6
+"""Even a copy's descriptors differ from the planning scan's, which hold the contour."""
 _SAME_SPECKLE = 0.9
 """Intensities that correlate this well are the same picture, and place it more finely than the search's lattice."""
 
@@ -44,7 +46,7 @@ def voxel_bootstrap(reference: Reference, moving: Volume, start: Array, count: i
 
 def polished(reference: Reference, moving: Volume, found: Optimum) -> Optimum:
     """The search's optimum, finished at full resolution if the two images are all but copies."""
-    if found.ncc < 0.7:
+    if found.ncc < _MAYBE_A_COPY:
         return found
     fine = optimise(moving, reference.samples, found.pose, reference.voxel_mm / 100)
     near = np.linalg.norm((fine.pose - found.pose)[:3, 3]) < reference.region.spacing_mm

@@ -18,6 +18,8 @@ from USRegQALib.settings import Settings
 @dataclass(frozen=True, eq=False)
 class Estimate:
     optimum: Optimum
+    pair: Pair
+    """As it was searched."""
     body: Body | None = None
     """The search that the verdict rests on. "ncc" makes none unless a verdict is wanted."""
     replicates: Array | None = None
@@ -25,27 +27,33 @@ class Estimate:
 
 
 def auto(pair: Pair, settings: Settings) -> Estimate:
-    found = _search(pair, settings)
-    optimum = polished(found.match.reference, pair.moving.volume, found.match.best.optimum)
-    return Estimate(as_asked(optimum, pair, settings), found)
+    return best_match(pair.cleared, settings)
+
+
+def best_match(cleared: Pair, settings: Settings) -> Estimate:
+    found = _search(cleared, settings)
+    optimum = polished(found.match.reference, cleared.moving.volume, found.match.best.optimum)
+    return Estimate(as_asked(optimum, cleared, settings), cleared, found)
 
 
 def ncc(pair: Pair, settings: Settings) -> Estimate:
+    """On the intensities as they were scanned, as in the paper. Only the verdict's search leaves reverberation out."""
     local = pair.reference, pair.moving.volume, pair.start
     if not settings.quality:
-        return Estimate(register_locally(*local))
-    found, (optimum, replicates) = at_once(
-        lambda: _search(pair, settings),
+        return Estimate(register_locally(*local), pair)
+    (cleared, found), (optimum, replicates) = at_once(
+        lambda: (each := pair.cleared, _search(each, settings)),
         lambda: (register_locally(*local), voxel_bootstrap(*local, settings.bootstraps)),
     )
-    return Estimate(optimum, found, replicates)
+    return Estimate(optimum, cleared, found, replicates)
 
 
 def cnn(pair: Pair, settings: Settings) -> Estimate:
     network = load_patch_network(settings.patch_network, pair.reference.region.dimensions)
-    found = _search(pair, settings)
+    cleared = pair.cleared
+    found = _search(cleared, settings)
     optimum, replicates = register_cnn(found.match, network, settings.bootstraps)
-    return Estimate(as_asked(optimum, pair, settings), found, replicates)
+    return Estimate(as_asked(optimum, pair, settings), cleared, found, replicates)
 
 
 BY_NAME: dict[str, Callable[[Pair, Settings], Estimate]] = {"auto": auto, "ncc": ncc, "cnn": cnn}

@@ -1,11 +1,12 @@
 """Two images and a target, checked against each other and made ready."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from USRegQALib.arrays import Array
+from USRegQALib.compiled import at_once
 from USRegQALib.errors import InputError
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.geometry import Fan
@@ -31,25 +32,43 @@ class Pair:
     """The pose of the initial or assessed transform."""
     targeted: bool
     """False when the whole field of view stands in for a target."""
-    reverberation: float
+    reverberation: float = 0.0
     """The share of the detail around the target that was reverberation, and has been taken out of both scans."""
 
     @classmethod
     def of(
         cls, fixed: Image, moving: Image, target: Target | None, initial: ArrayLike | None, settings: Settings
     ) -> "Pair":
+        """Ready for the search."""
+        return cls.as_scanned(fixed, moving, target, initial, settings).cleared
+
+    @classmethod
+    def as_scanned(
+        cls, fixed: Image, moving: Image, target: Target | None, initial: ArrayLike | None, settings: Settings
+    ) -> "Pair":
         scan = Scan.of(fixed, "fixed image", moving)
         moving = moving.beside(fixed) if isinstance(moving, Image) else moving
-        other = Scan.of(moving, "moving image", fixed)
-        check_dimensions(fixed, moving)
-        region = Region.of(scan, target, settings.margin_mm)
+
+        def today() -> Scan:
+            found = Scan.of(moving, "moving image", fixed)
+            check_dimensions(fixed, moving)
+            return found
+
+        other, region = at_once(today, lambda: Region.of(scan, target, settings.margin_mm))
         start = region.pose(np.eye(4) if initial is None else rigid.checked(initial, "The transform"))
         check_placing(region, moving, start, settings.search_mm)
-        reference, share = Reference(scan, region, settings.motion, settings.seed), 0.0
-        if cleared := without_reverberation(reference, other, start):
-            scan, other, share = cleared
-            reference = Reference(scan, region, settings.motion, settings.seed)
-        return cls(reference, other, start, target is not None, share)
+        return cls(Reference(scan, region, settings.motion, settings.seed), other, start, target is not None)
+
+    @property
+    def cleared(self) -> "Pair":
+        """Without the reverberation that the two scans share."""
+        old = self.reference
+        found = without_reverberation(old, self.moving, self.start)
+        if found is None:
+            return self
+        scan, moving, share = found
+        reference = Reference(scan, old.region, old.motion, old.seed)
+        return replace(self, reference=reference, moving=moving, reverberation=share)
 
 
 def check_dimensions(fixed: Image, moving: Image) -> None:

@@ -85,7 +85,7 @@ class Reference:
 
     @cached_property
     def descriptors(self) -> Volume:
-        return described(self.intensities, self.region.dimensions)
+        return described(self.intensities, self.region.dimensions, self.region.contour(CONTEXT))
 
     @cached_property
     def template(self) -> Array:

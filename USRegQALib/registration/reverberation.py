@@ -32,8 +32,8 @@ _FLATTEST_MM = 250.0
 """Flatter sheets that have moved between the scans are taken for layers of tissue."""
 _SURROUNDINGS_MM = 30.0
 _RANGE_STEP_MM, _WIDEST_ARC_MM, _ALONG_MM = 0.35, 7.0, {2: 10.0, 3: 7.0}
-_MOST_POINTS, _MOST_VOXELS = {False: 12_000, True: 60_000}, 600_000
-_UNIT_MM = 20.0
+_MOST_POINTS, _MOST_VOXELS = {False: 12_000, True: 40_000}, 300_000
+_UNIT_MM, _KNOT_MM = 20.0, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,10 +255,14 @@ def _subtracted(scan: Scan, pose: Array, arcs: Arcs, region: Region) -> Scan:
     means = sums / np.maximum(counts, 0.5)
     ridges = ndimage.white_tophat(means, (1, 1, round(_WIDEST_ARC_MM / _RANGE_STEP_MM))) / scan.volume.gain
     pattern, voxels = Volume.of(ridges, Grid.of(1.0, first)), scan.volume.voxels[0].copy()
-    plane = np.indices((high - low)[1::-1].tolist()).reshape(2, -1)[::-1].T + low[:2]
+    # The places change slowly, so they are worked out on knots and interpolated.
+    stride = np.maximum(_KNOT_MM // image.spacing_mm, 1)
+    knots = np.indices(((high - low - 1) // stride + 1 + (high - low > 1)).astype(int)[::-1])[::-1]
+    on_knots = along_arcs(image.geometry.to_lps(knots.reshape(3, -1).T * stride + low)).reshape(knots.shape)
+    mapping, plane = Volume.of(on_knots, Grid.of(stride, low)), np.append((high - low)[:2], 1)
     for k in range(low[2], high[2]):
         part = voxels[k, low[1] : high[1], low[0] : high[0]]
-        places = along_arcs(image.geometry.to_lps(np.column_stack([plane, np.full(len(plane), k)])))
+        places = mapping.on_grid(rigid.compose((low[0], low[1], k)), plane).reshape(3, -1)
         left = part - np.nan_to_num(pattern.at(places), copy=False).reshape(part.shape)
         part[:] = np.rint(left).clip(0) if voxels.dtype == np.uint8 else left
     return replace(scan, volume=scan.volume._replace(voxels=readable(voxels)))

@@ -59,6 +59,10 @@ class Samples(NamedTuple):
         kept = {name: getattr(self, name)[..., ::every].copy() for name in ("points", "values", "jacobians", "weights")}
         return self._replace(**kept, bounds=-(-self.bounds // every))
 
+    def of_channels(self, which: slice) -> "Samples":
+        values, jacobians = self.values[which], self.jacobians[:, which].copy()
+        return self._replace(values=values, jacobians=jacobians, hessian=_hessian(jacobians, values))
+
     def stretchable(self, dimensions: int) -> "Samples":
         """The same, with a free scale along each axis."""
         stretches = self.jacobians[:dimensions] * (self.points[:dimensions, None] / np.float32(rigid.EQ3_RADIUS_MM))

@@ -34,7 +34,7 @@ class CorrelationMap:
     def distances_mm(self, shift_mm: Array) -> Array:
         """How far each shift of `scores` is from a given one."""
         z, y, x = np.ogrid[tuple(slice(-(n // 2), n // 2 + 1) for n in self.scores.shape)]
-        dx, dy, dz = (axis * self.spacing_mm - mm for axis, mm in zip((x, y, z), shift_mm, strict=True))
+        dx, dy, dz = (np.float32(axis * self.spacing_mm - mm) for axis, mm in zip((x, y, z), shift_mm, strict=True))
         return np.sqrt(dx**2 + dy**2 + dz**2)
 
     def shift_of(self, pose: Array) -> Array:
@@ -63,8 +63,12 @@ def search(reference: Reference, moving: Scan, start: Array, reach_mm: float) ->
     reach = int(np.ceil(reach_mm / region.spacing_mm))
     index_to_frame, size = region.lattice(reach)
     intensities = Volume.of(lattice_values(moving, start @ index_to_frame, size), Grid(start @ index_to_frame))
-    # The fixed image's descriptors, unless it has them already, are worked out beside the moving image's.
-    volume, template = at_once(lambda: described(intensities, region.dimensions), lambda: reference.template)
+    contour = None if moving.contour is None else moving.contour.on_grid(start @ index_to_frame, size)[0] > 0.5
+    # The fixed image's side, unless it is ready, is worked out beside the moving image's.
+    volume, (template, _) = at_once(
+        lambda: described(intensities, region.dimensions, contour),
+        lambda: (reference.template, reference.descriptor_samples),
+    )
     return CorrelationMap(
         start, moving.black, intensities, volume, *correlate(template, region.mask, volume.voxels), region.spacing_mm
     )
@@ -80,11 +84,17 @@ def correlate(template: Array, mask: Array, moving: Array) -> tuple[Array, Array
 
     def spectra(channels: Array, last: Array) -> Array:
         # An axis at a time, so that no transform is spent on the rows that padding adds.
-        spectrum = fft.rfft(np.concatenate([channels, last[None]], dtype=np.float32), lengths[2], axis=3)
-        return fft.fft(fft.fft(spectrum, lengths[1], axis=2, overwrite_x=True), lengths[0], axis=1, overwrite_x=True)
+        count, k, j, i = channels.shape
+        rows = np.zeros((count + 1, k, j, lengths[2]), np.float32)
+        rows[:-1, ..., :i], rows[-1, ..., :i] = channels, last
+        spectrum = np.zeros((count + 1, *lengths[:2], lengths[2] // 2 + 1), np.complex64)
+        spectrum[:, :k, :j] = fft.rfft(rows)
+        spectrum[:, :k] = fft.fft(spectrum[:, :k], axis=2, overwrite_x=True)
+        return fft.fft(spectrum, axis=1, overwrite_x=True) if lengths[0] > 1 else spectrum
 
-    products = spectra(moving, np.einsum("c...,c...->...", moving, moving))
-    fixed = spectra(template, mask)
+    products, fixed = at_once(
+        lambda: spectra(moving, np.einsum("c...,c...->...", moving, moving)), lambda: spectra(template, mask)
+    )
     products *= np.conjugate(fixed, out=fixed)
     matched, energy = at_each_shift(np.array([products[:-1].sum(axis=0), products[-1]]), shifts, lengths[2])
     own = float(np.einsum("ckji,ckji->", template, template))

@@ -1,12 +1,11 @@
 """Shams's LDA and random forest: ten features by Gini importance, 4-fold cross-validation by patient."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from skl2onnx import to_onnx
-from skl2onnx.common.data_types import FloatTensorType
 from sklearn.base import is_classifier
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
@@ -18,6 +17,11 @@ from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
 from USRegQALib.training.protocol import Labelled
 from USRegQALib.training.report import ClassifierReport, Performance
+
+with warnings.catch_warnings(action="ignore", category=UserWarning):
+    # It imports a module that scikit-learn warns of.
+    from skl2onnx import to_onnx
+    from skl2onnx.common.data_types import FloatTensorType
 
 _SELECTED = 10
 _FOLDS = 4

@@ -29,7 +29,7 @@ class Descriptor(nn.Module):
     def __init__(self, dimensions: int) -> None:
         super().__init__()
         conv, layout, self.channels = CONVOLUTION[dimensions], _LAYOUTS[dimensions], _CHANNELS[dimensions]
-        self.mode, self.finished = "bilinear" if dimensions == 2 else "trilinear", False
+        self.finished = False
         reach, cells = 3 if dimensions == 2 else 1, _BROAD_CELLS[dimensions]
         self.fine = conv(2, self.channels, 2 * reach + 1, padding=reach, bias=False)
         self.coarse = nn.Sequential(
@@ -44,13 +44,23 @@ class Descriptor(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         seen = inputs[:, 3:].contiguous()
         gates, added = self.coarse(inputs).float().split(self.channels, dim=1)
-        coarse = functional.interpolate(torch.cat([gates.sigmoid(), added], 1), scale_factor=2, mode=self.mode)
+        coarse = _enlarged(torch.cat([gates.sigmoid(), added], 1), 2)
         gates, added = coarse.contiguous().split(self.channels, dim=1)
         described = (self.fine(inputs[:, :2]).contiguous() * gates + added) * seen
         if not self.finished:
             return described
         broad = self.blur(described) / (self.blur(seen) + 1e-3)
-        return described - functional.interpolate(broad, scale_factor=MULTIPLE, mode=self.mode) * seen
+        return described - _enlarged(broad, MULTIPLE) * seen
+
+
+def _enlarged(values: Tensor, times: int) -> Tensor:
+    """Linear interpolation. A volume takes two 2D passes, which are far quicker in onnxruntime than one in 3D."""
+    if values.dim() == 4:
+        return functional.interpolate(values, scale_factor=float(times), mode="bilinear")
+    count, channels, _, rows, columns = values.shape
+    planes = functional.interpolate(values.flatten(3), scale_factor=(float(times), 1.0), mode="bilinear")
+    planes = _enlarged(planes.reshape(count, -1, rows, columns), times)
+    return planes.reshape(count, channels, -1, times * rows, times * columns)
 
 
 def train_descriptor(

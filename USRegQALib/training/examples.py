@@ -25,11 +25,11 @@ DAYS = 3
 
 
 def between_days(subject: Subject) -> list[Observed]:
-    """Three days with the contour, and each again with a generous target; then a draw of what else a clinic brings."""
+    """Three days with a contour, and again with a generous or misplaced one; then what else a clinic brings."""
     rng, observed, n = np.random.default_rng([12, subject.number]), [], subject.dimensions
     # Slices are cheap, and far more often resemble another patient's.
     strangers = [
-        replace(subject, number=subject.number + step).case(1) for step in (7, 13) if n == 2 or rng.random() < 0.15
+        replace(subject, number=subject.number + step).case(1) for step in (7, 13) if n == 2 or rng.random() < 0.3
     ]
     cases = [subject.case(day) for day in range(1, DAYS + 1)]
 
@@ -44,12 +44,16 @@ def between_days(subject: Subject) -> list[Observed]:
     def any_target(case: Case) -> Target:
         return case.target if rng.random() < 0.7 else targets.box_around(case, rng.uniform(0, 8))
 
-    for case in cases:
-        add(f"{subject.kind} {subject.tier}", case, case.target)
-    add(f"PTV {subject.tier}", cases[0], targets.grown(cases[0], rng.uniform(3, 14)))
-    add(f"box {subject.tier}", cases[1], targets.box_around(cases[1], rng.uniform(0, 10)))
-    case = cases[2]
+    add(subject.tier, cases[0], cases[0].target)
+    for case in cases[1:]:
+        add(subject.tier, case, targets.redrawn(case, rng, rng.uniform(0, 1.2), rng.uniform(0, 0.6)))
+    add("PTV", cases[0], targets.grown(cases[0], rng.uniform(3, 14)))
+    off_centre_mm = rng.normal(0, rng.choice([0, 3]), 3) * (1, 1, n == 3)
+    add("box", cases[1], targets.box_around(cases[1], rng.uniform(0, 10), off_centre_mm))
     if rng.random() < 0.6:
+        add("misplaced contour", cases[0], targets.redrawn(cases[0], rng, rng.uniform(0, 2), rng.uniform(1.5, 3.5)))
+    case = cases[2]
+    if rng.random() < 0.45:
         box = Box(
             rigid.compose(case.centre_lps + rng.normal(0, 2, 3) * (1, 1, n == 3)),
             rng.uniform(12, 60) * rng.uniform(0.7, 1.3, 3),

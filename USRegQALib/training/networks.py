@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CONVOLUTION = {2: nn.Conv2d, 3: nn.Conv3d}
@@ -96,8 +98,35 @@ def fit(
     network.cpu().eval()
 
 
+def _by_planes(network: nn.Module) -> nn.Module:
+    """A copy for one volume at a time, whose padded 3D convolutions are 2D ones. onnxruntime runs those twice as fast."""
+    network = deepcopy(network)
+    for parent in list(network.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, nn.Conv3d) and any(child.padding):
+                setattr(parent, name, _PlaneConvolution(child))
+    return network
+
+
+class _PlaneConvolution(nn.Module):
+    """The planes are the batch, and each is given its neighbours as further channels."""
+
+    def __init__(self, original: nn.Conv3d) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(original.weight.transpose(1, 2).flatten(1, 2)), original.bias
+        self.stride, self.pad, self.dilation = original.stride[0], int(original.padding[0]), original.dilation[0]
+
+    def forward(self, volume: Tensor) -> Tensor:
+        planes = functional.pad(volume.squeeze(0).transpose(0, 1), (0, 0, 0, 0, 0, 0, self.pad, self.pad))
+        span = (self.weight.shape[-1] - 1) * self.dilation
+        stack = [planes[first : first - span or None : self.stride] for first in range(0, span + 1, self.dilation)]
+        found = functional.conv2d(torch.cat(stack, 1), self.weight, self.bias, self.stride, self.pad, self.dilation)
+        return found.transpose(0, 1).unsqueeze(0)
+
+
 def export(network: nn.Module, example: Tensor, path: Path, names: tuple[str, str], free_axes: Sequence[int]) -> None:
     """Write ONNX whose one input and one output have these names, and any length along `free_axes`."""
+    network = _by_planes(network)
     axes = {name: {axis: f"{name}_{axis}" for axis in free_axes} for name in names}
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter: the newer one stores the paths of source files in the model.

@@ -31,8 +31,19 @@ _CHECKPOINT = {2: 200, 3: 50}
 """Subjects between the saves from which a stopped run resumes."""
 _BOTH = ("ordinary", "hard")
 _MOSTLY_HARD = ("hard", "varied", "faint", "varied", "ordinary", "hard", "varied")
-_EVERY_TIER = ("hard", "sliding", "varied", "ordinary", "faint", "sliding", "deformed", "hard", "varied", "ordinary")
-_CALIBRATED_TIERS = (*_BOTH, "varied", "sliding", "deformed")
+_EVERY_TIER = (
+    "hard",
+    "sliding",
+    "cluttered",
+    "ordinary",
+    "faint",
+    "sliding",
+    "deformed",
+    "hard",
+    "varied",
+    "cluttered",
+)
+_CALIBRATED_TIERS = (*_BOTH, "varied", "cluttered", "sliding", "deformed")
 
 
 @dataclass(frozen=True)
