@@ -79,9 +79,10 @@ def test_a_scale_error_across_the_axes_fails_although_each_axis_shows_half():
         return replace(image, voxels=ndimage.rotate(image.voxels, 45, (1, 2), reshape=False, order=1))
 
     found = constancy(
-        turned(phantom_scan("wires", 900, 0, 2)), turned(phantom_scan("wires", 900, 1, 2, scale_percent=(0, 3.2, 0)))
+        turned(phantom_scan("wires", 900, 0, 2)), turned(phantom_scan("wires", 900, 1, 2, scale_percent=(0, 2.8, 0)))
     )
-    assert values(found.scale_percent) == pytest.approx([1.6, 1.6], abs=0.4)
+    assert values(found.scale_percent) == pytest.approx([1.4, 1.4], abs=0.5)
+    assert found.oblique_scale_percent.value == pytest.approx(2.8, abs=0.4)
     assert "oblique" in found.failures[0]
 
 
@@ -148,6 +149,17 @@ def test_a_figure_within_tolerance_does_not_pass_if_it_may_be_far_outside():
         unsure = replace(found, scale_percent=(lateral, replace(depth, value=-1.6, uncertainty=uncertainty)))
         assert unsure.passed == passes
     assert "may be off by 3.1 %" in unsure.failures[0]
+
+
+def test_a_slice_of_an_anatomical_phantom_shows_its_depth_scale_to_a_third_of_a_per_cent():
+    errors = [checked("anatomical", number=number).scale_percent[1].value for number in range(900, 910)]
+    assert np.sqrt(np.mean(np.square(errors))) < 0.33
+
+
+def test_a_scale_that_is_only_noisy_is_not_left_out_of_the_check():
+    found = checked("anatomical", protocol=ConstancyProtocol(tolerance_percent=0.6), number=901)
+    assert found.scale_percent[0].uncertainty > 0.6
+    assert not found.passed
 
 
 def test_the_grid_does_not_change_the_answer():

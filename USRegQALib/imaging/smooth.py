@@ -27,7 +27,7 @@ def smooth(
     return out
 
 
-def seen_weight(seen: Array, sigma: float) -> Array:
+def seen_weight(seen: Array, sigma: ArrayLike) -> Array:
     """Normalised convolution: times this, a blur of values that are zero where unseen is the mean of the seen ones."""
     return seen / np.maximum(smooth(seen.view(np.uint8), sigma), np.float32(1e-3))
 

@@ -2,8 +2,12 @@
 
 The registration's optimiser will not do here. It maximises a correlation, which new speckle biases in scale by as much
 as the check must resolve. We solve sum(w (M dF - F dM)) = 0 instead, in which each scan's own noise has no mean.
+
+A slice holds too little evidence to blur any away. Its fit is therefore finished on sharp images, by solving
+sum((wF dF + wM dM) (F - M)) = 0, in which each scan weights its own edges. That too has no mean if the noise is alike.
 """
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -13,40 +17,26 @@ from scipy import linalg
 
 from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
-from USRegQALib.imaging.geometry import Grid
 from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.scan import Scan
-from USRegQALib.imaging.smooth import seen_weight, smooth
+from USRegQALib.imaging.smooth import smooth
 from USRegQALib.imaging.volume import Volume
-from USRegQALib.registration.descriptor import lattice_values
+from USRegQALib.radiotherapy.constancy.bands import BACKGROUND_MM, smooth_band, standing_out
 from USRegQALib.registration.samples import block_mm
 
-_FINE_MM, _BACKGROUND_MM, _WEIGHT_MM = 1.1, 6.0, 3.0
+_WEIGHT_MM = 3.0
 _STANDS_OUT = 4.0
 """A point has half the full weight where its gradients have this many times their median energy."""
+_BLOCK_SHARE = {2: 0.5, 3: 1.0}
+"""Of the registration's blocks. In a slice, two edges would span too few of those for a steady jackknife."""
 _MOST_POINTS = 24_000
-_LEAST_POINTS = 50
+_LEAST_POINTS, _LEAST_WEIGHT = 50, 0.2
 _MOST_STEPS, _LAST_STEPS, _SETTLED_MM = 25, 3, 0.03
 _LEAST_Z = 3.5
 """In deviations of chance. Along a wire the fit seeks out the best match of the speckle, which reaches about 2."""
 _LEAST_AGREEMENT = 0.04
 _MOST_UNCONSTRAINED = 0.3
 """The largest part of a figure that may lie along directions which nothing pins down."""
-
-
-def band(scan: Scan, frame_to_lps: Array, index_to_frame: Array, size: Array) -> Volume:
-    """The scan less its speckle and its background, and the gradient of that, in the frame."""
-    values, spacing_mm = lattice_values(scan, frame_to_lps @ index_to_frame, size), index_to_frame[0, 0]
-    seen = np.isfinite(values)
-    known = np.where(seen, values, np.float32(0))
-    fine, background = (
-        smooth(known, mm / spacing_mm) * seen_weight(seen, mm / spacing_mm) for mm in (_FINE_MM, _BACKGROUND_MM)
-    )
-    detail = fine - background
-    slopes = [np.gradient(detail, spacing_mm, axis=2 - n) if size[n] > 1 else np.zeros_like(detail) for n in range(3)]
-    # The edge of the view stays with the probe.
-    inner = seen & (smooth(seen.view(np.uint8), 1.0) > 0.97)
-    return Volume.of(np.array([detail, *slopes], np.float32) * inner, Grid(index_to_frame)).seen_in(inner)
 
 
 class BaselineSamples:
@@ -57,25 +47,33 @@ class BaselineSamples:
 
     def __init__(self, baseline: Scan, region: Region) -> None:
         self.region, n = region, region.dimensions
-        index_to_frame, size = region.lattice(pad := int(1.5 * _BACKGROUND_MM / region.spacing_mm) + 1)
-        own = band(baseline, region.frame_to_lps, index_to_frame, size)
-        inner = tuple(slice(pad, -pad) if side > 1 else slice(None) for side in size[::-1])
+        own = smooth_band(baseline, region, pad := int(1.5 * BACKGROUND_MM / region.spacing_mm) + 1)
+        inner = tuple(slice(pad, -pad) if side > 1 else slice(None) for side in region.mask.shape)
         self.mask = region.mask & own.cells[inner].astype(bool)
         self.lattice = own.voxels[0][inner] * self.mask
         energy = smooth((own.voxels[1:] ** 2).sum(axis=0), _WEIGHT_MM / region.spacing_mm)[inner][self.mask]
-        usual = _STANDS_OUT * float(np.median(energy)) + 0.01 * float(energy.mean()) if energy.size else 0.0
-        weights = energy**2 / (energy**2 + usual**2 + 1e-30)
+        weights = standing_out(energy, energy, _STANDS_OUT)
         kept = np.argsort(-weights, kind="stable")[:_MOST_POINTS]
         points = (np.array(np.nonzero(self.mask)[::-1]) * region.spacing_mm + region.low_mm[:, None])[:, kept]
-        _, blocks = np.unique(np.floor(points / block_mm(region)).T @ (1, 1e3, 1e6), return_inverse=True)
+        _, blocks = np.unique(
+            np.floor(points / (_BLOCK_SHARE[n] * block_mm(region))).T @ (1, 1e3, 1e6), return_inverse=True
+        )
         order = np.argsort(blocks, kind="stable")
         self.points, self.weights = points[:, order].astype(np.float32), weights[kept][order]
         self.values = own.voxels[:, *inner][:, self.mask][:, kept][:, order]
-        self.block_starts = np.flatnonzero(np.diff(blocks[order], prepend=-1))
+        self.blocks = blocks[order]
         self.radius_mm = region.width_mm / 3
         self.generators = _generators(n, self.radius_mm)
         self.free = len(self.generators) - n * (n - 1) // 2
         """How many of the parameters are fitted: all but the shears."""
+
+    def sharpened(self, baseline: Volume, today: Volume, parameters: Array) -> "BaselineSamples":
+        """Those of its points that lie on an edge in either sharp band, read from the baseline's."""
+        read, theirs = map(np.nan_to_num, (baseline.at(self.points), today.at(self.points, self.matrix(parameters))))
+        sharp, kept = copy(self), read[4] + theirs[4] >= min(_LEAST_WEIGHT, (read[4] + theirs[4]).max())
+        sharp.points, sharp.values, sharp.weights = self.points[:, kept], read[:4, kept], read[4, kept]
+        sharp.blocks = self.blocks[kept]
+        return sharp
 
     def matrix(self, parameters: Array) -> Array:
         """From the frame in the baseline to the frame today."""
@@ -102,13 +100,14 @@ class PhantomAlignment:
     """The estimating equations at one set of parameters, for the first `count` of the template's."""
 
     def __init__(self, template: BaselineSamples, today: Volume, parameters: Array, count: int | None = None) -> None:
-        self.template, self.parameters, matrix = template, parameters, template.matrix(parameters)
+        self.template, self.today, self.parameters, matrix = template, today, parameters, template.matrix(parameters)
         moving = today.at(template.points, matrix)
         seen = np.isfinite(moving[0])
         moving[:, ~seen] = 0
-        moving[1:] = matrix[:3, :3].T.astype(np.float32) @ moving[1:]
-        root = np.sqrt(template.weights * seen)
-        sides = [each * root for each in (template.values, moving)]
+        moving[1:4] = matrix[:3, :3].T.astype(np.float32) @ moving[1:4]
+        sharp = len(moving) > 4
+        root = np.sqrt(((template.weights + moving[4]) / 2 if sharp else template.weights) * seen)
+        sides = [each * root for each in (template.values, moving[:4])]
         sides = self._sides = [each / np.sqrt(each[0] @ each[0] + np.float32(1e-20)) for each in sides]
         self.overlap = float(root @ root / (template.weights.sum() + 1e-20))
         self.correlation = float(sides[0][0] @ sides[1][0]) if seen.sum() >= _LEAST_POINTS else 0.0
@@ -120,7 +119,11 @@ class PhantomAlignment:
         ridge = (1e-4 * np.trace(own) + 1e-20) * np.eye(len(own))
         self.agreement, self.directions = linalg.eigh((shared + shared.T) / 2, own + ridge)
         self._fixed, self._moved = (self.directions.T.astype(np.float32) @ each for each in (fixed, moved))
-        self._scores = (self._moved * sides[0][0] - self._fixed * sides[1][0]) / 2
+        if sharp:
+            share = template.weights / (template.weights + moving[4] + np.float32(1e-20))
+            self._scores = (share * self._fixed + (1 - share) * self._moved) * (sides[0][0] - sides[1][0])
+        else:
+            self._scores = (self._moved * sides[0][0] - self._fixed * sides[1][0]) / 2
 
     @cached_property
     def constrained(self) -> Array:
@@ -150,7 +153,7 @@ class PhantomAlignment:
     @cached_property
     def covariance(self) -> Array:
         """By the jackknife over blocks, which stays honest where a few wires carry the whole fit."""
-        used, starts = self.constrained, self.template.block_starts
+        used, starts = self.constrained, np.flatnonzero(np.diff(self.template.blocks, prepend=-1))
         fixed, moved, agreement = self._fixed[used], self._moved[used], np.diag(self.agreement[used])
         shares = np.array([fixed[:, a:b] @ moved[:, a:b].T for a, b in zip(starts, [*starts[1:], None], strict=True)])
         without = 1.02 * agreement - (shares + shares.transpose(0, 2, 1)) / 2
@@ -180,7 +183,11 @@ class PhantomFitter:
             parameters = parameters + step / max(1.0, float(abs(step).max()))
             if abs(step).max() < _SETTLED_MM:
                 break
-        for _ in range(_LAST_STEPS):
+        return self.finish(parameters, _LAST_STEPS)
+
+    def finish(self, parameters: Array, steps: int) -> PhantomAlignment:
+        """By Newton's method, from near the solution."""
+        for _ in range(steps):
             here = PhantomAlignment(self.template, self.today, parameters)
             parameters = parameters + np.clip(here.newton_step(), -0.5, 0.5)
             parameters -= here.unconstrained @ (parameters - self.expected)

@@ -14,8 +14,9 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.target import Target
+from USRegQALib.radiotherapy.constancy.bands import sharp_band, smooth_band
 from USRegQALib.radiotherapy.constancy.findings import Constancy, Measurement
-from USRegQALib.radiotherapy.constancy.fit import BaselineSamples, PhantomAlignment, PhantomFitter, band
+from USRegQALib.radiotherapy.constancy.fit import BaselineSamples, PhantomAlignment, PhantomFitter
 from USRegQALib.radiotherapy.constancy.protocol import ConstancyProtocol
 from USRegQALib.registration.pair import check_dimensions, check_placing
 from USRegQALib.registration.search import correlate
@@ -26,8 +27,11 @@ _REACH_MM = 15.0
 _RIVAL_SHARE = 0.88
 """A peak that reaches this share of the highest fits about as well."""
 _WORTH_SEARCHING_AGAIN_MM = 0.8
+_SHARP_STEPS = 5
 _MOST_LOSS = 0.97
 """The whole view moves with the target if the target keeps this share of its own correlation under the view's fit."""
+_SCALE_UNSEEN = 4.0
+"""A scale is left out of the check only if this many tolerances uncertain. One that is merely noisy must not pass."""
 _COVERAGE_FACTOR = 2.1
 _LEAST_DEVIATION_MM = 0.05
 """What interpolation leaves, even without noise."""
@@ -76,10 +80,10 @@ def constancy(
         offset_mm=axes.offsets(found, protocol.tolerance_mm),
         expected_mm=tuple((axes.of_offsets @ expected).tolist()),
         rotation_deg=axes.rotations(found, protocol.tolerance_deg),
-        scale_percent=axes.scales(found, protocol.tolerance_percent),
+        scale_percent=axes.scales(found, _SCALE_UNSEEN * protocol.tolerance_percent),
         oblique_scale_percent=match.largest_stretch(protocol.tolerance_percent),
-        correlation=found.correlation,
-        overlap=found.overlap,
+        correlation=match.smooth.correlation,
+        overlap=match.smooth.overlap,
         sign_ambiguous=match.also_fits(-expected, protocol.tolerance_mm),
         remarks=tuple(notes),
         fingerprints={"fixed": Fingerprint.of(baseline), "moving": Fingerprint.of(today)},
@@ -104,8 +108,10 @@ def _whole_view(fixed: Scan, region: Region) -> Region:
 
 @dataclass(frozen=True, eq=False)
 class _PhantomMatch:
-    fitter: PhantomFitter
+    smooth: PhantomAlignment
+    """Without the speckle, which says how well the scans match."""
     alignment: PhantomAlignment
+    """The one that gives the figures."""
     rivals: Array
     """(n, 3): other shifts, in the frame, that fit about as well."""
 
@@ -113,7 +119,7 @@ class _PhantomMatch:
     def of(cls, fixed: Scan, moving: Scan, region: Region, expected_mm: Array) -> "_PhantomMatch":
         template, n = BaselineSamples(fixed, region), region.dimensions
         reach = int((_REACH_MM + abs(expected_mm).max()) / region.spacing_mm)
-        today = band(moving, region.frame_to_lps, *region.lattice(reach))
+        today = smooth_band(moving, region, reach)
         expected = np.append(expected_mm[:n], np.zeros(template.free - n))
         fitter, found = PhantomFitter(template, today, expected), None
         lattice, parameters = today.voxels[:1], expected.copy()
@@ -133,31 +139,36 @@ class _PhantomMatch:
         assert found is not None
         apart = peaks[:, :n] - found.parameters[:n]
         apart -= apart @ found.unconstrained[:n, :n]
-        return cls(fitter, found, peaks[np.linalg.norm(apart, axis=1) > 4])
+        final = found
+        if n == 2:
+            before, today = (sharp_band(scan, region, reach) for scan in (fixed, moving))
+            fitter = PhantomFitter(template.sharpened(before, today, found.parameters), today, expected)
+            final = fitter.finish(found.parameters, _SHARP_STEPS)
+        return cls(found, final, peaks[np.linalg.norm(apart, axis=1) > 4])
 
     @property
     def shift(self) -> Array:
-        return self.fitter.template.matrix(self.alignment.parameters)[:3, 3]
+        return self.smooth.template.matrix(self.alignment.parameters)[:3, 3]
 
     def also_fits(self, shift_mm: Array, within_mm: float) -> bool:
         return bool(shift_mm.any() and (np.linalg.norm(self.rivals - shift_mm, axis=1) <= within_mm).any())
 
     def keeps(self, whole: "_PhantomMatch") -> bool:
         """Whether this region matches as well under the fit of the whole view, and shows no other scale."""
-        own, n = self.fitter.template, self.fitter.template.region.dimensions
+        own, n = self.smooth.template, self.smooth.template.region.dimensions
         parameters = whole.alignment.parameters.copy()
-        parameters[n:] *= own.radius_mm / whole.fitter.template.radius_mm
-        there = PhantomAlignment(own, self.fitter.today, parameters)
+        parameters[n:] *= own.radius_mm / whole.smooth.template.radius_mm
+        there = PhantomAlignment(own, self.smooth.today, parameters)
         changes = (
             self.alignment.figure(_linear(axis, axis), parameters - self.alignment.parameters) for axis in np.eye(3)[:n]
         )
         same_scale = all(abs(change) <= 3.5 * deviation for change, deviation in changes)
-        return same_scale and there.correlation >= _MOST_LOSS * self.alignment.correlation
+        return same_scale and there.correlation >= _MOST_LOSS * self.smooth.correlation
 
     def largest_stretch(self, tolerance_percent: float) -> Measurement:
         """In any direction: a beam that runs across the image's axes shows its scale partly as a shear."""
-        template, parameters = self.fitter.template, self.alignment.parameters
-        sheared = PhantomAlignment(template, self.fitter.today, parameters, len(template.generators))
+        template, parameters = self.alignment.template, self.alignment.parameters
+        sheared = PhantomAlignment(template, self.alignment.today, parameters, len(template.generators))
         parameters = np.append(parameters, np.zeros(len(template.generators) - template.free)) + sheared.newton_step()
         n, change = template.region.dimensions, np.tensordot(parameters, template.generators, 1)
         strains, directions = np.linalg.eigh(change[:n, :n] + change[:n, :n].T)
