@@ -60,13 +60,13 @@ def no_stepping(monkeypatch):
     monkeypatch.setattr(site_model, "stepped_registrations", lambda *_, **__: [])
 
 
-def marker_rows(site, sign=1, noise_mm=1.0):
+def marker_rows(site, factor=1, noise_mm=1.0):
     folder, rows = site
     for row, noise in zip(rows, np.random.default_rng(3).normal(0, noise_mm, (len(rows), 3)), strict=True):
         *cells, transform = row.split(",")
         centre = centre_of(read_image(folder / cells[-1]))
         shift = rigid.apply(read_transform(folder / transform), centre) - centre
-        yield ",".join([*cells, *(f"{mm:.1f}" for mm in sign * shift + noise)])
+        yield ",".join([*cells, *(f"{mm:.1f}" for mm in factor * shift + noise)])
 
 
 def index_of(folder):
@@ -108,9 +108,20 @@ def test_enough_references_in_another_frame_give_a_model_that_covers_the_sites_e
     assert 2.1 < theirs / ours < 3.2
 
 
-def test_couch_moves_in_place_of_displacements_are_refused(site, tmp_path, capsys, no_stepping):
-    assert trained(site[0], marker_rows(site, -1), tmp_path, header=MARKERS) == 2
-    assert "not the couch move" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("factor", "header", "cause"),
+    [
+        (-1, MARKERS, "not the couch move"),
+        (0.1, MARKERS, "not centimetres"),
+        (1, MARKERS.replace("posterior_mm,reference_superior", "superior_mm,reference_posterior"), "columns swapped"),
+    ],
+)
+def test_even_a_few_references_in_another_convention_are_refused(
+    site, tmp_path, capsys, no_stepping, factor, header, cause
+):
+    rows = list(marker_rows(site, factor, 0.5 * abs(factor)))[:10:2]
+    assert trained(site[0], rows, tmp_path, header=header) == 2
+    assert cause in capsys.readouterr().err
 
 
 def test_our_own_results_neither_confirm_the_bounds_nor_dilute_other_references(site, tmp_path, capsys, no_stepping):

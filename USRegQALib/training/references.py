@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from USRegQALib.training.deconvolution import deconvolve
 from USRegQALib.training.report import SiteBounds
 
 _COPIED_MM, _ROUNDED_MM, _MOST_ALIKE_BY_CHANCE = 0.005, 0.051, 0.2
+_TIMES_BETTER, _LEAST_GAP_MM = 2.5, 2.0
 _AXES = ("left", "posterior", "superior")
 
 
@@ -81,7 +83,7 @@ def site_bounds(comparisons: Sequence[ReferenceComparison], dimensions: int) -> 
         least = max(least, float(np.quantile(ratios, 0.95, method="lower")))
     if not used:
         return SiteBounds(0, len(comparisons), LEAST_CASES, (least, 1.0))
-    _check_signs(used)
+    _check_convention(used)
     bounds = bounds_of(shipped, dimensions, [each.observed for each in used])
     sds = np.array([each.case.sd_mm for each in used], float)
     differences, patients = np.array([each.difference_mm for each in used]), [each.case.patient for each in used]
@@ -103,12 +105,25 @@ def site_bounds(comparisons: Sequence[ReferenceComparison], dimensions: int) -> 
     )
 
 
-def _check_signs(comparisons: Sequence[ReferenceComparison]) -> None:
+def _check_convention(comparisons: Sequence[ReferenceComparison]) -> None:
+    """Refuse references that would agree with the images far better with other signs, axes or units."""
     ours, theirs = np.stack([each.shifts_mm for each in comparisons], axis=1)
-    apart, mirrored = (np.median(abs(ours - sign * theirs), axis=0) for sign in (1, -1))
-    wrong = [name for name, a, b in zip(_AXES, apart, mirrored, strict=True) if a > max(2.5 * b, 2.0)]
-    if wrong and len(ours) > 5:
+
+    def better(mended: Array, axes: list[int]) -> bool:
+        now, then = (np.median(np.linalg.norm((ours - each)[:, axes], axis=1)) for each in (theirs, mended))
+        return bool(now > max(_TIMES_BETTER * then, _LEAST_GAP_MM))
+
+    every = [0, 1, 2]
+    wrong = [name for axis, name in enumerate(_AXES) if better(-theirs, [axis])]
+    if wrong or better(-theirs, every):
         raise InputError(
-            f"The references have the opposite sign to the images along: {', '.join(wrong)}. "
+            f"The references have the opposite sign to the images along: {', '.join(wrong) or 'every axis'}. "
             "Give the target's displacement from plan to today, not the couch move."
         )
+    if better(10 * theirs, every):
+        raise InputError("The references are a tenth of what the images show: give millimetres, not centimetres.")
+    for a, b in combinations(every, 2):
+        swapped = theirs.copy()
+        swapped[:, [a, b]] = theirs[:, [b, a]]
+        if better(swapped, [a, b]):
+            raise InputError(f"The references seem to have their {_AXES[a]} and {_AXES[b]} columns swapped.")

@@ -76,7 +76,10 @@ class SiteBounds:
             advice = " State it if you know it: the estimate is rough, and may hide errors of ours." * self.sd_estimated
             yield f"The references' own error {source} {self.reference_sd_mm:.1f} mm along each axis.{advice}"
         if self.offset_mm:
-            yield f"They differ from us by {self.offset_mm:.1f} mm systematically. Check the probe's calibration."
+            yield (
+                f"They differ from us by {self.offset_mm:.1f} mm systematically. "
+                "Check their signs, axes and isocentres, then the probe's calibration."
+            )
         if self.shipped_coverage is not None:
             yield f"The shipped bounds cover an estimated {100 * self.shipped_coverage:.0f} % of your true errors."
         yield f"The model's error bounds are {self.widening[0]:.2f} times the shipped ones."
