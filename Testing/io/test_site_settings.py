@@ -7,10 +7,17 @@ from USRegQALib import InputError, SiteSettings, read_site
 TEXT = '# Linac 2\r\nno_move_below_mm = 2\r\nconsole_unit = "cm"\r\nconsole_reversed = ["vertical", "lateral"]\r\n'
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_reads_the_same_however_an_editor_saved_it(tmp_path, encoding):
     (tmp_path / "site.toml").write_bytes(TEXT.encode(encoding))
     assert read_site(tmp_path / "site.toml") == SiteSettings(2.0, None, "cm", ("lateral", "vertical"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_another_encoding_is_named_rather_than_read_as_another_folder(tmp_path, encoding):
+    (tmp_path / "site.toml").write_bytes('constancy_folder = "Prüfung"'.encode(encoding))
+    with pytest.raises(InputError, match="save the file as UTF-8"):
+        read_site(tmp_path / "site.toml")
 
 
 def test_the_environment_names_the_file_and_nothing_is_set_without_one(tmp_path, monkeypatch):
@@ -33,6 +40,8 @@ def test_the_environment_names_the_file_and_nothing_is_set_without_one(tmp_path,
         ('console_unit = "inch"', "mm or cm"),
         ('console_reversed = "vertical"', "a list"),
         ('chart_identifiers = "no"', "true or false"),
+        (r'constancy_folder = "D:\qa"', "paths with /"),
+        (r'constancy_folder = "D:\temp"', "path with /"),
         ("format_version = 2", "update the extension"),
     ],
 )

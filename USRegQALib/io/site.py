@@ -1,6 +1,7 @@
 """The site's settings file: its action levels, its console's units and signs, and what its reports may name."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -17,6 +18,7 @@ VARIABLE = "USREGQA_SITE"
 """The environment variable that names the file wherever no other is given."""
 MM_PER_UNIT = {"mm": 1.0, "cm": 10.0}
 CONSOLE_AXES = ("lateral", "longitudinal", "vertical", "yaw", "pitch", "roll")
+_HOW_TO_WRITE = ' Write words in straight quotes, as "cm", numbers as 5.0, and paths with /, as "D:/qa".'
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class SiteSettings:
         if (folder := self.constancy_folder) is not None:
             if not isinstance(folder, str | os.PathLike) or not os.fspath(folder).strip():
                 raise InputError(f"constancy_folder must be a folder's path, not {folder!r:.40}.")
+            if re.search(r"[\x00-\x1f]", os.fspath(folder)):  # As "D:\temp" is read.
+                raise InputError(f'constancy_folder reads as {folder!r:.60}: write its path with /, as "D:/qa".')
             object.__setattr__(self, "constancy_folder", os.fspath(folder))
         days = str(self.constancy_days) if isinstance(self.constancy_days, bool) else self.constancy_days
         object.__setattr__(self, "constancy_days", checked_number("constancy_days", days, Integral, 0, 400))
@@ -87,12 +91,12 @@ def read_site(site: SiteSettings | PathLike | None = None) -> SiteSettings:
     if not (path := site or os.environ.get(VARIABLE)):
         return SiteSettings()
     with reading(path, "site settings"):
-        content = small_file(path)
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
         try:
-            site = SiteSettings.from_dict(tomllib.loads(text))
+            site = SiteSettings.from_dict(tomllib.loads(small_file(path).decode("utf-8-sig")))
+        except UnicodeDecodeError as error:
+            raise InputError(f"The site settings {path} are not UTF-8 text: save the file as UTF-8.") from error
         except (tomllib.TOMLDecodeError, InputError) as error:
-            hint = "" if isinstance(error, InputError) else ' Write words in quotes, as "cm", and numbers as 5.0.'
+            hint = "" if isinstance(error, InputError) else _HOW_TO_WRITE
             raise InputError(f"The site settings {path} cannot be used. {str(error).rstrip('.')}.{hint}") from error
     beside = site.constancy_folder and str(Path(path).absolute().parent / Path(site.constancy_folder).expanduser())
     return replace(site, constancy_folder=beside)
