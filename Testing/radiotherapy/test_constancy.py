@@ -162,6 +162,15 @@ def test_a_scale_that_is_only_noisy_is_not_left_out_of_the_check():
     assert not found.passed
 
 
+def test_pictures_that_are_cropped_differently_are_not_trusted():
+    baseline, today = (phantom_scan("wires", 900, day, 2).voxels[0] for day in (0, 1))
+    same, cropped = (
+        constancy(*(Image.from_array(each, 0.4) for each in (baseline, its))) for its in (today, today[:-9])
+    )
+    assert (same.passed, cropped.headline) == (True, "FAIL: the figures cannot be trusted")
+    assert Constancy.from_dict(cropped.to_dict()) == cropped
+
+
 def test_the_grid_does_not_change_the_answer():
     baseline, today = (
         phantom_scan("wires", 900, 0, 2),

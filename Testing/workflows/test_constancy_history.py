@@ -13,6 +13,7 @@ from USRegQALib.cli import main
 from USRegQALib.imaging.dicom_source import DicomSource
 from USRegQALib.phantom.constancy import phantom_scan
 from USRegQALib.phantom.demo import demo_case
+from USRegQALib.workflows.constancy import constancy_pair
 
 
 def ago(days):
@@ -60,7 +61,7 @@ def test_a_folder_keeps_and_charts_every_check(capsys):
 
 
 def test_a_missing_overdue_or_failed_check_withholds_accept_until_a_new_scan_passes():
-    assert "no check" in objection()
+    assert objection().endswith(f'constancy_folder of the site settings, "{Path.cwd() / "site/qa"}", cannot be found')
     check(1, "--date", str(ago(8)))
     assert "overdue" in objection()
     check(1)
@@ -78,7 +79,10 @@ def test_a_missing_overdue_or_failed_check_withholds_accept_until_a_new_scan_pas
 def test_no_old_scan_lifts_a_failure(capsys):
     check(1, "--date", str(ago(5)))
     check(2, "--date", str(ago(1)), percent=5)
-    assert check(1, "--date", str(ago(0)))["date"] == str(ago(5))
+    stored = check(1, "--date", str(ago(0)))
+    assert (stored["date"], stored["passed"]) == (str(ago(5)), False)
+    assert "FAIL: a later scan has failed" in capsys.readouterr().out
+    assert "PASS" not in Path("site/qa/report.html").read_text("utf-8")
     write_image("as wrong.nrrd", phantom_scan("wires", 901, 3, 2, scale_percent=(0, 5, 0)))
     for scans, cause in ((("day 1", "baseline"), "is a baseline"), (("day 2", "as wrong"), "the scan that failed")):
         assert main(["constancy", *(f"{each}.nrrd" for each in scans), "--out", "site/qa"]) == 2
@@ -88,14 +92,31 @@ def test_no_old_scan_lifts_a_failure(capsys):
     assert check(4)["passed"] is True
 
 
-def test_a_person_can_reject_a_pass_but_not_pass_a_failure():
+def test_a_person_can_reject_a_pass_but_not_pass_a_failure(capsys):
     check(1)
     assert main(["report", "site/qa/constancy.json", "--override", "reject", "--name", "A", "--reason", "Air"]) == 0
+    capsys.readouterr()
     assert check(1)["passed"] is False
+    assert "PASS" not in capsys.readouterr().out + Path("site/qa/report.html").read_text("utf-8")
     assert "failed" in objection()
     check(2, percent=3)
     assert main(["report", "site/qa/constancy.json", "--approve", "--name", "A"]) == 0
+    assert main(["report", "site/qa/constancy.json", "--override", "accept", "--name", "A", "--reason", "Late"]) == 2
     assert "failed" in objection()
+
+
+def test_a_spacing_that_would_hide_a_scale_error_does_not_pass():
+    stored = check(1, "--moving-spacing", str(0.4 / 1.03), percent=3)
+    assert stored["passed"] is False
+    assert "rescales one scan" in stored["failures"][0]
+
+
+def test_dicom_scans_in_the_wrong_order_are_refused():
+    scans = (
+        replace(phantom_scan("wires", 901, day, 2), dicom=DicomSource(acquisition_date=ago(day))) for day in (0, 9)
+    )
+    with pytest.raises(InputError, match="give the baseline first"):
+        constancy_pair(ImagePair(*scans))
 
 
 def test_a_damaged_history_is_not_written_over_and_accepts_nothing(capsys):

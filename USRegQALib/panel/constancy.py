@@ -92,7 +92,7 @@ class ConstancySection(Section):
         if record is not None:
             found, tone = record.found, text.Tone.GOOD if record.passed else text.Tone.BAD
             caption = _("This folder's last check, of {date}").format(date=record.date)
-            headline = _("Rejected at sign-off") if record.rejection else found.headline
+            headline = _("Rejected at sign-off") if record.rejection else record.headline
             text.show_card(ui.constancyCard, tone, caption, text.headline(tone, headline, pixels=16))
             failures, notes = text.paragraphs(found.failures, bold=True), text.paragraphs(record.notes)
             ui.constancyFindings.text = failures + text.table(found.rows()) + notes

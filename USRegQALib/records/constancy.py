@@ -25,8 +25,20 @@ class ConstancyRecord(Record):
 
     @property
     def passed(self) -> bool:
-        """False too while a person's rejection stands. No sign-off passes a failed check."""
-        return self.found.passed and not self.rejection
+        """False too while a person's rejection or a later scan's failure stands. No sign-off passes a failed check."""
+        return self.history[-1].passed and in_order(self.history)[-1].passed
+
+    @property
+    def headline(self) -> str:
+        """It says "PASS" only of a pass that stands."""
+        if self.rejection:
+            return "FAIL: rejected at sign-off"
+        return "FAIL: a later scan has failed" if self.found.passed and not self.passed else self.found.headline
+
+    def override(self, verdict: str, name: str, reason: str) -> Self:
+        if verdict == "accept" and not self.found.passed:
+            raise InputError("A failed constancy check cannot be overridden: mend the cause, and scan again.")
+        return super().override(verdict, name, reason)
 
     @property
     def fingerprints(self) -> Mapping[str, Fingerprint]:
@@ -43,7 +55,8 @@ class ConstancyRecord(Record):
         rotations, scales = (
             {each.axis: each.value for each in its} for its in (found.rotation_deg, found.scale_percent)
         )
-        return (*self.earlier, PastCheck(self.date, self.passed, scan, baseline, offsets, rotations, scales))
+        passed = found.passed and not self.rejection
+        return (*self.earlier, PastCheck(self.date, passed, scan, baseline, offsets, rotations, scales))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -71,7 +84,7 @@ class ConstancyRecord(Record):
 
     def summary(self) -> str:
         """The lines that the command prints."""
-        return "\n  ".join([self.found.summary(), *self.notes[len(self.found.notes) :]])
+        return "\n  ".join([self.found.summary(self.headline), *self.notes[len(self.found.notes) :]])
 
     def _findings(self) -> dict[str, Any]:
         return self.found.to_dict() | {"date": self.date}

@@ -23,9 +23,11 @@ def constancy_report(record: ConstancyRecord, subject: str | None = None) -> str
         "a phantom that looks larger today. Rotations are right-handed about the left, posterior and superior axes, "
         "or the image's own."
     )
+    # The banner adds a rejection in its own words.
+    headline = "FAIL" if record.rejection else record.headline
     return page(
         "Constancy report",
-        banner("good" if found.passed else "bad", found.headline, (*found.failures, *record.notes), record),
+        banner("good" if record.passed else "bad", headline, (*found.failures, *record.notes), record),
         section(f"The scan of {record.date} against the baseline", table(found.rows()), method, class_="labelled"),
         _history(record),
         provenance(found.protocol, record.provenance, [("Correlation", f"{found.correlation:.2f}")]),

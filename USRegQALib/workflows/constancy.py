@@ -1,6 +1,7 @@
 """Check a phantom against its baseline, and what a site's checks mean for its other results."""
 
 import datetime
+import os
 from pathlib import Path
 
 from USRegQALib.errors import InputError
@@ -26,6 +27,8 @@ def constancy_pair(
         raise InputError(f"The date must be written as {today}, not {date!r:.40}.") from None
     if stated and stated > today:
         raise InputError(f"The scan is dated {stated}, which is still to come: give its date (--date).")
+    if (first := _scanned(pair.fixed)) and (second := _scanned(pair.moving)) and first > second:
+        raise InputError(f"The baseline, of {first}, is later than today's scan, of {second}: give the baseline first.")
     found = constancy(pair.fixed, pair.moving, pair.target, protocol=protocol)
     return ConstancyRecord(found=found, date=str(stated or today), provenance=pair.provenance({}))
 
@@ -34,10 +37,13 @@ def constancy_objection(site: SiteSettings, scan: Image | datetime.date | None =
     """Why no result may be accepted now, or none from that scan. None too where the site names no constancy folder."""
     if site.constancy_folder is None:
         return None
+    folder = Path(site.constancy_folder)
     try:
-        record = read_as(ConstancyRecord, Path(site.constancy_folder, ConstancyRecord.FILE))
+        record = read_as(ConstancyRecord, folder / ConstancyRecord.FILE)
     except InputError:
-        return "the site's constancy folder holds no check that can be read"
+        exists = os.path.isdir(folder)  # noqa: PTH112 - Path.is_dir raises where it may not look.
+        fault = "holds no check that can be read" if exists else "cannot be found"
+        return f'the constancy_folder of the site settings, "{folder}", {fault}'
     return history.objection(record.history, site.constancy_days, datetime.date.today(), _scanned(scan))
 
 

@@ -62,6 +62,8 @@ class Constancy:
     """Whether the opposite of the couch offset fits as well."""
     remarks: tuple[str, ...]
     fingerprints: Mapping[str, Fingerprint]
+    doubts: tuple[str, ...] = ()
+    """Why the figures cannot be trusted, however good they look. Any of them fails the check."""
 
     @property
     def residual_mm(self) -> tuple[float | None, ...]:
@@ -87,7 +89,7 @@ class Constancy:
     @property
     def headline(self) -> str:
         if not self.passed:
-            return "FAIL"
+            return "FAIL: the figures cannot be trusted" if any(self._unusable()) else "FAIL"
         limits = f"{self.protocol.tolerance_mm:g} mm and {self.protocol.tolerance_percent:g} %"
         whole = all(each.measured for each in (*self.offset_mm, *self.scale_percent))
         return f"PASS: within {limits}{'' if whole else ', along the axes that were measured'}"
@@ -100,10 +102,12 @@ class Constancy:
             rows.insert(0, ("Couch offset", ", ".join(words.phrase(mm, each.ends) for each, mm in pairs if each.ends)))
         return rows
 
-    def summary(self) -> str:
-        """The lines that the command prints."""
+    def summary(self, headline: str | None = None) -> str:
+        """The lines that the command prints. A record gives its own `headline`."""
         figures = (f"{label + ':':<36}{text}" for label, text in self.rows())
-        return "\n".join([*figures, self.headline, *(f"  {line}" for line in (*self.failures, *self.notes))])
+        return "\n".join(
+            [*figures, headline or self.headline, *(f"  {line}" for line in (*self.failures, *self.notes))]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         prints = {role: str(each) for role, each in self.fingerprints.items()}
@@ -114,7 +118,7 @@ class Constancy:
         def figure(each: Mapping[str, Any]) -> Measurement:
             return Measurement(**{key: as_tuples(value) for key, value in each.items()})
 
-        values = {name: as_tuples(stored[name]) for name in cls.__annotations__}
+        values = {name: as_tuples(stored[name]) for name in cls.__annotations__ if name in stored}
         values |= {name: tuple(map(figure, stored[name])) for name in _FIGURES}
         values["oblique_scale_percent"] = figure(stored["oblique_scale_percent"])
         values["protocol"] = ConstancyProtocol(**stored["protocol"])
@@ -130,6 +134,8 @@ class Constancy:
     def _unusable(self) -> Iterator[str]:
         if self.fingerprints["fixed"].matches(self.fingerprints["moving"]):
             yield "Today's scan is the baseline again, which checks nothing. Scan the phantom anew."
+        elif self.doubts:
+            yield from self.doubts
         elif self.overlap < _LEAST_OVERLAP:
             yield f"Today's scan shows only {self.overlap:.0%} of what the baseline shows. Set the phantom up again."
         elif self.correlation < _LEAST_CORRELATION or sum(each.measured for each in self.offset_mm) < _LEAST_AXES:

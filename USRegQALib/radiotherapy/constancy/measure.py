@@ -1,5 +1,6 @@
 """Measure today's scan of a phantom against its baseline."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -71,8 +72,6 @@ def constancy(
     if len(match.rivals):
         pitch_mm = np.linalg.norm(match.rivals - match.shift, axis=1).min()
         notes.append(f"The phantom repeats after {pitch_mm:.0f} mm. The offset is taken to be under half of that.")
-    if today.differs_in_view(baseline):
-        notes.append("The depth or zoom differs from the baseline's, and the files do not say where the probe lies.")
     found = match.alignment
     return Constancy(
         protocol=protocol,
@@ -87,7 +86,28 @@ def constancy(
         sign_ambiguous=match.also_fits(-expected, protocol.tolerance_mm),
         remarks=tuple(notes),
         fingerprints={"fixed": Fingerprint.of(baseline), "moving": Fingerprint.of(today)},
+        doubts=tuple(_doubts(baseline, today)),
     )
+
+
+def _doubts(baseline: Image, today: Image) -> Iterator[str]:
+    """Ways in which the files could hide an offset or a scale error."""
+    pair = baseline, today
+    extents_mm = [each.size * each.spacing_mm * (each.size > 1) for each in pair]
+    corner_to_corner = not any(each.patient_axes for each in pair) and not all(each.anchor for each in pair)
+    if today.differs_in_view(baseline) or (corner_to_corner and not np.allclose(*extents_mm, rtol=0.005)):
+        yield (
+            "The depth, zoom or cropping differs from the baseline's, and the files do not say where the probe lies. "
+            "Scan again with the baseline's settings."
+        )
+    before, now = (
+        (each.spacing_mm / (each.spacing_mm if each.replaced_spacing_mm is None else each.replaced_spacing_mm))[
+            each.size > 1
+        ]
+        for each in pair
+    )
+    if not np.allclose(before, now, rtol=0.002):
+        yield "The given spacing rescales one scan against the other, which would hide a scale error. Leave it out."
 
 
 def _scan(image: Image, role: str, other: Image) -> Scan:
