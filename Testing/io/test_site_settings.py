@@ -42,6 +42,7 @@ def test_the_environment_names_the_file_and_nothing_is_set_without_one(tmp_path,
         ('chart_identifiers = "no"', "true or false"),
         (r'constancy_folder = "D:\qa"', "paths with /"),
         (r'constancy_folder = "D:\temp"', "path with /"),
+        ("\nno_move_below_mm =\N{NO-BREAK SPACE}2", r"line 2.*=\\xa02"),
         ("format_version = 2", "update the extension"),
     ],
 )

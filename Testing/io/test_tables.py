@@ -153,3 +153,11 @@ def test_no_written_text_starts_a_formula(cells):
     assert header == row
     assert [cell.replace("'", "") for cell in row] == [cell.replace("\r", "\n") for cell in cells]
     assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in row)
+
+
+def test_a_course_is_read_with_month_names_and_pasted_spaces_but_no_date_is_guessed(saved):
+    rows = "4 Jan 2027,p.nrrd,day\N{NO-BREAK SPACE}1.nrrd\n5 January 2027 8:15,p.nrrd,b.nrrd\n6/1/2027,p.nrrd,c.nrrd"
+    first, second, third = read_manifest(saved(f"date,fixed,moving\n{rows}"), dated=True)
+    assert (str(first.when), str(second.when)) == ("2027-01-04 00:00:00", "2027-01-05 08:15:00")
+    assert first.moving.name == "day 1.nrrd"
+    assert "write 2027-01-06 or 2027-06-01" in third.error

@@ -1,5 +1,6 @@
 """The manifest of a study: a table with one image pair a row."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -103,7 +104,10 @@ def read_manifest(path: PathLike, required: Sequence[str] = (), dated: bool = Fa
 
 def _entry(row: Row, needed: Sequence[str], folder: Path) -> Entry:
     def file(column: str) -> Path:
-        return folder / row.text(column).replace("\\", "/")
+        # A pasted name may hold a no-break space, which looks just like the file's own.
+        typed = row.text(column).replace("\\", "/")
+        plain = typed.replace("\N{NO-BREAK SPACE}", " ")
+        return folder / (typed if typed == plain or os.path.lexists(folder / typed) else plain)
 
     row.check()
     if missing := [column for column in needed if not row.label(column)]:

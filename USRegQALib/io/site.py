@@ -18,7 +18,7 @@ VARIABLE = "USREGQA_SITE"
 """The environment variable that names the file wherever no other is given."""
 MM_PER_UNIT = {"mm": 1.0, "cm": 10.0}
 CONSOLE_AXES = ("lateral", "longitudinal", "vertical", "yaw", "pitch", "roll")
-_HOW_TO_WRITE = ' Write words in straight quotes, as "cm", numbers as 5.0, and paths with /, as "D:/qa".'
+_HOW_TO_WRITE = 'Write words in straight quotes, as "cm", numbers as 5.0, and paths with /, as "D:/qa".'
 
 
 @dataclass(frozen=True)
@@ -92,11 +92,15 @@ def read_site(site: SiteSettings | PathLike | None = None) -> SiteSettings:
         return SiteSettings()
     with reading(path, "site settings"):
         try:
-            site = SiteSettings.from_dict(tomllib.loads(small_file(path).decode("utf-8-sig")))
+            site = SiteSettings.from_dict(tomllib.loads(text := small_file(path).decode("utf-8-sig")))
         except UnicodeDecodeError as error:
             raise InputError(f"The site settings {path} are not UTF-8 text: save the file as UTF-8.") from error
-        except (tomllib.TOMLDecodeError, InputError) as error:
-            hint = "" if isinstance(error, InputError) else _HOW_TO_WRITE
-            raise InputError(f"The site settings {path} cannot be used. {str(error).rstrip('.')}.{hint}") from error
+        except tomllib.TOMLDecodeError as error:
+            # Its repr shows what the eye cannot, such as a no-break space.
+            at = re.search(r"at line (\d+)", str(error))
+            line = ": " + repr(text.split("\n")[int(at[1]) - 1].strip("\r")[:80]) if at else ""
+            raise InputError(f"The site settings {path} cannot be used. {error}{line}. {_HOW_TO_WRITE}") from error
+        except InputError as error:
+            raise InputError(f"The site settings {path} cannot be used. {error}") from error
     beside = site.constancy_folder and str(Path(path).absolute().parent / Path(site.constancy_folder).expanduser())
     return replace(site, constancy_folder=beside)

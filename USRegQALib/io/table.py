@@ -78,12 +78,15 @@ class Row:
         if not self.text(date_column):
             return None
         text = unicodedata.normalize("NFKC", f"{self.label(date_column)} {self.label(time_column)}").strip()
-        date, _, clock = text.partition(" ")
+        date, _, clock = re.sub(r"^(\d\d?) ([A-Za-z]+) (?=\d{4})", r"\1-\2-", text).partition(" ")
         readings = set()
-        for form in ("%d/%m/%Y", "%m/%d/%Y", "%d-%b-%y", "%d-%b-%Y"):
+        for form in ("%d/%m/%Y", "%m/%d/%Y", "%d-%b-%y", "%d-%b-%Y", "%d-%B-%Y"):
             with suppress(ValueError):
                 readings.add(datetime.strptime(date, form).date())
-        if len(readings) == 1:
+        if len(readings) > 1:
+            either = " or ".join(map(str, sorted(readings)))
+            raise InputError(f"{self.where}: {date!r} is not a date that reads only one way: write {either}.")
+        if readings:
             text = f"{readings.pop()} {clock}".strip()
         if found := _DAY_FIRST.fullmatch(text) or _YEAR_FIRST.fullmatch(text):
             with suppress(ValueError):
@@ -147,7 +150,8 @@ def _read_text(path: Path) -> str:
     except OSError as error:
         raise cannot_read(error, path) from error
     except UnicodeDecodeError as error:
-        raise InputError(f'{path.name} is not UTF-8 text: save it from the spreadsheet as "CSV UTF-8".') from error
+        remedy = 'give a table, saved from the spreadsheet as "CSV UTF-8"'
+        raise InputError(f"{path.name} is not UTF-8 text: {remedy}.") from error
 
 
 @lru_cache(maxsize=64)
