@@ -166,6 +166,8 @@ def test_only_the_signed_fractions_of_courses_count_and_they_confirm_nothing(sit
         ("3.tfm", "", "nothing under transform"),
         ("3-moving", "gone", "gone.nrrd"),
         ("3.tfm", "3-fixed.nrrd", "not named as a transform"),
+        ("3-moving", "3-fixed", "same scan under fixed and moving"),
+        ("3-moving", "5-moving", "'case 3' and 'case 5' have the same scan"),
         ("case 3", "case 2", "repeats the name"),
     ],
 )

@@ -98,7 +98,21 @@ def _entries(manifest: PathLike) -> list[Entry]:
                 f"Case {row.case!r} has nothing under transform, nor under {', '.join(REFERENCE_COLUMNS)}."
             )
         entries.append(row)
+    _refuse_repeats(entries)
     return entries
+
+
+def _refuse_repeats(entries: Sequence[Entry]) -> None:
+    """A cell that was copied down its column would count as our error, or as one more reference."""
+    users: dict[tuple[Path, str | None], list[Entry]] = {}
+    for entry in entries:
+        scan = entry.moving, entry.moving_series
+        if scan == (entry.fixed, entry.series):
+            raise InputError(f"Case {entry.case!r} has the same scan under fixed and moving.")
+        for other in users.setdefault(scan, []):
+            if other.patient != entry.patient or (other.target, other.segment) == (entry.target, entry.segment):
+                raise InputError(f"Cases {other.case!r} and {entry.case!r} have the same scan under moving.")
+        users[scan].append(entry)
 
 
 def _case(entry: Entry, sd_mm: float | None) -> "TrustedCase":
