@@ -111,6 +111,12 @@ def test_a_spacing_that_would_hide_a_scale_error_does_not_pass():
     assert "rescales one scan" in stored["failures"][0]
 
 
+def test_a_failed_scan_that_passes_under_a_wider_tolerance_says_so(capsys):
+    check(1, percent=3)
+    assert check(1, "--tolerance-percent", "5", percent=3)["passed"] is True
+    assert "This same scan failed an earlier check" in capsys.readouterr().out
+
+
 def test_dicom_scans_in_the_wrong_order_are_refused():
     scans = (
         replace(phantom_scan("wires", 901, day, 2), dicom=DicomSource(acquisition_date=ago(day))) for day in (0, 9)

@@ -64,6 +64,8 @@ class ConstancyRecord(Record):
         notes, own, latest = list(self.found.notes), self.history[-1], in_order(self.history)[-1]
         if self.earlier and self.earlier[-1].baseline != own.baseline:
             notes.append("The baseline is not that of the previous check in this folder.")
+        if own.passed and any(each.scan == own.scan and not each.passed for each in self.earlier):
+            notes.append("This same scan failed an earlier check in this folder.")
         if latest != own:
             outcome = "passed" if latest.passed else "failed"
             notes.append(f"A later scan, of {latest.date}, has been checked. It {outcome}, and that stands.")
