@@ -93,9 +93,9 @@ def constancy(
 def _doubts(baseline: Image, today: Image) -> Iterator[str]:
     """Ways in which the files could hide an offset or a scale error."""
     pair = baseline, today
-    extents_mm = [each.size * each.spacing_mm * (each.size > 1) for each in pair]
+    first_mm, second_mm = (each.size * each.spacing_mm * (each.size > 1) for each in pair)
     corner_to_corner = not any(each.patient_axes for each in pair) and not all(each.anchor for each in pair)
-    if today.differs_in_view(baseline) or (corner_to_corner and not np.allclose(*extents_mm, rtol=0.005)):
+    if today.differs_in_view(baseline) or (corner_to_corner and not np.allclose(first_mm, second_mm, rtol=0.005)):
         yield (
             "The depth, zoom or cropping differs from the baseline's, and the files do not say where the probe lies. "
             "Scan again with the baseline's settings."
