@@ -160,11 +160,31 @@ def place(logic, packages, tmp_path, monkeypatch):
     logic.workspace.worker.stop()
 
 
-def test_packages_go_into_the_workers_folder_at_first_use_with_consent(app, logic, pair, place):
-    app.widget.enter()
-    assert not logic.workspace.worker.running and app.user.asked == []
+@pytest.fixture
+def open_for_the_first_time(app, monkeypatch):
+    monkeypatch.setattr(app.widget.panel, "_offered", False)
 
-    app.user.answers += [False, True]
+    def enter():
+        app.widget.exit()
+        app.widget.enter()
+        app.settle()
+
+    return enter
+
+
+def test_the_engine_starts_as_soon_as_the_packages_are_in(app, logic, packages, place, open_for_the_first_time):
+    app.user.answers.append(True)
+    open_for_the_first_time()
+    assert packages.present(packages.ENGINE) and logic.workspace.worker.running and not logic.workspace.busy
+
+
+def test_declined_packages_are_asked_for_again_only_by_a_job(app, logic, pair, place, open_for_the_first_time):
+    app.user.answers += [False, False, True]
+    open_for_the_first_time()
+    app.widget.enter()
+    app.settle()
+    assert not logic.workspace.worker.running and len(app.user.asked) == 1
+
     app.click("registerButton")
     assert "numba, numpy" in app.text("registerMessage") and "declined" in app.text("registerMessage")
     assert str(place) in app.user.asked[0] and app.user.installs == []

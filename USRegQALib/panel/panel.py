@@ -65,6 +65,10 @@ class Panel(VTKObservationMixin):
         self._warm_timer.interval = 50
         self._warm_timer.connect("timeout()", self._step_warming)
         self._warming: Job[None] | None = None
+        # The question waits until the module is on the screen.
+        self._offer_timer, self._offered = qt.QTimer(), False
+        self._offer_timer.setSingleShot(True)
+        self._offer_timer.connect("timeout()", self._offer_packages)
         self._watched: list[Any] = []
         self._watcher = VTKObservationMixin()
         """Apart, because the mixin keeps every node that it has observed until all of its observers are removed."""
@@ -106,10 +110,12 @@ class Panel(VTKObservationMixin):
     def enter(self) -> None:
         self._fold_data_probe()
         self._warm_up()
+        self._offer_timer.start()
         self._on_change()
 
     def exit(self) -> None:
         """A running job carries on, so that tracking does not stop when the user looks at another module."""
+        self._offer_timer.stop()
         self.views.stop_flicker()
         while self._folded:
             self._folded.pop().collapsed = False
@@ -180,6 +186,14 @@ class Panel(VTKObservationMixin):
 
     def _before_saving(self, *_: Any) -> None:
         self.views.stop_flicker()
+
+    def _offer_packages(self) -> None:
+        """Once, so that the engine can compile while the volumes are being chosen. If declined, the first job asks."""
+        if self._offered or self.workspace.worker.running or slicer.app.testingEnabled():
+            return
+        self._offered = True
+        self.register.attempt(lambda: packages.ensure(packages.ENGINE, self.workspace.worker.stop))
+        self._warm_up()
 
     def _warm_up(self) -> None:
         """Start the worker ahead of need, if that takes no installation."""
