@@ -62,7 +62,7 @@ def test_the_motion_plot_holds_the_whole_excursion_and_leaves_room_for_the_legen
     (first_s, last_s), (low_mm, high_mm) = chart.GetXAxisRange(), chart.GetYAxisRange()
     assert np.nanmax(trace.shifts_mm) == pytest.approx(12, abs=0.3)
     assert not chart.GetXAxisRangeAuto() and not chart.GetYAxisRangeAuto()
-    assert -6 < low_mm < -3 and 12 < high_mm < 15 and first_s == 0 and 0.5 < 40 / last_s < 0.75
+    assert -6 < low_mm < -3 and 12 < high_mm < 15 and -2 < first_s < 0 and 0.5 < 40 / last_s < 0.75
 
 
 def test_a_running_plot_has_its_ranges_and_never_fewer_than_two_points(app, logic, session):

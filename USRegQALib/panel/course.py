@@ -71,9 +71,15 @@ class CourseSection(Section):
             if own.styleSheet != card.styleSheet:
                 own.styleSheet = card.styleSheet
         ui.reviewFractionButton.enabled = bool(shown)
-        ui.fractionName.text = (
-            " ".join(filter(None, (scans[shown[0]][0], scans[shown[0]][1].contradiction))) if shown else ""
-        )
+        if shown:
+            name, scan = scans[shown[0]]
+            ui.fractionName.text = " ".join(filter(None, (name, scan.contradiction)))
+        elif not idle:
+            ui.fractionName.text = ""
+        elif scans:
+            ui.fractionName.text = _("Pick a fraction from the list.")
+        else:
+            ui.fractionName.text = _("Choose the course's folder and the patient's export, then Today's fraction.")
 
     def _leave_patient(self) -> None:
         """Another folder or export is another patient."""

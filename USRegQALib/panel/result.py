@@ -38,7 +38,9 @@ class ResultSection(Section):
             delete_button.enabled = stored is not None and not self.workspace.busy
         findings = details = ""
         if not isinstance(stored, SceneRegistration):
-            self._answer(Tone.BLANK, _("No result"), _("Choose both volumes and a target, then Register."))
+            chosen = self.choices.has_volumes() and self.choices.node("target") is not None
+            advice = _("Press Register.") if chosen else _("Choose both volumes and a target, then Register.")
+            self._answer(Tone.BLANK, _("No result"), "" if self.workspace.busy else advice)
         elif change := self.workspace.out_of_date(stored):
             # Neither the verdict nor its numbers stay on show: they describe something that is no longer there.
             self._answer(Tone.NONE, _("Out of date"), f"{change} {_('Register or assess again.')}")

@@ -58,8 +58,13 @@ def figures(rows: Iterable[Sequence[str]], pixels: int) -> str:
 def paragraphs(lines: Iterable[str], bold: bool = False) -> str:
     weight = "bold" if bold else "normal"
     return "".join(
-        f'<div style="margin-top: 2px; font-weight: {weight}">{escape(line)}</div>' for line in lines if line
+        f'<div style="margin-top: 2px; font-weight: {weight}">{_prose(line)}</div>' for line in lines if line
     )
+
+
+def _prose(words: str) -> str:
+    """Escaped, and with no line break between a number and its unit."""
+    return re.sub(r"(?<=\d) (?=%|(?:mm|s)\b)", "&nbsp;", escape(words))
 
 
 def without_options(sentence: str) -> str:
@@ -75,7 +80,7 @@ def table(rows: Iterable[Sequence[str]], bold: Sequence[str] = ()) -> str:
     """Cells whose text is in `bold` stand out."""
 
     def cell(text: str, first: bool) -> str:
-        content = escape(text).replace("\n", "<br>")
+        content = _prose(text).replace("\n", "<br>")
         content = f"<b>{content}</b>" if text in bold else content
         return f'<td style="padding-right: 10px{"; white-space: pre" if first else ""}">{content}</td>'
 

@@ -34,7 +34,7 @@ def load_session(workspace: Workspace) -> Steps[tuple[Node, Node]]:
             create.add_frame(sequence, (yield from workspace.worker.call(Tasks.demo_frame, number)), f"{time_s:.3f}")
     workspace.activate(None)
     target_node = create.add_target(target, "Simulated prostate")
-    workspace.choices.select(source=sequence, reference=None, tracking_target=target_node)
+    workspace.choices.select(source=sequence, set_up=None, reference=None, tracking_target=target_node)
     workspace.choices.update(tracking_segment=targets.checked_segment(target_node, None))
     workspace.draw_target("tracking_target")
     viewers.show_whole(streams.volume_of(sequence))

@@ -128,6 +128,7 @@ def _add_plot(folder: ResultFolder, trace: Trace) -> Node:
     for name, colour, marker in _MARKS:
         line = tables.add_line(folder, chart, data, time, name, colour)
         line.SetMarkerStyle(line.GetMarkerStyleFromString(marker))
+        line.SetLineStyle(line.LineStyleNone)  # Joined up, the marks would pass for a shift.
     return chart
 
 

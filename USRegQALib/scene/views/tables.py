@@ -58,7 +58,8 @@ def fit_axes(chart: Node, least_x_span: float = 0.0) -> None:
         chart.SetLegendFontSize(_LEGEND_FONT_SIZE)
         chart.SetXAxisRangeAuto(False)
         chart.SetYAxisRangeAuto(False)
-        chart.SetXAxisRange(x.min(), x.min() + x_span / (1 - legend_share))
+        # The margin keeps the first markers off the axis.
+        chart.SetXAxisRange(x.min() - 0.02 * x_span, x.min() + x_span / (1 - legend_share))
         chart.SetYAxisRange(y.min() - y_margin, y.max() + y_margin)
 
 
