@@ -8,6 +8,7 @@ sys.path.insert(0, os.environ["USREGQA_SCRIPTS"])
 import driver
 import slicer
 from driver import SCRATCH, click, find, in_sight, photograph, step, text, turn_to
+from plots import assert_plot_shows, chart_on_show
 
 
 @step
@@ -21,6 +22,7 @@ def todays_fraction_is_one_click():
     click("todayButton")
     assert text("fractionName") == "Fraction 5 (2027-01-18)"
     assert all(in_sight(find(name)) for name in ("courseBanner", "courseCorrection", "fractions", "templateButton"))
+    assert_plot_shows(chart_on_show())
     photograph("course")
 
 
@@ -43,6 +45,22 @@ def the_template_is_shown():
     layers = slicer.app.layoutManager().sliceWidget("Red").mrmlSliceCompositeNode()
     assert slicer.mrmlScene.GetNodeByID(layers.GetBackgroundVolumeID()).GetName().startswith("Course template")
     photograph("course-template")
+
+
+@step
+def the_course_opens_again_from_its_folder():
+    slicer.mrmlScene.Clear()
+    driver.pause()
+    assert "Choose the course's folder" in text("fractionName")
+    find("courseFolder").currentPath = str(SCRATCH / "course")
+    driver.pause()
+    click("openCourseButton")
+    assert find("fractions").count == 5 and "signed" in find("fractions").item(0).text(), text("courseMessage")
+    click("todayButton")
+    assert "No new scan" in text("courseMessage") and in_sight(find("courseMessage"))
+    photograph("course-nothing-new")
+    click("courseReportButton")
+    assert driver.user.opened == [str(SCRATCH / "course" / "report.html")]
 
 
 driver.run()

@@ -12,6 +12,7 @@ import vtk
 sys.path.insert(0, os.environ["USREGQA_SCRIPTS"])
 import driver
 from driver import SCRATCH, click, click_at, find, logic, pause, photograph, slice_view, step, text, turn_to, user
+from plots import assert_plot_shows
 from set_up_tab import DAILY_PATH, assert_nothing_moved_or_hidden
 
 OVERLAY, SIDE_BY_SIDE, CHECKERBOARD, WIPE = range(4)
@@ -28,27 +29,12 @@ def assert_rows_agree():
         assert np.allclose(plane(name), plane(f"{name}+")) and np.allclose(upper, lower, rtol=0.01), (upper, lower)
 
 
-def assert_plot_shows(chart):
-    """Every line is there, within the axes as they are drawn, and the data fills a good part of them."""
-    widget = slicer.app.layoutManager().plotWidget(0)
-    view = widget.plotView()
-    assert view.visible and widget.mrmlPlotViewNode().GetPlotChartNode() is chart
-    lines = [chart.GetNthPlotSeriesNode(number) for number in range(chart.GetNumberOfPlotSeriesNodes())]
-    assert view.chart().GetNumberOfPlots() == len(lines) >= 3
-    for column, side in (("X", vtk.vtkAxis.BOTTOM), ("Y", vtk.vtkAxis.LEFT)):
-        names = [getattr(line, f"Get{column}ColumnName")() for line in lines]
-        tables = [line.GetTableNode() for line in lines]
-        values = np.concatenate(list(map(slicer.util.arrayFromTableColumn, tables, names)))
-        axis, low, high = view.chart().GetAxis(side), np.nanmin(values), np.nanmax(values)
-        shown = axis.GetMinimum(), axis.GetMaximum()
-        assert shown[0] - 1e-3 <= low < high <= shown[1] + 1e-3, (column, shown, low, high)
-        assert high - low > 0.4 * (shown[1] - shown[0]), (column, shown, low, high)
-    return len(lines)
-
-
 @step
 def the_installed_module_opens_and_fits_the_screen():
     assert Path(slicer.modules.usregqa.path).is_relative_to(SCRATCH), "this Slicer has another USRegQA: uninstall it"
+    from USRegQALib.scene import packages
+
+    saved["no packages"] = not packages.present(packages.ENGINE)
     driver.open_module()
     assert (slicer.util.mainWindow().width, slicer.util.mainWindow().height) == driver.WINDOW_PX
     assert_nothing_moved_or_hidden()
@@ -65,13 +51,17 @@ def every_tab_fits_the_screen():
 
 
 @step
-def the_demo_loads_once_the_packages_are_agreed_to():
-    from USRegQALib.scene import packages
+def the_engine_compiles_before_any_button_is_pressed():
+    workspace = logic().workspace
+    assert [question.startswith("USRegQA needs") for question in user.asked] == [True] * saved["no packages"]
+    driver.until(lambda: driver.compiled_at() or not workspace.worker.running)
+    assert workspace.worker.running and workspace.job is None, text("registerMessage")
 
-    needed = not packages.present(packages.ENGINE)
+
+@step
+def the_demo_loads():
     click("demoButton")
     assert find("movingSelector").currentNode() is not None, text("registerMessage")
-    assert [question.startswith("USRegQA needs") for question in user.asked] == [True] * needed
 
 
 @step

@@ -27,7 +27,7 @@ def step(function):
 
 
 def run():
-    """Once Slicer has started. A step fails by raising, and on any traceback or VTK warning in Slicer's log."""
+    """Once Slicer has started. A step fails by raising, by compiling, and on any traceback or VTK warning."""
     qt.QTimer.singleShot(0, _run)
 
 
@@ -57,9 +57,20 @@ def _take_steps():
             picture = SCRATCH / f"{function.__name__}.png"
             slicer.util.mainWindow().grab().save(str(picture))
             faults.append(f"{traceback.format_exc()}The window then: {picture}")
+        faults += _compiled_late()
         outcomes[function.__name__] = {"value": value, "faults": faults + logged_faults()}
         (SCRATCH / "outcomes.json").write_text(json.dumps(outcomes))
     print("The last step is done.", flush=True)
+
+
+def compiled_at():
+    """When the worker last finished warming up. None until it has, since each run installs into a new folder."""
+    return max((each.stat().st_mtime for each in (SCRATCH / "extensions").rglob("compiled-*")), default=None)
+
+
+def _compiled_late():
+    ready, kernels = compiled_at(), (SCRATCH / "extensions").rglob("*.nbc")
+    return [f"The warm-up left out {each.name}" for each in kernels if ready and each.stat().st_mtime > ready]
 
 
 def logged_faults():

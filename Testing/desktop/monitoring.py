@@ -4,42 +4,24 @@ import os
 import sys
 
 import numpy as np
-import slicer
 
 sys.path.insert(0, os.environ["USREGQA_SCRIPTS"])
 import driver
 from driver import click, find, logic, pause, photograph, step, text, turn_to, until, user
-
-
-class Scanner:
-    """Sends today's scan with new noise, its content rolled toward posterior, under a tracked probe."""
-
-    def start(self, today):
-        self.voxels, self.rng = slicer.util.arrayFromVolume(today).copy(), np.random.default_rng(0)
-        self.volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "Scanner")
-        self.volume.CopyContent(today)
-        self.pose = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode", "ProbeToRoom")
-        self.volume.SetAndObserveTransformNodeID(self.pose.GetID())
-
-    def send(self, voxels, to_room):
-        if to_room is not None:
-            slicer.util.updateTransformMatrixFromArray(self.pose, to_room)
-        slicer.util.updateVolumeFromArray(self.volume, voxels)
-
-    def show(self, *posterior_mm, posed=True):
-        trace = logic().workspace.session.trace
-        for mm in posterior_mm:
-            count = round(mm / self.volume.GetSpacing()[1])
-            before, to_room = len(trace.points), np.eye(4)
-            for move in trace.couch_moves:
-                to_room[:3, 3] += move.motion_lps[:3, 3] * (-1, -1, 1)
-            noise = self.rng.integers(0, 8, self.voxels.shape, dtype=np.uint8) * (self.voxels > 7)
-            self.send(np.roll(self.voxels ^ noise, count, axis=1), to_room if posed else None)
-            until(lambda before=before: len(trace.points) > before)
-            pause(0.3)
-
+from plots import assert_plot_shows, chart_on_show
+from scanner import Scanner
 
 scanner = Scanner()
+
+
+def assert_state_is(words, tone):
+    """By its words and by the colour that is drawn, with the plot up to date beside it."""
+    from USRegQALib.panel.text import Tone
+
+    card = find("state")
+    assert words in text("state") and driver.in_sight(card), text("state")
+    assert card.grab().toImage().pixelColor(card.width - 4, card.height // 2).name() == Tone[tone].value[1]
+    assert_plot_shows(chart_on_show(), filled=0)
 
 
 @step
@@ -62,21 +44,37 @@ def a_set_up_is_handed_over_and_the_corrected_target_is_on_plan():
     until(lambda: not logic().workspace.busy or getattr(logic().workspace.session, "trace", None))
     scanner.show(0, 0, 1, 0)
     assert "From the plan" in text("state") and logic().workspace.session.state.status == "tracking", text("state")
+    assert_state_is("Tracking", "GOOD")
 
 
 @step
 def a_crossing_is_amber_and_a_lost_pose_is_no_position():
     scanner.show(2, 4, 5)
-    assert "Beyond threshold" in text("state")
+    assert_state_is("Beyond threshold", "DOUBT")
     photograph("monitoring-beyond")
     scanner.show(5, 5, posed=False)
     assert "pose has stopped arriving" in text("state")
 
 
 @step
+def a_frame_of_noise_is_unreliable_and_the_next_good_one_is_not():
+    points = logic().workspace.session.trace.points
+    judged, seen = len(points), scanner.voxels > 7
+    scanner.send(scanner.rng.integers(8, 200, seen.shape, dtype=np.uint8) * seen, np.eye(4))
+    until(lambda: len(points) > judged)
+    pause()
+    assert_state_is("Tracking unreliable", "DOUBT")
+    assert text("trackingCorrection") == ""
+    photograph("monitoring-unreliable")
+    scanner.show(5, 5)
+    assert_state_is("Beyond threshold", "DOUBT")
+
+
+@step
 def past_the_limit_a_correction_is_offered_and_recorded():
     scanner.show(8, 12, 12)
-    assert "Target has moved" in text("state") and "up" in text("trackingCorrection")
+    assert_state_is("Target has moved", "BAD")
+    assert "up" in text("trackingCorrection")
     photograph("monitoring-moved")
     assert driver.in_sight(find("trackingCorrection"))
     click("offeredMoveButton", wait=False)

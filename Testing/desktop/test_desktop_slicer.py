@@ -20,9 +20,12 @@ import made_exports
 import pytest
 from made_scans import scan
 
+from USRegQALib.io.images import write_image
+from USRegQALib.phantom.constancy import phantom_scan
+
 HERE = Path(__file__).parent
 LAUNCHER = os.environ.get("USREGQA_SLICER")
-SCRIPTS = "day.py", "clinic.py", "course_tab.py", "monitoring.py"
+SCRIPTS = "day.py", "clinic.py", "course_tab.py", "monitoring.py", "qa_tab.py", "first_day.py"
 STEPS = [
     (script, step)
     for script in SCRIPTS
@@ -53,6 +56,11 @@ def _export_dicom(folder):
     (folder / "moves.json").write_text(json.dumps(made_exports.MOVES))
 
 
+def _scan_phantom(folder):
+    for name, day, scale_percent in (("baseline", 0, 0), ("sound", 1, 0), ("stretched", 2, 4)):
+        write_image(folder / f"{name}.nrrd", phantom_scan("spheres", 902, day, scale_percent=(0, scale_percent, 0)))
+
+
 @pytest.fixture(scope="module")
 def start(display, tmp_path_factory):
     """Runs a script of this folder in Slicer, and returns what each of its steps gave and what Slicer printed."""
@@ -63,6 +71,7 @@ def start(display, tmp_path_factory):
     (folder / "pip").symlink_to(Path(os.environ.get("XDG_CONFIG_HOME", Path.home() / ".config"), "pip"))
     subprocess.run([sys.executable, HERE.parents[1] / "Utilities" / "package.py", "--out", folder], check=True)
     _export_dicom(folder)
+    _scan_phantom(folder)
     environment = {"USREGQA_PACKAGES": str(folder), "USREGQA_PICTURES": str(folder), **os.environ}
     environment |= {name: str(Path(environment[name]).absolute()) for name in ("USREGQA_PACKAGES", "USREGQA_PICTURES")}
     environment |= {"DISPLAY": display, "QT_QPA_PLATFORM": "xcb"}
