@@ -4,6 +4,7 @@ import json
 import os
 import time
 import traceback
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -107,9 +108,9 @@ def until(condition):
 
 
 def pause(seconds=0.3):
-    """Let the window lay itself out and draw."""
-    end = time.monotonic() + seconds
-    until(lambda: time.monotonic() > end)
+    """Let the window lay itself out and draw. That takes several turns, and on a busy computer one may last seconds."""
+    end, turns = time.monotonic() + seconds, count()
+    until(lambda: next(turns) >= 8 and time.monotonic() > end)
 
 
 def open_module():
