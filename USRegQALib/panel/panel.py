@@ -200,6 +200,7 @@ class Panel(VTKObservationMixin):
         if not self.workspace.worker.running and packages.present(packages.ENGINE):
             self._warming = Job(self.workspace.worker.connect())
             self._warm_timer.start()
+            self._step_warming()
 
     def _step_warming(self) -> None:
         """Should the worker fail to start, the next job finds out again, and says so."""
