@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from tracking_frames import kept
 
 from USRegQALib import Image
 from USRegQALib.imaging import rigid
@@ -34,7 +35,7 @@ def runs(first: int, count: int, dimensions: int) -> Iterator[tuple[str, Run]]:
     other = None
     for patient in range(first, first + count):
         tier, rng = TIERS[patient % 3], np.random.default_rng(patient)
-        session = pelvis_session(patient, tier, dimensions, SPACING_MM[dimensions])
+        session = kept(pelvis_session(patient, tier, dimensions, SPACING_MM[dimensions]))
         frames = [session.frame(index) for index in range(len(session))]
         plain = Run(frames, session.target, session.poses, session.script.disturbed)
         case = Case(frames[0], frames[0], session.target, np.eye(4), centre_of(session.target))
