@@ -18,6 +18,7 @@ from USRegQALib.registration.reference import Reference
 from USRegQALib.settings import Settings
 from USRegQALib.tracking import thresholds
 from USRegQALib.tracking.asymmetry import Asymmetry
+from USRegQALib.tracking.broad import BroadBrightness
 from USRegQALib.tracking.fit import Fit, Fitter, holds
 from USRegQALib.tracking.speckle_search import Candidate, SpeckleSearch
 
@@ -51,6 +52,11 @@ class Extent:
     @cached_property
     def asymmetry(self) -> Asymmetry:
         return Asymmetry(self.reference)
+
+    @cached_property
+    def broad(self) -> BroadBrightness:
+        region = self.reference.region
+        return BroadBrightness(self.reference.scan.volume, region.frame_to_lps, self.fitter.samples, region.dimensions)
 
     @cached_property
     def smaller(self) -> "Extent | None":

@@ -5,6 +5,8 @@ the frame, and a frame so placed becomes the key frame for those that share its 
 reference itself, or at least borne out by its anatomy, so errors do not pile up.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from USRegQALib.arrays import Array
@@ -18,8 +20,10 @@ from USRegQALib.tracking.anatomy import AnatomyLocator
 from USRegQALib.tracking.entries import Level
 from USRegQALib.tracking.finding import Finding
 from USRegQALib.tracking.fit import Fit
+from USRegQALib.tracking.hidden_drift import HiddenDrift
 from USRegQALib.tracking.key_frame import KeyFrame, Tie
 from USRegQALib.tracking.locator import TargetLocator
+from USRegQALib.tracking.match import FrameMatch
 from USRegQALib.tracking.settings import TrackingSettings
 from USRegQALib.tracking.verdict import STANDING, decide
 
@@ -48,6 +52,7 @@ class Levels:
         # `register` accepts nothing without a target, or where the target could slide unnoticed.
         usable = not len(self.speckle.whole.fitter.unconstrained)
         self._anatomy = AnatomyLocator(reference, target, settings) if target and usable else None
+        self._drift = HiddenDrift(self.speckle.standing)
         self._level: Level | None = None
         """That of the frame before, if it gave a position."""
         self._key: KeyFrame | None = None
@@ -70,7 +75,7 @@ class Levels:
             return self._trusted(frame, tied)
         found, match = Finding(Verdict.REJECT, (_OTHER_SIZE,)), None
         if self._laid_out_alike(frame):
-            found = decide(match := self.speckle.find(frame), self._settings, spacing_change)
+            found = decide(match := self._by_speckle(frame), self._settings, spacing_change)
             if tied:
                 self._returns.note(worked=found.accepted)
             if found.accepted or found.partial:
@@ -97,6 +102,14 @@ class Levels:
         """The target may have made this motion, as with the couch."""
         self._level = None
         self.speckle.expect(motion @ self.pose)
+
+    def _by_speckle(self, frame: Scan) -> FrameMatch:
+        """In a whole view some parts always change, so only a target is checked for a hidden drift."""
+        match = self.speckle.find(frame)
+        checked = self.targeted and match.precision and not match.unconstrained
+        if checked and self._drift.possible(match.extent, frame.volume, match.fit.pose, by_speckle=True):
+            return replace(match, suspect=True)
+        return match
 
     def _followed(self, anatomy: AnatomyLocator, frame: Scan, last: Level | None) -> Tied | None:
         if last is Level.KEY_FRAME and self._key:
@@ -145,8 +158,10 @@ class Levels:
         if pose is None or not self._laid_out_alike(frame):
             self._fit = None
             return False
-        self._fit = self.speckle.whole.fitter.fit(frame.volume, pose, thresholds.CHECK_PASSES)
-        return self.speckle.standing.may_hold(self.speckle.whole, frame.volume, self._fit, pose)
+        whole, volume = self.speckle.whole, frame.volume
+        self._fit = whole.fitter.fit(volume, pose, thresholds.CHECK_PASSES)
+        held = self.speckle.standing.may_hold(whole, volume, self._fit, pose)
+        return self._drift.possible(whole, volume, pose, by_speckle=False) or held
 
     def _trusted(self, frame: Scan, tied: Tied) -> Finding:
         (found, tie), pose = tied, _pose_of(tied[0])

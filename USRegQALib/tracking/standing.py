@@ -98,6 +98,10 @@ class StandingPattern:
             return past.brightness_slipped(fit)
         return self.pull_mm(extent, moving, fit, searched=True) > thresholds.MOST_PULL_MM
 
+    def ruled_out(self, extent: Extent, moving: Volume, agreement_at_rest: float) -> bool:
+        """Whether no pattern can account for that agreement, by what it has reached alone."""
+        return self._far_above(extent, agreement_at_rest) or self._probe_moved(moving)
+
     def note_lost(self, extent: Extent, fit: Fit) -> None:
         """From a frame that gave no position. Detail that stays at rest while the brightnesses go may be a pattern."""
         gone = 1 - fit.broad_agreement > thresholds.GONE_LOSS_SHARE * extent.fitter.broad_loss
@@ -130,7 +134,7 @@ class StandingPattern:
     def pull_mm(self, extent: Extent, moving: Volume, fit: Fit, *, searched: bool) -> float:
         """How far it holds a match from the tissue; infinite if the tissue may have gone altogether."""
         unexplained, shown, past = 1 - fit.agreement, self.strong, self._past[extent]
-        if fit.from_rest_mm > thresholds.NEAR_REST_MM or (not shown and self._far_above(extent, fit)):
+        if fit.from_rest_mm > thresholds.NEAR_REST_MM or (not shown and self._far_above(extent, fit.agreement)):
             return 0.0
         # Tissue cannot slip from under a match without leaving more unexplained.
         if searched or shown or unexplained > past.measure_above or past.brightness_slipped(fit):
@@ -175,8 +179,8 @@ class StandingPattern:
         possible = (seen and slipped) or (at_first and tissue.beats_proposal(least, thresholds.TISSUE_SHARE))
         return min(offset_mm, thresholds.MOST_PULL_MM) if possible else 0.0
 
-    def _far_above(self, extent: Extent, fit: Fit) -> bool:
-        return fit.agreement >= thresholds.RIVAL_MARGIN * self._alone.get(extent, math.inf) + thresholds.ABOVE_STANDING
+    def _far_above(self, extent: Extent, agreement: float) -> bool:
+        return agreement >= thresholds.RIVAL_MARGIN * self._alone.get(extent, math.inf) + thresholds.ABOVE_STANDING
 
     def _is_copy(self, moving: Volume, fit: Fit) -> bool:
         """Of the reference. A recording begins with one, and black blocks can keep its agreement well under 1."""
@@ -190,7 +194,7 @@ class StandingPattern:
             return False
         if fit.bright_agreement < thresholds.LEAST_BRIGHT_TO_DARK * fit.dark_agreement:
             return True
-        if self._far_above(extent, fit):
+        if self._far_above(extent, fit.agreement):
             return False
         usual, unexplained = self._usual_at_rest, 1 - fit.agreement
         if extent in self._alone and not usual and fit.agreement < thresholds.FADED:

@@ -112,6 +112,18 @@ NONE_IN_THE_DARK, LEAST_DARK = 0.5, 0.2
 """Or if the dark blocks agree by under this share of the bright ones, since a pattern would show there. They
 count as agreeing by the second at least."""
 
+# A drift under such a pattern while the speckle is renewed. Lengths are those of `broad`, and read short.
+LEAST_BROAD_CHANGE_MM, COPY_CHANGE_MM = 0.9, 0.05
+"""A match near rest is checked once its broad change is over the first. Under the second, the frame is a copy."""
+LEAST_HOLDING, LEAVES_REST, HOLDS_ANATOMY = 0.2, 0.03, 0.5
+"""A pattern may hold it if the detail agrees by the first at rest, and at the match by no more than the second above
+that. Over the third, only the speckle may then place the frame."""
+LEAST_BROAD_SHIFT_MM, MOST_BROAD_LEAD_MM = 0.6, 0.5
+"""Otherwise it is suspect if the broad brightness has gone the first from rest, and the second beyond the match."""
+FIRST_BROAD_FRAMES, ONCE_SUSPECTED = 3, 0.8
+"""Or if the broad share of the change is `BROAD_GROWTH` times that of so many first frames. After a suspect frame,
+this multiple and that lead are cut to the second."""
+
 # Frames that are not laid out as the reference is.
 MOST_SPACING_CHANGE = 0.05
 """Of the spacing that a frame states."""
