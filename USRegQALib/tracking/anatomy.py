@@ -1,7 +1,7 @@
 """The second level: the target found by its anatomy, as `register` finds it, once the speckle has gone.
 
-A search is judged by `register`'s own evidence and calibrated bounds. The frames after an accepted one are sought
-nearby only, and keep its bounds for as long as they match about as well.
+A search is judged by `register`'s own evidence and calibrated bounds. Later frames are first sought nearby, after a short
+loss too, and keep its bounds for as long as they match about as well.
 """
 
 import math
@@ -68,14 +68,17 @@ class AnatomyLocator:
         self._as_register = replace(settings.registration, method="auto", motion="rigid")
         self._model = models.load(settings.site_model, reference.region.dimensions)
         self._confirmed: _Confirmed | None = None
+        self._proposed: _Confirmed | None = None
         self._followed = 0
 
-    def forget(self) -> None:
-        self._confirmed = None
+    def trust(self, found: Finding) -> None:
+        """If that is the last search's finding, later frames are held against it."""
+        if self._proposed and self._proposed.finding is found:
+            self._confirmed, self._followed = self._proposed, 0
 
     def search(self, frame: Scan, start: Array) -> Finding:
         """Every shift within reach of the pose `start`. The finding has the best pose, whatever its verdict."""
-        reference, frame, self._confirmed = self._reference, self._in_own_view(frame), None
+        reference, frame = self._reference, self._in_own_view(frame)
         whole = match(reference, frame, start, self._settings.search_mm)
         best, noise = whole.best, whole.search.noise
         if best.height < thresholds.LEAST_ANATOMY_HEIGHT * noise:
@@ -97,8 +100,7 @@ class AnatomyLocator:
             found = found.doubted(Verdict.REVIEW, _STRETCHED)
         elif result.verdict is Verdict.ACCEPT:
             core = body.inner[-1].match.reference if body.inner else body.match.reference
-            self._followed, self._confirmed = (
-                0,
+            self._proposed = (
                 _Confirmed(
                     found,
                     body.match.reference,
@@ -110,7 +112,7 @@ class AnatomyLocator:
                     best.overlap,
                     body.inner[-1].ncc if body.inner else optimum.ncc,
                     result.features["rival_share"] * best.height,
-                ),
+                )
             )
         elif found.accepted or result.verdict is Verdict.REJECT:
             found = found.doubted(result.verdict or Verdict.REJECT, _UNSETTLED)
@@ -120,6 +122,7 @@ class AnatomyLocator:
         """Near the pose `start`. None unless the frame is as good as the last search's, and is accepted."""
         if (known := self._confirmed) is None or self._followed >= thresholds.MOST_FOLLOWED:
             return None
+        self._followed += 1
         if frame.volume.cells.shape == known.cells.shape:
             frame = replace(frame, volume=frame.volume._replace(cells=known.cells))
         nearby, samples = search(known.body, frame, start, thresholds.FOLLOW_MM), known.body.descriptor_samples
@@ -144,7 +147,6 @@ class AnatomyLocator:
         features["peak_height"] = height / known.noise
         found = self._finding(optimum, self._dispersion_mm(known.body, nearby, optimum.pose, sums), features)
         bounds = known.finding.error_bound_mm * widening, known.finding.rotation_bound_deg * widening
-        self._followed += 1
         found = bounded(found, *bounds, self._settings)
         return found if found.accepted else None
 
@@ -179,4 +181,4 @@ def _zoomed(known: _Confirmed, nearby: CorrelationMap, optimum: Optimum) -> bool
 
 def _is_zoom(stretch: float, lead: float) -> bool:
     """Tissue changes its shape less within a session than between days, so this asks more than `register` does."""
-    return bool(stretch > thresholds.MOST_STRETCH and lead > thresholds.STRETCHED_LEAD)
+    return bool(stretch > thresholds.MOST_STRETCH and stretch * lead > thresholds.STRETCH_TIMES_LEAD)

@@ -19,8 +19,8 @@ from USRegQALib.tracking.standing import StandingPattern
 class HiddenDrift:
     """Remembers how much of the change was broad in the first frames near rest."""
 
-    def __init__(self, standing: StandingPattern) -> None:
-        self._standing = standing
+    def __init__(self, standing: StandingPattern, whole: Extent) -> None:
+        self._standing, self._whole = standing, whole
         self._first_shares: defaultdict[Extent, list[float]] = defaultdict(list)
         self._last_learnt: Volume | None = None
         self._suspected = False
@@ -28,12 +28,13 @@ class HiddenDrift:
     def possible(self, extent: Extent, moving: Volume, pose: Array, *, by_speckle: bool) -> bool:
         if extent.fitter.from_rest_mm(moving, pose) > thresholds.NEAR_REST_MM:
             return False
-        change, first = extent.broad.change(moving, pose), self._first_shares[extent]
+        change, first = extent.broad.change(moving, pose), self._first_shares[extent] or self._first_shares[self._whole]
         growth = change.share / max(float(np.mean(first)), 1e-9) if first else 1.0
         # A recording begins with a copy of the reference.
         is_new = moving is not self._last_learnt and change.size_mm > thresholds.COPY_CHANGE_MM
-        if is_new and len(first) < thresholds.FIRST_BROAD_FRAMES:
-            first.append(change.share)
+        if is_new and len(self._first_shares[self._whole]) < thresholds.FIRST_BROAD_FRAMES:
+            for each in {extent, self._whole}:
+                self._first_shares[each].append(each.broad.change(moving, pose).share)
             self._last_learnt = moving
         self._suspected = change.size_mm > thresholds.LEAST_BROAD_CHANGE_MM and self._held(
             extent, moving, pose, change, growth, by_speckle=by_speckle

@@ -52,7 +52,7 @@ class Levels:
         # `register` accepts nothing without a target, or where the target could slide unnoticed.
         usable = not len(self.speckle.whole.fitter.unconstrained)
         self._anatomy = AnatomyLocator(reference, target, settings) if target and usable else None
-        self._drift = HiddenDrift(self.speckle.standing)
+        self._drift = HiddenDrift(self.speckle.standing, self.speckle.whole)
         self._level: Level | None = None
         """That of the frame before, if it gave a position."""
         self._key: KeyFrame | None = None
@@ -61,6 +61,12 @@ class Levels:
         self._new_keys, self._returns = _BackOff(), _BackOff()
         self._fit: Fit | None = None
         """The reference's speckle at the pose that was last checked for a standing pattern."""
+        self._speckle_gone = self._sought_far = False
+        """Whether the last position showed none of that speckle, and the last search was around that position."""
+
+    @property
+    def _speckle_shows(self) -> bool:
+        return self._fit is not None and self.speckle.whole.convincing(self._fit)
 
     @property
     def pose(self) -> Array:
@@ -70,8 +76,13 @@ class Levels:
     def find(self, frame: Scan, spacing_change: float = 0) -> Finding:
         last, self._level = self._level, None
         anatomy = self._anatomy if spacing_change <= thresholds.MOST_SPACING_CHANGE else None
-        tied = self._followed(anatomy, frame, last) if anatomy and last in (Level.KEY_FRAME, Level.ANATOMY) else None
-        if tied and not (self._fit and self.speckle.whole.convincing(self._fit) and self._returns.due()):
+        following = last in (Level.KEY_FRAME, Level.ANATOMY)
+        tied = self._followed(anatomy, frame, last) if anatomy and following else None
+        placed = None
+        if anatomy and not tied and self._speckle_gone:
+            placed = self._by_anatomy(anatomy, frame, nearby_first=not following)
+            tied = (placed, Tie.of(placed)) if placed.accepted else None
+        if tied and not (self._speckle_shows and self._returns.due()):
             return self._trusted(frame, tied)
         found, match = Finding(Verdict.REJECT, (_OTHER_SIZE,)), None
         if self._laid_out_alike(frame):
@@ -86,12 +97,14 @@ class Levels:
                 tied = self._borne_out(frame, match.fit.pose) if anatomy and match.distortion else None
                 closer = tied and tied[0].metric > found.metric + thresholds.KEY_LEAD
                 return self._trusted(frame, tied) if tied and closer else found
+        if anatomy and not tied:
+            placed = placed or self._by_anatomy(anatomy, frame, nearby_first=not following)
+            tied = (placed, Tie.of(placed)) if placed.accepted else self._borne_out(frame, _pose_of(placed))
         if tied:
             return self._trusted(frame, tied)
-        found = self._searched(anatomy, frame, found) if anatomy else found
-        if match and not found.accepted:
+        if match:
             self.speckle.standing.note_lost(match.extent, match.fit)
-        return found
+        return placed if placed and placed.verdict is Verdict.REVIEW and found.verdict is Verdict.REJECT else found
 
     def forget(self) -> None:
         """The next frame may show the target anywhere."""
@@ -100,7 +113,7 @@ class Levels:
 
     def expect(self, motion: Array) -> None:
         """The target may have made this motion, as with the couch."""
-        self._level = None
+        self._level, self._sought_far = None, True
         self.speckle.expect(motion @ self.pose)
 
     def _by_speckle(self, frame: Scan) -> FrameMatch:
@@ -120,23 +133,25 @@ class Levels:
             if self._latest.shares_speckle(frame, self.pose) and (tied := self._by_key(self._latest, frame)):
                 return tied
             self._new_keys.note(worked=False)
-        near = anatomy.follow(frame, self.pose)
-        return (near, Tie.of(near)) if near and not self._held(frame, near.pose) else None
+        near = self._nearby(anatomy, frame)
+        return (near, Tie.of(near)) if near else None
 
-    def _searched(self, anatomy: AnatomyLocator, frame: Scan, by_speckle: Finding) -> Finding:
-        home, (away_mm, turned_deg) = self.speckle.home, rigid.difference(self.pose, self.speckle.home, np.zeros(3))
-        far = away_mm > self._settings.search_mm / 2 or turned_deg > thresholds.TURNED_DEG
-        findings = []
-        for start in (self.pose, home) if far else (home,):
-            found = anatomy.search(frame, start)
-            if found.accepted and not self._held(frame, found.pose):
-                return self._trusted(frame, (found, Tie.of(found)))
-            findings.append(found.doubted(Verdict.REVIEW, STANDING) if found.accepted else found)
-        anatomy.forget()
-        for found in findings:
-            if tied := self._borne_out(frame, _pose_of(found)):
-                return self._trusted(frame, tied)
-        return next((each for each in (by_speckle, *findings) if each.verdict is Verdict.REVIEW), by_speckle)
+    def _nearby(self, anatomy: AnatomyLocator, frame: Scan) -> Finding | None:
+        near = anatomy.follow(frame, self.pose)
+        return near if near and not self._held(frame, near.pose) else None
+
+    def _by_anatomy(self, anatomy: AnatomyLocator, frame: Scan, *, nearby_first: bool) -> Finding:
+        """One search at most. A target that was far out is sought there and at home in turn, frame by frame."""
+        if nearby_first and (near := self._nearby(anatomy, frame)):
+            return near
+        home = self.speckle.home
+        away_mm, turned_deg = abs(np.linalg.solve(home, self.pose)[:3, 3]).max(), _turned_deg(self.pose, home)
+        far = away_mm > self._settings.search_mm - thresholds.FOLLOW_MM or turned_deg > thresholds.TURNED_DEG
+        self._sought_far = far and not self._sought_far
+        found = anatomy.search(frame, self.pose if self._sought_far else home)
+        if found.accepted and self._held(frame, found.pose):
+            return found.doubted(Verdict.REVIEW, STANDING)
+        return found
 
     def _borne_out(self, frame: Scan, pose: Array) -> Tied | None:
         """By a key frame, where the anatomy is too faint to place the frame alone but points to the same `pose`."""
@@ -166,12 +181,19 @@ class Levels:
     def _trusted(self, frame: Scan, tied: Tied) -> Finding:
         (found, tie), pose = tied, _pose_of(tied[0])
         self._level, self._latest = found.level, KeyFrame(self.reference, frame, pose, tie, self._settings)
+        self._speckle_gone, self._sought_far = found.level is Level.ANATOMY and not self._speckle_shows, False
+        if self._anatomy:
+            self._anatomy.trust(found)
         if found.level is not Level.SPECKLE:
             self.speckle.start_from(pose)
         return found
 
     def _laid_out_alike(self, frame: Scan) -> bool:
         return bool(frame.volume.voxels.shape == self.reference.scan.volume.voxels.shape)
+
+
+def _turned_deg(pose: Array, other: Array) -> float:
+    return rigid.difference(pose, other, np.zeros(3))[1]
 
 
 def _pose_of(found: Finding) -> Array:

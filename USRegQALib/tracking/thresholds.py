@@ -151,8 +151,8 @@ KEEPS_ANATOMY, KEEPS_ANATOMY_CORE, ANATOMY_RIVAL_MARGIN, MOST_CORE_DRIFT_MM = 0.
 """They must keep these shares of that search's correlation, this multiple of any rival's, and their core this near."""
 FAINT_ANATOMY = 0.5
 """Under this correlation, a followed frame's bounds widen with the cube of its fall."""
-STRETCHED_LEAD = 0.45
-"""In deviations: what a stretch of over `MOST_STRETCH` must gain to count."""
+STRETCH_TIMES_LEAD = 0.022
+"""A stretch of over `MOST_STRETCH` counts if, times the deviations that it gains, it reaches this."""
 TURNED_DEG, CHECK_PASSES = 6.0, 8
 """A target that has turned further is searched for as it last lay. Its speckle is then sought for so many passes."""
 
