@@ -26,36 +26,55 @@ class HiddenDrift:
         self._suspected = False
 
     def possible(self, extent: Extent, moving: Volume, pose: Array, *, by_speckle: bool) -> bool:
-        if extent.fitter.from_rest_mm(moving, pose) > thresholds.NEAR_REST_MM:
+        """For a match of that extent at `pose`."""
+        if (from_rest_mm := extent.fitter.from_rest_mm(moving, pose)) > thresholds.NEAR_REST_MM:
             return False
-        change, first = extent.broad.change(moving, pose), self._first_shares[extent] or self._first_shares[self._whole]
-        growth = change.share / max(float(np.mean(first)), 1e-9) if first else 1.0
+        # A small part holds too little anatomy to show a drift, so the whole must also speak for one that seems still.
+        asked = dict.fromkeys([extent, self._whole if from_rest_mm < thresholds.STILL_MM else extent])
+        changes = {each: each.broad.change(moving, pose) for each in asked}
+        self._suspected = any(
+            self._held(each, moving, pose, change, by_speckle=by_speckle, matched=each is extent)
+            for each, change in changes.items()
+        )
+        self._learn(extent, moving, pose, changes[extent])
+        return self._suspected
+
+    def _learn(self, extent: Extent, moving: Volume, pose: Array, change: BroadChange) -> None:
         # A recording begins with a copy of the reference.
         is_new = moving is not self._last_learnt and change.size_mm > thresholds.COPY_CHANGE_MM
         if is_new and len(self._first_shares[self._whole]) < thresholds.FIRST_BROAD_FRAMES:
             for each in {extent, self._whole}:
                 self._first_shares[each].append(each.broad.change(moving, pose).share)
             self._last_learnt = moving
-        self._suspected = change.size_mm > thresholds.LEAST_BROAD_CHANGE_MM and self._held(
-            extent, moving, pose, change, growth, by_speckle=by_speckle
-        )
-        return self._suspected
 
     def _held(
-        self, extent: Extent, moving: Volume, pose: Array, change: BroadChange, growth: float, *, by_speckle: bool
+        self, extent: Extent, moving: Volume, pose: Array, change: BroadChange, *, by_speckle: bool, matched: bool
     ) -> bool:
-        fixed, home = extent.reference.scan.volume, extent.reference.region.frame_to_lps
-        at_rest = extent.fitter.fit(in_place(moving, fixed), home, 1).agreement
-        if at_rest < thresholds.LEAST_HOLDING or self._standing.ruled_out(extent, moving, at_rest):
+        if change.size_mm < thresholds.LEAST_BROAD_CHANGE_MM:
+            return False
+        fixed, region = extent.reference.scan.volume, extent.reference.region
+        at_rest = extent.fitter.fit(in_place(moving, fixed), region.frame_to_lps, 1).agreement
+        least = thresholds.LEAST_HOLDING if matched else thresholds.HOLDS_ALL
+        if at_rest < least or self._standing.ruled_out(extent, moving, at_rest):
             return False
         if extent.fitter.fit(moving, pose, 1).agreement > at_rest + thresholds.LEAVES_REST:
             return False
         # The anatomy sees a pattern this strong much as the speckle does, so it cannot clear the speckle's doubt.
-        if not by_speckle and at_rest > thresholds.HOLDS_ANATOMY:
-            return True
-        gone_mm = np.linalg.solve(fixed.from_lps @ home, moving.from_lps @ pose[:, 3])[:3] + change.step_mm
-        distance_mm = float(np.linalg.norm(gone_mm))
-        # Shadows stay with the probe too, so a broad brightness that lags behind the match means nothing.
-        lead_mm = float(change.step_mm @ gone_mm) / distance_mm if distance_mm > thresholds.LEAST_BROAD_SHIFT_MM else 0
+        overrules = not by_speckle and at_rest > thresholds.HOLDS_ALL and change.size_mm < thresholds.FREE_CHANGE_MM
+        match_mm = np.linalg.solve(fixed.from_lps @ region.frame_to_lps, moving.from_lps @ pose[:, 3])[:3]
+        if not (overrules or self._moved_on(extent, match_mm, change)):
+            return False
+        tissue, least = extent.asymmetry.motion(moving, pose), thresholds.LEAST_TISSUE_HEIGHT[region.dimensions]
+        return tissue.proposed_height < max(least, thresholds.TISSUE_SHARE * tissue.height)
+
+    def _moved_on(self, extent: Extent, match_mm: Array, change: BroadChange) -> bool:
         margin = thresholds.ONCE_SUSPECTED if self._suspected else 1
-        return lead_mm > margin * thresholds.MOST_BROAD_LEAD_MM or growth > margin * thresholds.BROAD_GROWTH
+        first = self._first_shares[extent] or self._first_shares[self._whole]
+        if first and change.share > margin * thresholds.BROAD_GROWTH * np.mean(first):
+            return True
+        gone_mm = match_mm + change.step_mm
+        if (distance_mm := float(np.linalg.norm(gone_mm))) < thresholds.LEAST_BROAD_SHIFT_MM:
+            return False
+        # Shadows stay with the probe too, so a step back toward rest means nothing.
+        lead_mm = float(change.step_mm @ gone_mm) / distance_mm
+        return lead_mm > max(margin * thresholds.MOST_BROAD_LEAD_MM, thresholds.LEAST_LEAD_SHARE * change.size_mm)

@@ -7,7 +7,7 @@ They hold for the agreement of `fit` on the fine detail of `detail`, and for the
 
 CALIBRATION = "simulated sessions"
 """The bounds' factors were fitted on the phantom's patients 7100-7149. The rest was chosen on patients 7000-7049,
-7200-7239, 7302-7337, 7700-7711 and 20000-20071, on RESECT cases 1, 3, 4, 5 and 24, and on the transperineal runs that
+7200-7239, 7302-7337, 7501-7506, 7700-7711 and 20000-20071, on RESECT cases 1, 3, 4, 5 and 24, and on the transperineal runs that
 begin before file 03940."""
 
 # The bounds.
@@ -113,16 +113,18 @@ NONE_IN_THE_DARK, LEAST_DARK = 0.5, 0.2
 count as agreeing by the second at least."""
 
 # A drift under such a pattern while the speckle is renewed. Lengths are those of `broad`, and read short.
-LEAST_BROAD_CHANGE_MM, COPY_CHANGE_MM = 0.9, 0.05
-"""A match near rest is checked once its broad change is over the first. Under the second, the frame is a copy."""
-LEAST_HOLDING, LEAVES_REST, HOLDS_ANATOMY = 0.2, 0.03, 0.5
+LEAST_BROAD_CHANGE_MM, COPY_CHANGE_MM, FREE_CHANGE_MM = 0.9, 0.05, 1.7
+"""A match near rest is checked once its broad change is over the first. Under the second, the frame is a copy. Over
+the third, the broad brightness is no pattern's, and can speak for the anatomy."""
+LEAST_HOLDING, LEAVES_REST, HOLDS_ALL = 0.2, 0.03, 0.5
 """A pattern may hold it if the detail agrees by the first at rest, and at the match by no more than the second above
-that. Over the third, only the speckle may then place the frame."""
-LEAST_BROAD_SHIFT_MM, MOST_BROAD_LEAD_MM = 0.6, 0.5
-"""Otherwise it is suspect if the broad brightness has gone the first from rest, and the second beyond the match."""
+that. Over the third, only the speckle may then place the frame, and the whole target is asked beside any part."""
+LEAST_BROAD_SHIFT_MM, MOST_BROAD_LEAD_MM, LEAST_LEAD_SHARE = 0.6, 0.5, 0.3
+"""It is suspect too if the broad brightness has gone the first from rest, and beyond the match by the second and by
+that share of its whole change."""
 FIRST_BROAD_FRAMES, ONCE_SUSPECTED = 3, 0.8
 """Or if the broad share of the change is `BROAD_GROWTH` times that of so many first frames. After a suspect frame,
-this multiple and that lead are cut to the second."""
+this multiple and that lead are cut to the second. The tissue's own motion clears any of this."""
 
 # Frames that are not laid out as the reference is.
 MOST_SPACING_CHANGE = 0.05
@@ -151,7 +153,7 @@ KEEPS_ANATOMY, KEEPS_ANATOMY_CORE, ANATOMY_RIVAL_MARGIN, MOST_CORE_DRIFT_MM = 0.
 """They must keep these shares of that search's correlation, this multiple of any rival's, and their core this near."""
 FAINT_ANATOMY = 0.5
 """Under this correlation, a followed frame's bounds widen with the cube of its fall."""
-STRETCH_TIMES_LEAD = 0.022
+STRETCH_TIMES_LEAD = 0.015
 """A stretch of over `MOST_STRETCH` counts if, times the deviations that it gains, it reaches this."""
 TURNED_DEG, CHECK_PASSES = 6.0, 8
 """A target that has turned further is searched for as it last lay. Its speckle is then sought for so many passes."""
