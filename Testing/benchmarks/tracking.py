@@ -1,8 +1,8 @@
 """The figures of tracking: python Testing/benchmarks/tracking.py PART.
 
 The parts are speed, memory, cine, accuracy, inputs and calibrate. `tracking/thresholds.py` names the patients that the
-tracker was tuned on. Accuracy is measured on patients 7240-7259 and on the four RESECT cases kept for tests, and the
-awkward inputs on patients from 7501.
+tracker was tuned on. Accuracy is measured on patients 7240-7259 and on up to four RESECT cases kept for tests, and the
+awkward inputs on patients from 7601.
 """
 
 import argparse
@@ -78,7 +78,7 @@ def pelvis_runs(first, count_3d, count_2d):
     runs = defaultdict(list)
     for dimensions, count in ((3, count_3d), (2, count_2d)):
         for patient in range(first, first + count):
-            session = pelvis_session(patient, tier_of(patient), dimensions, None)
+            session = tracking_inputs.kept(pelvis_session(patient, tier_of(patient), dimensions, None))
             fans = frames_of(session)
             for kind, frames in (("fan", fans), ("grid", converted(fans, session.target, GRID_MM[dimensions]))):
                 runs[f"{dimensions}D {tier_of(patient)}, {kind}"].append(track(session, frames))
@@ -95,8 +95,8 @@ def accuracy(patients=20):
         runs[f"{dimensions}, all"] = [
             run for name, some in runs.items() if name[:3] == f"{dimensions} " for run in some
         ]
-    for case in (8, 18, 25, 26) if RESECT.is_dir() else ():
-        session = moved_session(read_image(RESECT / f"Case{case}.nii.gz"), case)
+    for case in (8, 18, 25, 26)[: patients // 2] if RESECT.is_dir() else ():
+        session = tracking_inputs.kept(moved_session(read_image(RESECT / f"Case{case}.nii.gz"), case))
         runs["RESECT, moved"].append(track(session, frames_of(session)))
     print(
         "| Sessions | Runs | Undisturbed accepted | Disturbed accepted | Error, 95th percentile | Largest error ",
@@ -126,7 +126,7 @@ def inputs(patients=36):
     print("| Bound covers |\n" + "|---" * 7 + "|")
     for dimensions, count in ((2, patients), (3, patients // 3)):
         rows = defaultdict(list)
-        for name, run in tracking_inputs.runs(7501, count, dimensions):
+        for name, run in tracking_inputs.runs(7601, count, dimensions):
             tracker = Tracker(run.frames[0], run.target)
             centre = tracker.trace.centre_lps
             for index, frame in enumerate(run.frames[1:], 1):

@@ -1,7 +1,7 @@
 """The figures of tracking without lasting speckle: python Testing/benchmarks/tracking_anatomy.py PART.
 
-The parts are real, renewed and drift. Simulated patients are from 7900, whom nothing was tuned on. Times are CPU time
-on one thread, beside `register` on the same frames at the same tolerance.
+The parts are real, renewed, clutter and drift. Simulated patients are from 7940, whom nothing was tuned on. Times are
+CPU time on one thread, beside `register` on the same frames at the same tolerance.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from USRegQALib.imaging import rigid
 from USRegQALib.phantom.pairs import centre_of
 from USRegQALib.phantom.session import Script, pelvis_session
 
-FIRST_PATIENT = 7900
+FIRST_PATIENT = 7940
 KINDS = {
     "Speckle new in every frame": {"speckle_life": 1},
     "Speckle new every 8 frames": {"speckle_life": 8},
@@ -81,6 +81,12 @@ def real(_):
         for name, label in transperineal.STRUCTURES.items()
     }
     print_table(groups, "From the outline's centroid")
+    for name, rows in groups.items():
+        apart_mm = np.array([row["register_error_mm"] for row in rows if not row["accepted"]])
+        print(
+            f"{name}, {len(apart_mm)} frames not accepted: the best match is over 2 mm from the centroid in "
+            f"{(apart_mm > 2).sum()}, and over 4 mm in {(apart_mm > 4).sum()}"
+        )
 
 
 def renewed(arguments):
@@ -89,10 +95,25 @@ def renewed(arguments):
         for number in range(count * len(KINDS)):
             (name, options), patient = list(KINDS.items())[number // count], FIRST_PATIENT + number
             tier, spacing_mm = tracking_inputs.TIERS[patient % 3], tracking_inputs.SPACING_MM[dimensions]
-            session = pelvis_session(patient, tier, dimensions, spacing_mm, **options)
+            session = tracking_inputs.kept(pelvis_session(patient, tier, dimensions, spacing_mm, **options))
             frames = [session.frame(index) for index in range(len(session))]
             groups[f"{dimensions}D: {name}"] += compared(frames, session.target, true_shifts_mm(session))
     print_table(groups, "Error")
+
+
+def clutter(arguments):
+    print("| Drift under clutter | Frames | Accepted | Over 2 mm | Largest error |\n" + "|---" * 5 + "|")
+    for dimensions, count in ((2, arguments.patients), (3, arguments.patients // 16)):
+        errors_mm, frames = [], 0
+        for patient in range(FIRST_PATIENT, FIRST_PATIENT + count):
+            run = tracking_inputs.drift_under_clutter(patient, dimensions)
+            tracker = Tracker(run.frames[0], run.target)
+            for frame, pose in zip(run.frames[1:], run.poses[1:], strict=True):
+                result, frames = tracker.update(frame), frames + 1
+                if result.verdict == "accept":
+                    errors_mm.append(rigid.difference(result.fixed_to_moving, pose, result.centre_lps)[0])
+        wrong, largest_mm = sum(mm > 2 for mm in errors_mm), max(errors_mm, default=np.nan)
+        print(f"| {dimensions}D | {frames} | {len(errors_mm)} | {wrong} | {largest_mm:.1f} mm |", flush=True)
 
 
 def true_shifts_mm(session):
@@ -110,7 +131,7 @@ def drift(_):
     motions = [rigid.compose((0, 3 * a + c / 2, 3 * b - c / 2), (3 * a, 0, 0)) for a, b, c in np.sin(angles)]
     ones = np.ones(len(motions))
     script = Script(np.array(motions), np.full((len(ones), 2), np.nan), 0, ones, 0.95 * ones)
-    session = pelvis_session(FIRST_PATIENT, "ordinary", 2, 0.4, speckle_life=40, script=script)
+    session = tracking_inputs.kept(pelvis_session(FIRST_PATIENT, "ordinary", 2, 0.4, speckle_life=40, script=script))
     tracker, frames = Tracker(session.reference, session.target), [session.frame(first + n) for n in range(lap)]
     for index in range(count):
         tracker.update(frames[index % lap], index / 20)
@@ -125,10 +146,10 @@ def drift(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (real, renewed, drift)}
+    parts = {part.__name__: part for part in (real, renewed, clutter, drift)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--patients", type=int, default=6, help="for each row in 2D; 3D has half as many")
+    parser.add_argument("--patients", type=int, default=6, help="for each row in 2D; 3D has fewer")
     given = parser.parse_args()
     with limited_to(1):
         parts[given.part](given)

@@ -1,10 +1,12 @@
 """Sessions as a clinic may draw or load them: generous targets, standing patterns, wires, and frames that are wrong."""
 
+import hashlib
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
-from tracking_frames import kept
 
 from USRegQALib import Image
 from USRegQALib.imaging import rigid
@@ -12,11 +14,12 @@ from USRegQALib.imaging.resample import resample
 from USRegQALib.phantom import faults, targets
 from USRegQALib.phantom.pairs import Case, centre_of
 from USRegQALib.phantom.probe import noise
-from USRegQALib.phantom.session import pelvis_session
+from USRegQALib.phantom.session import Script, Session, pelvis_session
 from USRegQALib.phantom.wires import wire_case
 
 SPACING_MM = {2: 0.4, 3: 1.0}
 TIERS = ("ordinary", "hard", "sliding")
+FOLDER = Path(tempfile.gettempdir()) / "usregqa-sessions"
 _SOME_FRAMES = (1, 2, 3, 4, 6, 8, 11, 13, 23, 28, 30, 38)
 
 
@@ -28,6 +31,24 @@ class Run:
     target: object
     poses: np.ndarray | None = None
     disturbed: np.ndarray | None = None
+
+
+def kept(session: Session) -> Session:
+    """The same session, saved in `FOLDER` for later runs. Its frames must all lie on one grid or fan.
+
+    One frame, which the script's gas crosses, is simulated each time. It names the file, so a changed phantom shows.
+    """
+    witness, script = session.frame(len(session) * 9 // 20), session.script
+    name = hashlib.sha256()
+    for each in (witness.voxels, session.poses, script.gas_mm, script.contact, script.persistence):
+        name.update(each.tobytes())
+    path = FOLDER / f"{name.hexdigest()[:24]}.npy"
+    if not path.exists():
+        FOLDER.mkdir(exist_ok=True)
+        np.save(partial := path.with_suffix(".part.npy"), [session.frame(n).voxels for n in range(len(session))])
+        partial.replace(path)
+    voxels = np.load(path)
+    return replace(session, frame=lambda index: replace(witness, voxels=voxels[index]))
 
 
 def runs(first: int, count: int, dimensions: int) -> Iterator[tuple[str, Run]]:
@@ -67,6 +88,22 @@ def runs(first: int, count: int, dimensions: int) -> Iterator[tuple[str, Run]]:
         for name, bad in wrong.items():
             yield name, Run([frames[0], *bad], session.target)
         other = frames
+
+
+def drift_under_clutter(patient: int, dimensions: int, *, keep: bool = True) -> Run:
+    """Still for two frames, then 0.4 mm further in each. Most patients' speckle is renewed every 1 or 4 frames."""
+    rng, path_mm = np.random.default_rng(patient), np.r_[0, 0, np.arange(12) * 0.4]
+    direction, ones = rng.normal(size=3) * (dimensions == 3, 1, 1), np.ones(len(path_mm))
+    motions = np.array([rigid.compose(direction / np.linalg.norm(direction) * mm) for mm in path_mm])
+    script, life = (
+        Script(motions, np.full((len(ones), 2), np.nan), 0, ones, 0.95 * ones),
+        (1, 1, 4, np.inf)[patient % 4],
+    )
+    tier, spacing_mm = TIERS[patient % 3], SPACING_MM[dimensions]
+    session = pelvis_session(patient, tier, dimensions, spacing_mm, speckle_life=life, script=script)
+    frames = list(map((kept(session) if keep else session).frame, range(len(session))))
+    clutter = 20 + rng.uniform(5, 45) * _speckle(frames[0], rng)
+    return Run([_showing(frame, frame.voxels + clutter) for frame in frames], session.target, session.poses)
 
 
 def _speckle(like: Image, rng: np.random.Generator) -> np.ndarray:

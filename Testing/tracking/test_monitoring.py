@@ -4,6 +4,7 @@ import csv
 import json
 from dataclasses import replace
 from datetime import date, time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,10 +17,13 @@ from USRegQALib import Box, Couch, Image, ImagePair, InputError, Tracker, Verdic
 from USRegQALib.cli import main
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.dicom_source import DicomSource
+from USRegQALib.io.reading import InputWarning
 from USRegQALib.radiotherapy.tracking.moves import numbers_of, stated_move
 from USRegQALib.radiotherapy.tracking.table import columns
 from USRegQALib.records.track import TrackRecord
 from USRegQALib.workflows.track import begin_tracking
+
+pytestmark = pytest.mark.filterwarnings("ignore:The set-up scan has no date")
 
 ORIGIN = np.array([40.0, -70, 15])
 GLAND = Box(rigid.compose(ORIGIN + 17.5 * SPACING_MM), [24] * 3)
@@ -163,12 +167,13 @@ def test_the_command_monitors_from_a_set_up(scans, tmp_path, capsys):
     rows = list(csv.DictReader((tmp_path / "out" / "track.csv").read_text("utf-8-sig").splitlines()))
     assert [row["state"] for row in rows] == ["tracking", "moved", "tracking", "moved"]
     assert [float(rows[3][f"{side}_mm"]) for side in ("left", "superior")] == pytest.approx([0, -6], abs=0.3)
-    printed, report = capsys.readouterr().out, (tmp_path / "out" / "report.html").read_text("utf-8")
+    printed, report = "".join(capsys.readouterr()), (tmp_path / "out" / "report.html").read_text("utf-8")
     for words in (
         "moved up to 2.5 mm while the beam was on",
         "in, toward the gantry",
         "Second opinion, forest",
         "longitudinal -0.60 cm",
+        "may be an old one",
     ):
         assert words in printed and words in report
     assert read_record(tmp_path / "out" / "track.json").correction().longitudinal_mm == pytest.approx(6, abs=0.3)
@@ -194,6 +199,37 @@ def test_frames_whose_headers_do_not_fit_the_set_up_are_refused(set_up, header, 
     with pytest.raises(InputError, match=f"--{confirmation}"):
         hand_over(record, pair, first=first)
     assert "user confirmed" in hand_over(record, pair, first=first, confirmed=confirmation).record.provenance.notes[-1]
+
+
+@pytest.mark.parametrize("handed_over", [False, True])
+@pytest.mark.parametrize(
+    ("header", "confirmation"),
+    [
+        ({"frame_of_reference_uid": "1.9"}, "same-frame"),
+        ({"patient_position": "FFP"}, "override-position"),
+        ({"acquisition_date": date(2020, 1, 22)}, "ignore-dates"),
+    ],
+)
+def test_a_later_frame_with_other_headers_is_no_position_unless_confirmed(set_up, handed_over, header, confirmation):
+    stated = DicomSource("1.2", "HFS", date(2020, 1, 15), index_to_lps=tuple(image().geometry.index_to_lps.ravel()))
+    frames = [replace(image((3, 4, 5), 2 + n), dicom=replace(stated, **header) if n == 1 else stated) for n in range(3)]
+    for confirmed in (confirmation, ()):
+        begin = partial(hand_over, *set_up) if handed_over else partial(begin_tracking, image(), GLAND)
+        monitor = begin(confirmed=confirmed)
+        assert [shift_after(monitor, frame) is not None for frame in frames] == [True, bool(confirmed), True]
+    assert f"--{confirmation}" in monitor.record.trace.points[1].reasons[0]
+    with pytest.raises(InputError, match=confirmation):
+        monitor.tracker.reset_reference(frames[1])
+
+
+def test_a_set_up_that_no_date_ties_to_the_session_is_said_to_be_perhaps_an_old_one(set_up):
+    record, pair = set_up
+    dated = replace(pair, moving=replace(pair.moving, dicom=DicomSource(acquisition_date=date.today())))
+    for images, live, lacks in ((pair, True, "set-up scan has no date"), (dated, False, "frames have no date")):
+        with pytest.warns(InputWarning, match=lacks):
+            assert lacks in hand_over(record, images, first=image(), live=live).record.provenance.notes[-1]
+    assert not hand_over(record, dated, first=image()).record.provenance.notes
+    assert not hand_over(record, pair, confirmed="ignore-dates").record.provenance.notes
 
 
 def test_without_a_target_the_state_and_the_summary_say_what_is_followed():

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from benchmarks import transperineal
+from benchmarks import tracking_inputs, transperineal
 from scipy import ndimage
 
 from USRegQALib import Box, Image, Tracker
@@ -75,6 +75,30 @@ def test_a_standing_pattern_is_no_still_target_when_the_speckle_is_new_in_every_
     tracker, path_mm = Tracker(frame(clutter=clutter), TARGET), [0, 0, 0, 4, 4, 9, 9, 15]
     errors = errors_mm(tracker, [frame(mm, 2 + n, clutter=clutter) for n, mm in enumerate(path_mm)], path_mm)
     assert not (errors > 2).any()
+
+
+@pytest.mark.parametrize("patient", [20012, 20018, 20026])
+def test_a_slow_drift_of_renewed_speckle_under_clutter_is_not_accepted_as_none(patient):
+    run = tracking_inputs.drift_under_clutter(patient, 2, keep=False)
+    tracker = Tracker(run.frames[0], run.target)
+    results = [tracker.update(each) for each in run.frames[1:11]]
+    assert results[0].verdict == "accept"
+    for result, pose in zip(results, run.poses[1:], strict=False):
+        assert result.verdict != "accept" or rigid.difference(result.fixed_to_moving, pose, result.centre_lps)[0] < 2
+
+
+def test_after_a_short_loss_the_anatomy_is_taken_up_nearby_but_a_stranger_is_not():
+    tracker = Tracker(frame(), TARGET)
+    frames = frame(4, 2), frame(4, 4, patient=1), frame(4, 6, patient=2), frame(5, 8)
+    assert np.isnan(errors_mm(tracker, frames[:3], [4] * 3)).tolist() == [False, True, True]
+    result = tracker.update(frames[3])
+    assert result.verdict == "accept" and not result.features["searched"]
+
+
+def test_a_target_that_is_lost_far_out_is_sought_there_and_at_home_in_turn():
+    tracker, path_mm = Tracker(frame(), TARGET, tolerance_mm=5), [16, 24, -14, -14]
+    errors = errors_mm(tracker, [frame(mm, 2 + 2 * n) for n, mm in enumerate(path_mm)], path_mm)
+    assert (errors < 1.5).tolist() == [True, True, False, True]
 
 
 def test_a_probe_that_is_put_down_anew_is_followed_in_the_room():

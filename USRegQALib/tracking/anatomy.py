@@ -1,7 +1,7 @@
 """The second level: the target found by its anatomy, as `register` finds it, once the speckle has gone.
 
-A search is judged by `register`'s own evidence and calibrated bounds. Later frames are first sought nearby, after a short
-loss too, and keep its bounds for as long as they match about as well.
+A search is judged by `register`'s own evidence and calibrated bounds. Later frames are first sought nearby, after a
+short loss too, and keep its bounds for as long as they match about as well.
 """
 
 import math
@@ -100,19 +100,17 @@ class AnatomyLocator:
             found = found.doubted(Verdict.REVIEW, _STRETCHED)
         elif result.verdict is Verdict.ACCEPT:
             core = body.inner[-1].match.reference if body.inner else body.match.reference
-            self._proposed = (
-                _Confirmed(
-                    found,
-                    body.match.reference,
-                    body.match.reference.descriptor_samples.thinned(_FEW_POINTS).stretchable(region.dimensions),
-                    core,
-                    frame.volume.cells,
-                    body.match.search.noise,
-                    body.match.search.rotation_prior_weight,
-                    best.overlap,
-                    body.inner[-1].ncc if body.inner else optimum.ncc,
-                    result.features["rival_share"] * best.height,
-                )
+            self._proposed = _Confirmed(
+                found,
+                body.match.reference,
+                body.match.reference.descriptor_samples.thinned(_FEW_POINTS).stretchable(region.dimensions),
+                core,
+                frame.volume.cells,
+                body.match.search.noise,
+                body.match.search.rotation_prior_weight,
+                best.overlap,
+                body.inner[-1].ncc if body.inner else optimum.ncc,
+                result.features["rival_share"] * best.height,
             )
         elif found.accepted or result.verdict is Verdict.REJECT:
             found = found.doubted(result.verdict or Verdict.REJECT, _UNSETTLED)

@@ -7,8 +7,8 @@ They hold for the agreement of `fit` on the fine detail of `detail`, and for the
 
 CALIBRATION = "simulated sessions"
 """The bounds' factors were fitted on the phantom's patients 7100-7149. The rest was chosen on patients 7000-7049,
-7200-7239, 7302-7337, 7501-7506, 7700-7711 and 20000-20071, on RESECT cases 1, 3, 4, 5 and 24, and on the transperineal runs that
-begin before file 03940."""
+7200-7239, 7302-7337, 7501-7506, 7700-7711, 7900-7931 and 20000-20071, on RESECT cases 1, 3, 4, 5 and 24, and on the
+transperineal runs that begin before file 03940."""
 
 # The bounds.
 BOUND_FACTORS = (2.9, 1.8)
@@ -116,7 +116,7 @@ count as agreeing by the second at least."""
 LEAST_BROAD_CHANGE_MM, COPY_CHANGE_MM, FREE_CHANGE_MM = 0.9, 0.05, 1.7
 """A match near rest is checked once its broad change is over the first. Under the second, the frame is a copy. Over
 the third, the broad brightness is no pattern's, and can speak for the anatomy."""
-LEAST_HOLDING, LEAVES_REST, HOLDS_ALL = 0.2, 0.03, 0.5
+LEAST_HOLDING, LEAVES_REST, HOLDS_ALL = 0.2, 0.08, 0.5
 """A pattern may hold it if the detail agrees by the first at rest, and at the match by no more than the second above
 that. Over the third, only the speckle may then place the frame, and the whole target is asked beside any part."""
 LEAST_BROAD_SHIFT_MM, MOST_BROAD_LEAD_MM, LEAST_LEAD_SHARE = 0.6, 0.5, 0.3
@@ -153,7 +153,7 @@ KEEPS_ANATOMY, KEEPS_ANATOMY_CORE, ANATOMY_RIVAL_MARGIN, MOST_CORE_DRIFT_MM = 0.
 """They must keep these shares of that search's correlation, this multiple of any rival's, and their core this near."""
 FAINT_ANATOMY = 0.5
 """Under this correlation, a followed frame's bounds widen with the cube of its fall."""
-STRETCH_TIMES_LEAD = 0.015
+STRETCH_TIMES_LEAD = 0.022
 """A stretch of over `MOST_STRETCH` counts if, times the deviations that it gains, it reaches this."""
 TURNED_DEG, CHECK_PASSES = 6.0, 8
 """A target that has turned further is searched for as it last lay. Its speckle is then sought for so many passes."""

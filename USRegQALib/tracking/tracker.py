@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -53,6 +54,8 @@ class Tracker:
         self._changed_s = -math.inf
         self.objection: str | None = None
         """Why no frame may be accepted whatever it shows, as after a failed check of the scanner."""
+        self.check_headers: Callable[[Image], None] = lambda _: None
+        """Raises InputError for a frame that does not belong to the session."""
         self._target = _moved(target, plan.to_reference) if plan and target else target
         self._levels, self._feed = self._prepared(fixed, self._target)
         self._readout = readout = Readout(self._levels, self.settings, plan, np.eye(4))
@@ -69,6 +72,7 @@ class Tracker:
         time_s = self._checked(time_s)
         try:
             scan = self._feed.scan(frame)
+            self.check_headers(frame)
         except InputError as error:
             return self.miss(str(error), time_s, skipped=skipped)
         points = self._levels.speckle.whole.fitter.samples.points
@@ -119,6 +123,7 @@ class Tracker:
             raise InputError(f"The new reference must be {len(self.trace.axes_lps)}D, as the session is.")
         if isinstance(frame, Image):
             self._feed.check_patient(frame)
+            self.check_headers(frame)
             frame = frame.beside(self._feed.reference.image) if target is None else frame
         target = self._carried_target(frame) if target is None else target
         levels, feed = self._prepared(frame, target)

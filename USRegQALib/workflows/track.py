@@ -20,7 +20,7 @@ from USRegQALib.io.sequence.frames import Recording
 from USRegQALib.io.site import SiteSettings, read_site
 from USRegQALib.radiotherapy.constancy.history import REMEDY
 from USRegQALib.radiotherapy.couch import Couch
-from USRegQALib.radiotherapy.tracking.hand_over import checked_frames
+from USRegQALib.radiotherapy.tracking.hand_over import LaterFrames, checked_frames, undated
 from USRegQALib.radiotherapy.tracking.moves import Move, stated_move
 from USRegQALib.radiotherapy.tracking.replay import first_usable, play
 from USRegQALib.records.provenance import Origin, Provenance
@@ -108,8 +108,8 @@ def hand_over(set_up: RegistrationRecord, pair: ImagePair, couch_move: Move | No
         raise InputError("The set-up's target is missing: hand it over with the images.")
     if couch_move is None and options.get("coordinates") == "couch":
         raise InputError("The frames do not show the couch: state the move made since the set-up, or 0 0 0 for none.")
-    now = datetime.now() if options.get("live", True) else None
-    notes = checked_frames(set_up.couch, pair.moving, options.get("first"), options.get("confirmed", ()), now=now)
+    live, first, confirmed = options.get("live", True), options.get("first"), options.get("confirmed", ())
+    notes = checked_frames(set_up.couch, pair.moving, first, confirmed, now=datetime.now() if live else None)
     between_frames = set_up.couch.initial if set_up.couch else None
     plan = Plan(
         result.fixed_to_moving,
@@ -120,6 +120,10 @@ def hand_over(set_up: RegistrationRecord, pair: ImagePair, couch_move: Move | No
     )
     options.update(plan=plan, couch=None)
     monitor = begin_tracking(pair.moving, pair.target, **options)
+    monitor.tracker.check_headers = LaterFrames(confirmed, pair.moving, set_up.couch)
+    if "ignore_dates" not in checked_confirmations(confirmed) and (doubt := undated(pair.moving, first, live=live)):
+        warnings.warn(doubt, InputWarning, stacklevel=2)
+        notes += (doubt,)
     site = monitor.record.site if options.get("site") else set_up.site
     provenance = replace(monitor.record.provenance, notes=(*monitor.record.provenance.notes, *notes))
     record = replace(monitor.record, set_up=set_up, couch=set_up.couch, site=site, provenance=provenance)
@@ -146,7 +150,7 @@ def begin_tracking(
         raise InputError("A session's frames share the reference's coordinates, so it takes one isocentre.")
     with hashed_models(options) as models:
         tracker = Tracker(reference, target, **options)
-    tracker.trace.timed = timed
+    tracker.trace.timed, tracker.check_headers = timed, LaterFrames(confirmed)
     scans = {"fixed": Fingerprint.of(reference), "moving": Fingerprint.of(first)} if first else {}
     headers = HeaderFindings.of(reference, first or reference, None if tracker.trace.plan else target)
     headers = replace(headers, confirmed=checked_confirmations(confirmed))
