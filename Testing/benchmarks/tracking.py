@@ -103,7 +103,7 @@ def accuracy(patients=20):
         end="",
     )
     print("| Back in two frames | Bound covers: shift, rotation |\n" + "|---" * 8 + "|")
-    for name in sorted(runs):
+    for name in sorted(filter(runs.get, runs)):
         all_ = pooled(runs[name])
         accepted, clear = all_["accepted"], all_["clear"]
         errors = all_["errors"][accepted]
