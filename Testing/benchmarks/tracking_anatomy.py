@@ -113,7 +113,8 @@ def clutter(arguments):
                 if result.verdict == "accept":
                     errors_mm.append(rigid.difference(result.fixed_to_moving, pose, result.centre_lps)[0])
         wrong, largest_mm = sum(mm > 2 for mm in errors_mm), max(errors_mm, default=np.nan)
-        print(f"| {dimensions}D | {frames} | {len(errors_mm)} | {wrong} | {largest_mm:.1f} mm |", flush=True)
+        if frames:
+            print(f"| {dimensions}D | {frames} | {len(errors_mm)} | {wrong} | {largest_mm:.1f} mm |", flush=True)
 
 
 def true_shifts_mm(session):
