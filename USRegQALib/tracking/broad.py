@@ -56,7 +56,7 @@ class BroadBrightness:
         values = moving.at(self._points, pose)[0]
         values = np.where(np.isfinite(values), values, self._values)
         band = self._band(values).take(self._used) * self._weights
-        broad = self._own - band * (np.linalg.norm(self._own) / max(np.linalg.norm(band), 1e-9))
+        broad = self._own - band * (np.linalg.norm(self._own) / max(float(np.linalg.norm(band)), 1e-9))
         whole = len(values) * np.var(self._values - values * (self._values.std() / max(values.std(), 1e-9)))
         energy, energy_a_mm = float(broad @ broad), float((self._slopes**2).sum()) / self._dimensions
         step_mm = np.pad(self._to_step @ broad, (0, 3 - self._dimensions))

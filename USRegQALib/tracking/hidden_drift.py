@@ -13,6 +13,7 @@ from USRegQALib.tracking import thresholds
 from USRegQALib.tracking.asymmetry import in_place
 from USRegQALib.tracking.broad import BroadChange
 from USRegQALib.tracking.extent import Extent
+from USRegQALib.tracking.match import FrameMatch
 from USRegQALib.tracking.standing import StandingPattern
 
 
@@ -24,6 +25,19 @@ class HiddenDrift:
         self._first_shares: defaultdict[Extent, list[float]] = defaultdict(list)
         self._last_learnt: Volume | None = None
         self._suspected = False
+        self._cleared: dict[Extent, float] = {}
+        """What the blocks' brightnesses left unexplained in the last match near rest that was checked, and passed."""
+
+    def possible_under(self, match: FrameMatch, moving: Volume) -> bool:
+        """For a match of the speckle. A volume has blocks enough to show that nothing has changed since a check."""
+        extent, fit, unexplained = match.extent, match.fit, 1 - match.fit.broad_agreement
+        if unexplained < thresholds.SLIGHT_GROWTH * self._cleared.get(extent, 0.0) and not self._suspected:
+            return False
+        possible = self.possible(extent, moving, fit.pose, by_speckle=True)
+        learnt = len(self._first_shares[self._whole]) == thresholds.FIRST_BROAD_FRAMES
+        if learnt and extent.reference.region.dimensions == 3 and fit.from_rest_mm < thresholds.STILL_MM:
+            self._cleared[extent] = 0.0 if possible else unexplained
+        return possible
 
     def possible(self, extent: Extent, moving: Volume, pose: Array, *, by_speckle: bool) -> bool:
         """For a match of that extent at `pose`."""
@@ -53,6 +67,9 @@ class HiddenDrift:
         if change.size_mm < thresholds.LEAST_BROAD_CHANGE_MM:
             return False
         fixed, region = extent.reference.scan.volume, extent.reference.region
+        match_mm = np.linalg.solve(fixed.from_lps @ region.frame_to_lps, moving.from_lps @ pose[:, 3])[:3]
+        if not (moved_on := self._moved_on(extent, match_mm, change)) and by_speckle:
+            return False
         at_rest = extent.fitter.fit(in_place(moving, fixed), region.frame_to_lps, 1).agreement
         least = thresholds.LEAST_HOLDING if matched else thresholds.HOLDS_ALL
         if at_rest < least or self._standing.ruled_out(extent, moving, at_rest):
@@ -61,8 +78,7 @@ class HiddenDrift:
             return False
         # The anatomy sees a pattern this strong much as the speckle does, so it cannot clear the speckle's doubt.
         overrules = not by_speckle and at_rest > thresholds.HOLDS_ALL and change.size_mm < thresholds.FREE_CHANGE_MM
-        match_mm = np.linalg.solve(fixed.from_lps @ region.frame_to_lps, moving.from_lps @ pose[:, 3])[:3]
-        if not (overrules or self._moved_on(extent, match_mm, change)):
+        if not (overrules or moved_on):
             return False
         tissue, least = extent.asymmetry.motion(moving, pose), thresholds.LEAST_TISSUE_HEIGHT[region.dimensions]
         return tissue.proposed_height < max(least, thresholds.TISSUE_SHARE * tissue.height)

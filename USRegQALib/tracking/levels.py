@@ -120,7 +120,7 @@ class Levels:
         """In a whole view some parts always change, so only a target is checked for a hidden drift."""
         match = self.speckle.find(frame)
         checked = self.targeted and match.precision and not match.unconstrained
-        if checked and self._drift.possible(match.extent, frame.volume, match.fit.pose, by_speckle=True):
+        if checked and self._drift.possible_under(match, frame.volume):
             return replace(match, suspect=True)
         return match
 
