@@ -24,7 +24,7 @@ _CONTAINERS = "mov,avi,matroska,asf,mpeg,mpegvideo"
 
 def open_video(path: Path, given: GivenGeometry) -> Recording:
     with _opened(path) as (container, stream):
-        check_size(path, (stream.width, stream.height))
+        check_size(path, (stream.codec_context.width, stream.codec_context.height))
         packets = (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
         # AVI keeps only the order of decoding, which still tells when frames were dropped.
         shown = container.format.name != "avi"
