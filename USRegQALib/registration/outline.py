@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.smooth import smooth
 
-_GAIN = 4.5
+_GAIN = 5.0
 """Chosen on simulated tuning patients."""
 _BLUR_POINTS, _REACH_POINTS = 2.5, 5.0
 _SHELLS, _LEAST_POINTS = 48, 25

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 STEPS = ("descriptor", "patches", "classifiers", "bounds", "calibration", "course")
 
-_CHECKPOINT = {2: 200, 3: 50}
+_CHECKPOINT = {2: 200, 3: 100}
 """Subjects between the saves from which a stopped run resumes."""
 _BOTH = ("ordinary", "hard")
 _MOSTLY_HARD = ("hard", "varied", "faint", "varied", "ordinary", "hard", "varied")
@@ -97,7 +97,7 @@ class ModelBuilder:
         from USRegQALib.training.bounds import fit_bounds
 
         n = self.dimensions
-        training = self._between_days("verdicts", {2: 1600, 3: 550}[n], _EVERY_TIER)
+        training = self._between_days("verdicts", {2: 1600, 3: 500}[n], _EVERY_TIER)
         self._save({f"bound-{n}d-{part}": content for part, content in fit_bounds(training).items()})
         self._log(f"{len(training)} registrations fitted")
 
@@ -106,7 +106,7 @@ class ModelBuilder:
         from USRegQALib.training.bounds import calibrate
 
         n = self.dimensions
-        calibration = self._between_days("calibration", {2: 800, 3: 250}[n], _CALIBRATED_TIERS)
+        calibration = self._between_days("calibration", {2: 800, 3: 240}[n], _CALIBRATED_TIERS)
         entry = calibrate(models.QualityModel(MODELS), n, calibration)
         # A site model records this, and so knows when the bounds that it widens are no longer those it was fitted to.
         trees = [(MODELS / f"bound-{n}d-{part}.onnx").read_bytes() for part in models.BOUND_PARTS]
