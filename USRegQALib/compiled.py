@@ -5,12 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 # Every fast-math licence except the two that assume no NaN or infinity: NaN is how a voxel says "unseen".
 _OPTIONS: dict[str, Any] = {
@@ -39,7 +36,7 @@ def limited_to(threads: int | None) -> Iterator[None]:
         _most_threads.reset(token)
 
 
-def in_parallel(function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+def in_parallel[Item, Answer](function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
     """`map` on threads, in order. The pool lives for one call, so calls may nest and the process may fork."""
     limit = _most_threads.get()
     if limit == 1:

@@ -10,7 +10,6 @@ from USRegQALib.cli import console, options
 
 if TYPE_CHECKING:
     from USRegQALib.arrays import Array
-    from USRegQALib.records.files import Kind
     from USRegQALib.records.record import Record
     from USRegQALib.workflows.inputs import ImagePair, PairFiles
 
@@ -95,8 +94,8 @@ def input_files(arguments: argparse.Namespace, roles: Sequence[str] = _FILE_ARGU
     return {role: path for role in roles if (path := getattr(arguments, role, None))}
 
 
-def save(
-    arguments: argparse.Namespace, record: "Kind", pair: "ImagePair | None", words: "Callable[[Kind], str]"
+def save[Kind: "Record"](
+    arguments: argparse.Namespace, record: Kind, pair: "ImagePair | None", words: "Callable[[Kind], str]"
 ) -> None:
     """Write the record's files, and print it as it then stands."""
     from USRegQALib.workflows.outputs import FILES, save_record

@@ -159,6 +159,7 @@ class TrackingSection(Section):
         }[state.status]
         counts = _("Frames judged: {frames}. Skipped: {skipped}.").format(frames=frames, skipped=session.skipped)
         tone, lines = _TONES[state.status], [state.detail, session.notice]
+        counts = " ".join([counts, *(session.record.provenance.notes if session.record else ())])
         content = text.headline(tone, headline, pixels=30) + text.large_print(lines) + text.small(counts)
         text.show_card(self.ui.state, tone, _measured_from(session), content)
         if live and state.status is Status.MOVED:
@@ -209,6 +210,7 @@ class TrackingSection(Section):
             if stored.trace is not self._summarised:
                 self._summarised = trace = stored.trace
                 lines = [outcome(trace, summarise(trace))[1], *stored.record.couch_in_words().splitlines()]
+                lines += stored.record.provenance.notes
                 rows = (f"{label}: {value}" for label, value in summary_rows(trace)[1:])
                 self.ui.summary.text = text.paragraphs(lines[:1], bold=True) + text.paragraphs([*rows, *lines[1:]])
                 self.ui.beamOn.text = intervals_in_words(trace.settings.beam_on_s)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from USRegQALib.errors import InputError
 from USRegQALib.io.reading import PathLike, read_json
@@ -17,8 +17,6 @@ from USRegQALib.records.registration import RegistrationRecord
 from USRegQALib.records.study import StudyRecord
 from USRegQALib.records.track import TrackRecord
 from USRegQALib.result import Result
-
-Kind = TypeVar("Kind", bound=Record)
 
 _KINDS: dict[type[Record], str] = {
     RegistrationRecord: "fixed_to_moving_lps",
@@ -50,7 +48,7 @@ def read_record(path: PathLike) -> Record:
         raise InputError(f"{path}: {error}") from error
 
 
-def read_as(kind: type[Kind], path: PathLike) -> Kind:
+def read_as[Kind: Record](kind: type[Kind], path: PathLike) -> Kind:
     if not isinstance(record := read_record(path), kind):
         raise InputError(f"{path} holds a {record.KIND}, not a {kind.KIND}.")
     return record

@@ -12,7 +12,7 @@ from USRegQALib.io.atomic import utf8, whole_files
 from USRegQALib.io.hashes import file_hash
 from USRegQALib.io.lock import locked
 from USRegQALib.io.reading import PathLike
-from USRegQALib.records.files import RECORD_FILES, Kind, read_record, record_text
+from USRegQALib.records.files import RECORD_FILES, read_record, record_text
 from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
@@ -37,7 +37,7 @@ def signed_records(path: Path) -> list[Record]:
         raise InputError(f"{error} It may hold a rejection: mend it, or move it out of the folder.") from error
 
 
-def with_history(record: Kind, path: Path) -> Kind:
+def with_history[Kind: Record](record: Kind, path: Path) -> Kind:
     """The record as the successor of those that were signed at this place for the same images."""
     # A record that does not say what its images were may well be of the same ones.
     earlier = [each for each in signed_records(path) if record.same_images(each) is not False]
@@ -67,7 +67,7 @@ def study_around(folder: Path) -> Path | None:
     return above if (above / StudyRecord.FILE).is_file() else None
 
 
-def with_rejections(record: Kind, path: Path) -> Kind:
+def with_rejections[Kind: Record](record: Kind, path: Path) -> Kind:
     """`with_history`, and any rejection of the same images in the folder's cases or in the study around it."""
     rejected = rejected_in(study_around(path.parent) or path.parent)
     return with_history(record, path).heeding(filter(record.same_images, rejected))

@@ -26,7 +26,7 @@ from USRegQALib.scene.views import compare, landmarks, smoothing, tables, viewer
 from USRegQALib.scene.views.target import TargetDisplay
 from USRegQALib.scene.worker.client import Worker
 from USRegQALib.scene.worker.course import CourseView
-from USRegQALib.scene.worker.job import Job, Steps, Value
+from USRegQALib.scene.worker.job import Job, Steps
 
 _KINDS: dict[str, type[SceneResult[Any]]] = {each.RECORD.KIND: each for each in (SceneRegistration, SceneTrack)}
 _TURN_EVERY_S = 0.04
@@ -71,7 +71,7 @@ class Workspace:
     def busy(self) -> bool:
         return self.job is not None and not self.job.done
 
-    def start(self, steps: Steps[Value], nodes: Iterable[Any] = ()) -> Job[Value]:
+    def start[Value](self, steps: Steps[Value], nodes: Iterable[Any] = ()) -> Job[Value]:
         """The job fails if one of the `nodes` is removed from the scene."""
         if self.busy:
             raise InputError("USRegQA is busy: wait for the running job, or cancel it.")
@@ -96,7 +96,7 @@ class Workspace:
         if job.error:
             raise job.error
 
-    def run(self, steps: Steps[Value], nodes: Iterable[Any] = ()) -> Value:
+    def run[Value](self, steps: Steps[Value], nodes: Iterable[Any] = ()) -> Value:
         job = self.start(steps, nodes)
         self.wait(job)
         return job.result()

@@ -25,6 +25,8 @@ class HiddenDrift:
         self._first_shares: defaultdict[Extent, list[float]] = defaultdict(list)
         self._last_learnt: Volume | None = None
         self._suspected = False
+        self._most_at_rest = 0.0
+        """What the detail has reached at rest, in frames that the speckle did not place."""
         self._cleared: dict[Extent, float] = {}
         """What the blocks' brightnesses left unexplained in the last match near rest that was checked, and passed."""
 
@@ -68,19 +70,27 @@ class HiddenDrift:
             return False
         fixed, region = extent.reference.scan.volume, extent.reference.region
         match_mm = np.linalg.solve(fixed.from_lps @ region.frame_to_lps, moving.from_lps @ pose[:, 3])[:3]
-        if not (moved_on := self._moved_on(extent, match_mm, change)) and by_speckle:
+        moved_on = change.size_mm > thresholds.PLAIN_CHANGE_MM and self._moved_on(extent, match_mm, change)
+        leans = np.linalg.norm(change.step_mm) > thresholds.LEAST_BROAD_STEP_MM
+        if by_speckle and not (moved_on or leans):
             return False
         at_rest = extent.fitter.fit(in_place(moving, fixed), region.frame_to_lps, 1).agreement
         least = thresholds.LEAST_HOLDING if matched else thresholds.HOLDS_ALL
-        if at_rest < least or self._standing.ruled_out(extent, moving, at_rest):
+        # The further the tissue drifts, the less agrees, so a pattern that has shown once is not forgotten.
+        faded = matched and moved_on and self._most_at_rest >= thresholds.ONCE_HOLDING
+        self._most_at_rest = max(self._most_at_rest, at_rest * (matched and not by_speckle))
+        if (at_rest < least and not faded) or self._standing.ruled_out(extent, moving, at_rest):
             return False
-        if extent.fitter.fit(moving, pose, 1).agreement > at_rest + thresholds.LEAVES_REST:
+        if extent.fitter.fit(moving, pose, 1).agreement > max(at_rest + thresholds.LEAVES_REST, least):
             return False
         # The anatomy sees a pattern this strong much as the speckle does, so it cannot clear the speckle's doubt.
-        overrules = not by_speckle and at_rest > thresholds.HOLDS_ALL and change.size_mm < thresholds.FREE_CHANGE_MM
-        if not (overrules or moved_on):
+        plain = thresholds.PLAIN_CHANGE_MM < change.size_mm < thresholds.FREE_CHANGE_MM
+        hinted = moved_on or (not by_speckle and at_rest > thresholds.HOLDS_ALL and plain)
+        room_mm = np.interp(at_rest, *zip(*thresholds.ROOM_FOR_A_DRIFT, strict=True), left=np.inf)
+        if not (hinted or (leans and change.size_mm > room_mm)):
             return False
-        tissue, least = extent.asymmetry.motion(moving, pose), thresholds.LEAST_TISSUE_HEIGHT[region.dimensions]
+        tissue = extent.asymmetry.motion(moving, pose)
+        least = thresholds.LEAST_TISSUE_HEIGHT[region.dimensions] if hinted else thresholds.BORNE_OUT_HEIGHT
         return tissue.proposed_height < max(least, thresholds.TISSUE_SHARE * tissue.height)
 
     def _moved_on(self, extent: Extent, match_mm: Array, change: BroadChange) -> bool:

@@ -7,7 +7,7 @@ They hold for the agreement of `fit` on the fine detail of `detail`, and for the
 
 CALIBRATION = "simulated sessions"
 """The bounds' factors were fitted on the phantom's patients 7100-7149. The rest was chosen on patients 7000-7049,
-7200-7239, 7302-7337, 7501-7506, 7700-7711, 7900-7931 and 20000-20071, on RESECT cases 1, 3, 4, 5 and 24, and on the
+7200-7239, 7302-7337, 7501-7506, 7700-7711, 7900-8079 and 20000-20071, on RESECT cases 1, 3, 4, 5 and 24, and on the
 transperineal runs that begin before file 03940."""
 
 # The bounds.
@@ -113,12 +113,17 @@ NONE_IN_THE_DARK, LEAST_DARK = 0.5, 0.2
 count as agreeing by the second at least."""
 
 # A drift under such a pattern while the speckle is renewed. Lengths are those of `broad`, and read short.
-LEAST_BROAD_CHANGE_MM, COPY_CHANGE_MM, FREE_CHANGE_MM = 0.9, 0.05, 1.7
-"""A match near rest is checked once its broad change is over the first. Under the second, the frame is a copy. Over
-the third, the broad brightness is no pattern's, and can speak for the anatomy."""
+LEAST_BROAD_CHANGE_MM, PLAIN_CHANGE_MM, COPY_CHANGE_MM, FREE_CHANGE_MM = 0.55, 0.9, 0.05, 1.7
+"""A match near rest is checked once its broad change is over the first, and for signs of motion over the second. Under
+the third, the frame is a copy. Over the last, the broad brightness is no pattern's, and can speak for the anatomy."""
+ROOM_FOR_A_DRIFT, LEAST_BROAD_STEP_MM = ((0.3, 1.3), (0.6, 0.85), (0.8, 0.65)), 0.17
+"""By the detail's agreement at rest, the broad change that a drift of `SAME_PLACE_MM` could hide in: the stronger the
+pattern, the shorter it reads. That counts if a shift of the second explains some of it."""
 LEAST_HOLDING, LEAVES_REST, HOLDS_ALL = 0.2, 0.08, 0.5
 """A pattern may hold it if the detail agrees by the first at rest, and at the match by no more than the second above
 that. Over the third, only the speckle may then place the frame, and the whole target is asked beside any part."""
+ONCE_HOLDING = 0.18
+"""Or if it has agreed by this much at rest in an earlier frame, and the broad brightness has since moved on."""
 LEAST_BROAD_SHIFT_MM, MOST_BROAD_LEAD_MM, LEAST_LEAD_SHARE = 0.6, 0.5, 0.3
 """It is suspect too if the broad brightness has gone the first from rest, and beyond the match by the second and by
 that share of its whole change."""

@@ -99,7 +99,7 @@ def fit(
 
 
 def _by_planes(network: nn.Module) -> nn.Module:
-    """A copy for one volume at a time, whose padded 3D convolutions are 2D ones. onnxruntime runs those twice as fast."""
+    """A copy for one volume at a time, whose padded 3D convolutions are 2D ones, which onnxruntime runs faster."""
     network = deepcopy(network)
     for parent in list(network.modules()):
         for name, child in parent.named_children():

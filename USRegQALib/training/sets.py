@@ -8,7 +8,6 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from USRegQALib.imaging.image import Image
 from USRegQALib.io.images import read_image
 from USRegQALib.phantom.pairs import Case, pelvis_case
 from USRegQALib.phantom.rescan import rescan_case
-
-Answer = TypeVar("Answer")
 
 FIRST_PATIENT = {"networks": 0, "verdicts": 10_000, "tuning": 20_000, "calibration": 30_000, "test": 40_000}
 """Simulated patients are numbered; each purpose has its own range."""
@@ -92,7 +89,7 @@ def real_files(data: Path, purpose: str, dimensions: int) -> list[tuple[Path, fl
     return [(data / "hc18" / row["file"], float(row["pixel_mm"])) for row in kept]
 
 
-def for_each(function: Callable[[Subject], Iterable[Answer]], chosen: list[Subject]) -> Iterator[Answer]:
+def for_each[Answer](function: Callable[[Subject], Iterable[Answer]], chosen: list[Subject]) -> Iterator[Answer]:
     """Everything that `function` gives for each subject, in order, worked out on every core."""
     # Spawned, since forking after PyTorch or onnxruntime has started threads can hang.
     with ProcessPoolExecutor(os.cpu_count(), multiprocessing.get_context("spawn")) as pool:

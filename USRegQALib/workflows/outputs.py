@@ -18,7 +18,7 @@ from USRegQALib.radiotherapy.constancy import history
 from USRegQALib.radiotherapy.tracking.table import to_csv
 from USRegQALib.records.commissioning import CommissioningRecord
 from USRegQALib.records.constancy import ConstancyRecord
-from USRegQALib.records.files import Kind, read_as, read_record
+from USRegQALib.records.files import read_as, read_record
 from USRegQALib.records.folder import (
     CONSTANCY_TABLE,
     OVERLAY,
@@ -55,7 +55,7 @@ def check_folder(kind: type[Record], folder: PathLike, inputs: Iterable[PathLike
         check_outside(folder, inputs)
 
 
-def save_record(
+def save_record[Kind: Record](
     folder: PathLike,
     record: Kind,
     pair: ImagePair | None = None,

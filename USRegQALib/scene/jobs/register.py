@@ -1,7 +1,7 @@
 """The jobs that register, assess and report on one pair of volumes."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVarTuple
+from typing import Any
 
 from USRegQALib.io.reading import PathLike
 from USRegQALib.radiotherapy.couch import Couch
@@ -18,8 +18,6 @@ from USRegQALib.scene.worker.job import Steps
 from USRegQALib.scene.worker.sources import NodeImages
 from USRegQALib.scene.worker.tasks import Hashes, Tasks
 from USRegQALib.scene.workspace import Workspace
-
-More = TypeVarTuple("More")
 
 
 def register(
@@ -64,7 +62,7 @@ def save_report(
     )
 
 
-def store(
+def store[*More](
     workspace: Workspace,
     pair: NodePair,
     name: str,

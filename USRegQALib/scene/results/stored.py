@@ -2,12 +2,12 @@
 
 import json
 from dataclasses import asdict
-from typing import Generic
 
 import slicer
 
 from USRegQALib.errors import InputError
-from USRegQALib.records.files import Kind, record_text
+from USRegQALib.records.files import record_text
+from USRegQALib.records.record import Record
 from USRegQALib.records.signoff import digest
 from USRegQALib.scene.choices import Choices
 from USRegQALib.scene.nodes.folder import KIND, ResultFolder, text_nodes
@@ -19,7 +19,7 @@ KEPT_COPY = "kept copy"
 _SNAPSHOT, _ACTS = "USRegQA.Inputs", "USRegQA.SignOffs"
 
 
-class SceneResult(ResultFolder, Generic[Kind]):
+class SceneResult[Kind: Record](ResultFolder):
     RECORD: type[Kind]
 
     def __init__(self, node: Node) -> None:

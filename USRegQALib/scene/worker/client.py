@@ -13,13 +13,12 @@ import time
 from collections.abc import Callable, Iterable
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
-from typing import IO, Any, TypeVarTuple, cast
+from typing import IO, Any, cast
 
-from USRegQALib.scene.worker.job import Progress, Steps, Value
+from USRegQALib.scene.worker.job import Progress, Steps
 from USRegQALib.scene.worker.shared_memory import Sender
 from USRegQALib.scene.worker.tasks import Tasks
 
-Arguments = TypeVarTuple("Arguments")
 KEY_VARIABLE = "USREGQA_WORKER_KEY"
 _PATIENCE_S = 0.005
 """How long one step waits for the worker. It is woken at once by a reply."""
@@ -104,7 +103,7 @@ class Worker:
             yield from self._reply(self._connection)
             self._warm = True
 
-    def call(
+    def call[*Arguments, Value](
         self,
         task: Callable[[Tasks, *Arguments], Value],
         *arguments: *Arguments,

@@ -2,11 +2,9 @@
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from USRegQALib.errors import InputError
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -15,7 +13,7 @@ class Progress:
     fraction: float = 0.0
 
 
-Steps = Generator[Progress | None, None, Value]
+type Steps[Value] = Generator[Progress | None, None, Value]
 """Yields whenever the window may have a turn. Cancelling closes it, so `finally` and `with` do the cleaning up."""
 
 
@@ -28,7 +26,7 @@ def require_in_scene(node: Any) -> None:
         raise InputError(f"{node.GetName()} was removed from the scene.")
 
 
-class Job(Generic[Value]):
+class Job[Value]:
     def __init__(self, steps: Steps[Value], inputs: Iterable[Any] = ()) -> None:
         """The job fails as soon as one of the `inputs` nodes leaves the scene."""
         self.progress = Progress("")

@@ -25,7 +25,7 @@ from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.radiotherapy.study.rows import CaseRow, Study
 from USRegQALib.records.commissioning import CommissioningRecord
 from USRegQALib.records.constancy import ConstancyRecord
-from USRegQALib.records.files import Kind, read_as
+from USRegQALib.records.files import read_as
 from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.records.record import Record
 from USRegQALib.records.registration import RegistrationRecord
@@ -254,7 +254,7 @@ class Tasks:
     def demo_frame(self, number: int) -> Image:
         return _demo_session().frame(number)
 
-    def _run(
+    def _run[Kind: Record](
         self, workflow: Callable[..., Kind], images: NodeImages, *more: Any, **options: Any
     ) -> tuple[Kind, Hashes]:
         with ThreadPoolExecutor(1) as beside:
