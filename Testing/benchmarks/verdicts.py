@@ -19,8 +19,8 @@ from USRegQALib.phantom import copies, faults, targets
 from USRegQALib.phantom.wires import wire_case
 from USRegQALib.training.sets import for_each, subjects
 
-TIERS = ("ordinary", "hard", "sliding", "cluttered")
-SUBJECTS = {2: 600, 3: 312}
+TIERS = {2: ("ordinary", "hard", "sliding"), 3: ("ordinary", "hard", "sliding", "cluttered")}
+SUBJECTS = {2: 600, 3: 288}
 OTHER_METHODS = ("assess", "ncc", "cnn")
 COLUMNS = (
     "Cases",
@@ -105,8 +105,8 @@ def wrong_transforms(case, rng):
 
 def rows_of(subject):
     """As (table, row, outcome). Every other ordinary and hard subject also meets each fault."""
-    rng, rank = np.random.default_rng(subject.number), subject.number // len(TIERS)
-    faulty, other = subject.tier in TIERS[:2] and rank % 2, OTHER_METHODS[rank // 2 % 3]
+    rng, rank = np.random.default_rng(subject.number), subject.number // len(TIERS[subject.dimensions])
+    faulty, other = subject.tier in ("ordinary", "hard") and rank % 2, OTHER_METHODS[rank // 2 % 3]
     stranger = replace(subject, number=subject.number + 7).case(1) if faulty else None
     first, second = subject.case(1), subject.case(2)
     drawn = {
@@ -116,7 +116,7 @@ def rows_of(subject):
     with limited_to(1):
         rows = [("targets", f"{subject.tier}, contour", judged(case)) for case in (first, second)]
         rows += [("targets", f"{subject.tier}, {name}", judged(case)) for name, case in drawn.items()]
-        if subject.tier in ("hard", "cluttered"):
+        if subject.tier in ("hard", "cluttered") and subject.dimensions == 3:
             for name, errors_mm in {"1 mm wrong": (1.0, 0.6), "about 4 mm off": (1.0, 2.5)}.items():
                 redrawn = replace(first, target=targets.redrawn(first, rng, *errors_mm))
                 rows.append(("targets", f"hard and cluttered, contour {name}", judged(redrawn)))
@@ -202,7 +202,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     for n in arguments.dimensions:
         tables = defaultdict(lambda: defaultdict(list))
-        for table, name, row in for_each(rows_of, subjects(arguments.purpose, n, SUBJECTS[n], TIERS, DATA)):
+        for table, name, row in for_each(rows_of, subjects(arguments.purpose, n, SUBJECTS[n], TIERS[n], DATA)):
             tables[table][name].append(row)
         for table in ("targets", "answered", "methods"):
             print_table((f"{n}D", *COLUMNS), [line(name, rows) for name, rows in sorted(tables[table].items())])

@@ -2,7 +2,10 @@
 
 import csv
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import made_courses
@@ -203,6 +206,22 @@ def test_a_kill_between_any_two_files_loses_nothing(patient, monkeypatch, surviv
         patch.setattr(Path, "replace", dying)
         assert course() == 130
     assert (table(), len(open_course("out").fractions)) == (before, 3)
+    assert course() == 0
+    assert [shift(row) for row in table()[:3]] == list(map(shift, before))
+    assert shift(table()[3]) == pytest.approx(SHIFTS[3], abs=0.7)
+
+
+def test_a_process_that_is_killed_outright_while_writing_loses_nothing(patient):
+    daily(Path("export/new"), 4, "20270114")
+    script = """
+import itertools, os, pathlib
+from USRegQALib import run_course
+moves, replace = itertools.count(), pathlib.Path.replace
+pathlib.Path.replace = lambda *paths: os.kill(os.getpid(), 9) if next(moves) == 3 else replace(*paths)
+run_course("export", "out")
+"""
+    before, root = table(), str(Path(update.__file__).parents[3])
+    assert subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": root}).returncode == -9
     assert course() == 0
     assert [shift(row) for row in table()[:3]] == list(map(shift, before))
     assert shift(table()[3]) == pytest.approx(SHIFTS[3], abs=0.7)

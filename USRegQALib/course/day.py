@@ -139,7 +139,7 @@ def _doubts(day: DayMatch, group: Group) -> list[Doubt]:
     elif not group.anchor.familiar:
         reason = "The template's match to the planning scan is unlike those that the bound was calibrated on."
         found.append(Doubt(f"{reason} Check the contour on both images."))
-    if group.established and height(day.body.match) < _STRANGE_SHARE * group.least_height:
+    if group.knows_the_patient and height(day.body.match) < _STRANGE_SHARE * group.least_height:
         reason = "Today's scan matches far less well than this patient's others."
         found.append(Doubt(f"{reason} Check whose scan it is, and the probe's contact."))
     return found

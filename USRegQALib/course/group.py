@@ -44,8 +44,14 @@ class Group:
 
     @property
     def established(self) -> bool:
-        """Whether it knows the patient well enough to turn a scan away for good."""
+        """Whether several scans agree, and their place in the plan is sure."""
         return len(self.members) >= _ESTABLISHED and self.anchor is not None and self.anchor.holds
+
+    @property
+    def knows_the_patient(self) -> bool:
+        """Well enough to turn a scan away for good, even if the template's offset or size is in doubt."""
+        clear = self.anchor is not None and self.anchor.height >= _CLEAR_HEIGHT
+        return self.established or (len(self.members) >= _ESTABLISHED and clear)
 
     @property
     def settled(self) -> bool:
@@ -80,7 +86,7 @@ def grown(group: Group, plan: PlanningScan, scan: Searchable, found: Body) -> Gr
         return _with(group, scan.excerpt, found) if height(found.match) >= group.least_height else group
     if joined := _joined(group, plan, scan):
         return _tied(_gathered(joined, plan, group.waiting), plan)
-    if group.established:
+    if group.knows_the_patient:
         return group
     # The group may be the wrong one: founded on a stranger, or on a scan that shows next to nothing.
     others = (*group.waiting, *(each.excerpt for each in group.members))[-_MOST_WAITING:]

@@ -64,6 +64,9 @@ def doubts(pair: Pair, match: Match, evidence: Evidence, pose: Array, settings: 
                 "Use a smaller margin."
             )
         )
+    if max(evidence.values["texture_height"], 0) < thresholds.LEAST_TEXTURE_HEIGHT[match.reference.region.dimensions]:
+        reason = "The texture hardly matches, and another patient's organ may have much the same outline."
+        found.append(Doubt(f"{reason} Check whose scan it is, and the probe's contact."))
     if evidence.values["texture_correlation"] < thresholds.ALL_BUT_A_COPY and _stands_still(pair, match):
         found.append(
             Doubt(

@@ -18,13 +18,15 @@ LEAST_CENTRE_SHARE, CLEAR_CENTRE_HEIGHT = 0.75, {2: 4.0, 3: 6.0}
 Otherwise the match may be that of the surroundings, as in a box that is drawn off centre."""
 CLEAR_RIVAL_HEIGHT = 4.5
 """In deviations of the correlation at wrong shifts. A lower peak is often chance."""
+LEAST_TEXTURE_HEIGHT = {2: 0.0, 3: 9.3}
+"""The texture's correlation times the root of the number of points. Under this, little but the outline matches."""
 ALL_BUT_A_COPY = 0.9
 """The texture correlates this well only where two images share their speckle."""
 AT_REST_MM = 0.6
 NEAR_REST_MM, LEAST_STANDING_GRAIN, BROAD_TO_FINE_LOSS, LEAST_BROAD_LOSS = 2.0, 0.2, 0.5, 0.2
 """A match that near to rest may be a pattern's if the fine grain correlates that well, or better than the anatomy,
 and the anatomy's correlation falls short of 1 by that share of the grain's shortfall, and by that much at least."""
-DOUBLING_ODDS = {2: 0.02, 3: 0.05}
+DOUBLING_ODDS = {2: 0.02, 3: 0.12}
 """The odds of a false peak at which a bound is twice what it is on a sure one. Higher odds would accept more right
 results, but also pairs that have no right answer."""
 LEAST_TYPICAL_MM = 0.5

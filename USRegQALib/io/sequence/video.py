@@ -63,13 +63,11 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     try:
         import av
     except ImportError as error:
-        raise InputError(f'{path} is a video, which needs one more package: pip install "av>=14.1".') from error
-    # PyAV 19 no longer takes this option.
-    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+        raise InputError(f'{path} is a video, which needs one more package: pip install "av>=19".') from error
     with (
         reading(path, "video"),
         path.open("rb") as file,
-        av.open(file, "r", container_options={"format_whitelist": _CONTAINERS}, **lenient) as container,
+        av.open(file, "r", container_options={"format_whitelist": _CONTAINERS}) as container,
     ):
         streams = [
             each for each in container.streams.video if not each.disposition & av.stream.Disposition.attached_pic

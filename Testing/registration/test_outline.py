@@ -1,0 +1,57 @@
+"""What the contour adds to the planning scan, on balls whose edge is known."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from USRegQALib import register
+from USRegQALib.phantom import targets
+from USRegQALib.phantom.pairs import pelvis_case
+from USRegQALib.registration import outline as module
+from USRegQALib.registration.outline import outline
+
+RADII = np.linalg.norm(np.indices((44, 44, 44)) - 21.5, axis=0)
+BALL, SEEN = RADII < 12, np.ones(RADII.shape, bool)
+EDGE = np.sign(12 - RADII) * np.exp(-abs(RADII - 12) / 2)
+
+
+def noise(seed):
+    return np.random.default_rng(seed).normal(size=RADII.shape)
+
+
+@settings(max_examples=5)
+@given(st.sampled_from([-1, 1]), st.integers(0, 100))
+def test_an_edge_of_either_sign_is_recovered_from_under_ten_times_its_noise(sign, seed):
+    detail = 0.1 * sign * EDGE + noise(seed)
+    assert sign * np.corrcoef(detail.ravel(), EDGE.ravel())[0, 1] < 0.04
+    assert sign * np.corrcoef(outline(detail, BALL, SEEN).ravel(), EDGE.ravel())[0, 1] > 0.5
+
+
+def test_a_contour_beside_the_edge_adds_next_to_nothing():
+    beside, on = (outline(EDGE, np.roll(BALL, points, 0), SEEN).std() for points in (6, 0))
+    assert beside < 0.25 * on
+
+
+def test_nothing_is_added_where_unseen_or_far_from_the_contour():
+    seen = np.indices(RADII.shape)[0] > 20
+    added = outline(EDGE + 1, BALL, seen)
+    assert added[seen & (abs(RADII - 12) < 1)].all()
+    assert not added[~seen | (abs(RADII - 12) > 8)].any()
+    assert not outline(noise(0), SEEN, SEEN).any()
+
+
+def test_a_faint_gland_stands_higher_with_its_outline(monkeypatch):
+    case = pelvis_case(20005, 1, "hard", 3, 1.16)
+    outlined = register(case.fixed, case.moving, case.target)
+    monkeypatch.setattr(module, "_GAIN", 0.0)
+    plain = register(case.fixed, case.moving, case.target)
+    assert case.error(outlined.fixed_to_moving)[0] < 2
+    assert outlined.features["peak_height"] > plain.features["peak_height"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_misplaced_contour_does_not_take_the_result_along(seed):
+    case = pelvis_case(20001 + seed, 1, "ordinary", 3, 1.16)
+    drawn = targets.redrawn(case, np.random.default_rng(seed), 0, 0).moved(np.eye(4) + 4 * np.eye(4, k=3))
+    assert case.error(register(case.fixed, case.moving, drawn, quality=False).fixed_to_moving)[0] < 1.2
