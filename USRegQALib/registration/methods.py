@@ -37,15 +37,16 @@ def best_match(cleared: Pair, settings: Settings) -> Estimate:
 
 
 def ncc(pair: Pair, settings: Settings) -> Estimate:
-    """On the intensities as they were scanned, as in the paper. Only the verdict's search leaves reverberation out."""
+    """Without a verdict the scans are taken as they are: seeking reverberation costs more than the registration."""
+    pair = pair.cleared if settings.quality else pair
     local = pair.reference, pair.moving.volume, pair.start
     if not settings.quality:
         return Estimate(register_locally(*local), pair)
-    (cleared, found), (optimum, replicates) = at_once(
-        lambda: (each := pair.cleared, _search(each, settings)),
+    found, (optimum, replicates) = at_once(
+        lambda: _search(pair, settings),
         lambda: (register_locally(*local), voxel_bootstrap(*local, settings.bootstraps)),
     )
-    return Estimate(optimum, cleared, found, replicates)
+    return Estimate(optimum, pair, found, replicates)
 
 
 def cnn(pair: Pair, settings: Settings) -> Estimate:

@@ -3,6 +3,7 @@
 `standing` looks for the tissue's own speckle. Where that is renewed, only the broad brightness can tell.
 """
 
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -30,14 +31,17 @@ class HiddenDrift:
         self._cleared: dict[Extent, float] = {}
         """What the blocks' brightnesses left unexplained in the last match near rest that was checked, and passed."""
 
+    @property
+    def _learnt(self) -> bool:
+        return len(self._first_shares[self._whole]) == thresholds.FIRST_BROAD_FRAMES
+
     def possible_under(self, match: FrameMatch, moving: Volume) -> bool:
         """For a match of the speckle. A volume has blocks enough to show that nothing has changed since a check."""
         extent, fit, unexplained = match.extent, match.fit, 1 - match.fit.broad_agreement
         if unexplained < thresholds.SLIGHT_GROWTH * self._cleared.get(extent, 0.0) and not self._suspected:
             return False
         possible = self.possible(extent, moving, fit.pose, by_speckle=True)
-        learnt = len(self._first_shares[self._whole]) == thresholds.FIRST_BROAD_FRAMES
-        if learnt and extent.reference.region.dimensions == 3 and fit.from_rest_mm < thresholds.STILL_MM:
+        if self._learnt and extent.reference.region.dimensions == 3 and fit.from_rest_mm < thresholds.STILL_MM:
             self._cleared[extent] = 0.0 if possible else unexplained
         return possible
 
@@ -58,7 +62,7 @@ class HiddenDrift:
     def _learn(self, extent: Extent, moving: Volume, pose: Array, change: BroadChange) -> None:
         # A recording begins with a copy of the reference.
         is_new = moving is not self._last_learnt and change.size_mm > thresholds.COPY_CHANGE_MM
-        if is_new and len(self._first_shares[self._whole]) < thresholds.FIRST_BROAD_FRAMES:
+        if is_new and not self._learnt:
             for each in {extent, self._whole}:
                 self._first_shares[each].append(each.broad.change(moving, pose).share)
             self._last_learnt = moving
@@ -71,7 +75,8 @@ class HiddenDrift:
         fixed, region = extent.reference.scan.volume, extent.reference.region
         match_mm = np.linalg.solve(fixed.from_lps @ region.frame_to_lps, moving.from_lps @ pose[:, 3])[:3]
         moved_on = change.size_mm > thresholds.PLAIN_CHANGE_MM and self._moved_on(extent, match_mm, change)
-        leans = np.linalg.norm(change.step_mm) > thresholds.LEAST_BROAD_STEP_MM
+        # A volume shows a drift plainly enough, and in the first frames there has been no time for one.
+        leans = region.dimensions == 2 and self._learnt and math.hypot(*change.step_mm) > thresholds.LEAST_BROAD_STEP_MM
         if by_speckle and not (moved_on or leans):
             return False
         at_rest = extent.fitter.fit(in_place(moving, fixed), region.frame_to_lps, 1).agreement

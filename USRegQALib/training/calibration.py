@@ -64,5 +64,5 @@ def limits(observed: Sequence[Observed], known: Mapping[str, Sequence[float]] | 
     """For each piece of evidence, its bad side and the worst value seen with a right result, or already `known`."""
     right = [each.evidence for each in observed if each.error_mm <= Settings.tolerance_mm]
     right += [{name: limit for name, (_, limit) in known.items()}] if known else []
-    sides = {name: DIRECTIONS[name] for name in IN_WORDS}
+    sides = {name: DIRECTIONS[name] for name in known or IN_WORDS}
     return {name: [side, side * max(side * each[name] for each in right)] for name, side in sides.items()}
