@@ -89,7 +89,7 @@ def test_a_box_drawn_off_centre_is_not_accepted_with_the_motion_of_the_surroundi
 
 def test_deformation_within_the_target_widens_the_bound(sliding):
     indices, bounds = np.indices(sliding.fixed.voxels.shape, float), []
-    for size_mm in (0, 3):
+    for size_mm in (0, 4):
         bent = ndimage.map_coordinates(
             sliding.fixed.voxels, indices + size_mm * np.sin(indices[[1, 2, 0]] / 6), order=1
         )

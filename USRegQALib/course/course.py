@@ -110,6 +110,9 @@ class Course:
                 lambda: None if same_day or repeats or not learn else _offered(group, plan, found),
             )
             result = day.doubted(result, *[_REPEAT] * bool(repeats or found.copy_of))
+            if result.verdict == Verdict.ACCEPT and group.members and after and after.anchor:
+                # A wrong spacing may show only once today's scan has joined.
+                result = day.doubted(result, *day.distortion_doubts(after.anchor))
         result = replace(result, headers=headers).confirming(*confirmed)
         stranger = headers.patients_differ and "same_patient" not in result.headers.confirmed
         if after is None or stranger or faulty or found.copy_of:

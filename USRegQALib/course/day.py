@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from USRegQALib.course.anchor import PlanningScan
+from USRegQALib.course.anchor import PlanAnchor, PlanningScan
 from USRegQALib.course.bounds import CourseModel
 from USRegQALib.course.group import Group
 from USRegQALib.course.matching import Searchable, body_with_free_rotation, height, member_of
@@ -88,10 +88,11 @@ def judged(day: DayMatch, group: Group, plan: PlanningScan, pair: Pair, cleared:
     heights = {"template_height": height(day.body.match), "usual_height": group.usual_height}
     result = replace(result, features={**result.features, **model.parts, **heights})
     faulty, result = _is_faulty(result, plan), doubted(result, *_doubts(day, group))
-    # A young template must not cost a day that the plan alone would have served. One day shows no change of size.
-    if result.verdict != Verdict.ACCEPT and not (group.established or anchor.resized or result.couch_objection):
+    # A young template must neither hide a fault that the plan alone shows, nor cost a day that it would have served.
+    # One day shows no change of size.
+    if not (group.established or anchor.resized or result.couch_objection):
         plain, spoilt = alone(plan, pair)
-        if plain.verdict == Verdict.ACCEPT or spoilt:
+        if spoilt or plain.verdict == Verdict.ACCEPT != result.verdict:
             return plain, spoilt
     notes = [f"It was matched to a template of the planning scan and {len(members)} more of this patient's scans."]
     if model.parts["offset_bound_mm"] > settings.tolerance_mm / 2**0.5 and result.verdict != Verdict.ACCEPT:
@@ -127,16 +128,20 @@ def doubted(result: Result, *doubts: Doubt) -> Result:
     )
 
 
+def distortion_doubts(anchor: PlanAnchor) -> list[Doubt]:
+    if anchor.objection:
+        reason = "The daily scans fit the planning scan clearly better when mirrored, turned or scaled."
+        return [Doubt(f"{reason} Check how each was exported.", anchor.objection)]
+    if anchor.resized:
+        reason = "The target seems to have another size in the daily scans than in the planning scan."
+        return [Doubt(f"{reason} Check the spacing of both, and whether the target has changed.")]
+    return []
+
+
 def _doubts(day: DayMatch, group: Group) -> list[Doubt]:
     assert group.anchor is not None
-    found = []
-    if objection := group.anchor.objection:
-        reason = "The daily scans fit the planning scan clearly better when mirrored, turned or scaled."
-        found.append(Doubt(f"{reason} Check how each was exported.", objection))
-    elif group.anchor.resized:
-        reason = "The target seems to have another size in the daily scans than in the planning scan."
-        found.append(Doubt(f"{reason} Check the spacing of both, and whether the target has changed."))
-    elif not group.anchor.familiar:
+    found = distortion_doubts(group.anchor)
+    if not (found or group.anchor.familiar):
         reason = "The template's match to the planning scan is unlike those that the bound was calibrated on."
         found.append(Doubt(f"{reason} Check the contour on both images."))
     if group.knows_the_patient and height(day.body.match) < _STRANGE_SHARE * group.least_height:

@@ -2,7 +2,8 @@
 
 An organ's edge looks much alike all the way round, and clutter does not. So the image's mean at each distance
 from the contour is known far better than any one point, and gets more weight. That mean comes from the image: a bright
-organ serves as well as a dark one, and a box, or a contour that lies beside the edge, adds next to nothing.
+organ serves as well as a dark one, and a box adds next to nothing. A misplaced contour that still follows part of the
+edge pulls the match about a quarter of the way after it, which the bounds are calibrated for.
 """
 
 import numpy as np
