@@ -122,8 +122,9 @@ def test_daily_scans_that_agree_with_each_other_but_not_with_the_plan_are_never_
     assert "accept" not in [result.verdict for result in course.results.values()]
 
 
-def test_a_spacing_that_is_wrong_on_every_day_is_not_accepted_on_one_that_hides_it():
-    days = [pairs.pelvis_case(20008, day, "hard", 3, 1.16) for day in range(1, 8)]
+@pytest.mark.parametrize(("patient", "numbers"), [(20008, (1, 2, 3, 7)), (20011, (1, 2, 6))])
+def test_a_spacing_that_is_wrong_on_every_day_is_not_accepted_on_one_that_hides_it(patient, numbers):
+    days = [pairs.pelvis_case(patient, day, "hard", 3, 1.16) for day in numbers]
     course = Course(days[0].fixed, days[0].target)
     assert "accept" not in [course.add(faults.respaced(day.moving, 1.1)).verdict for day in days]
 

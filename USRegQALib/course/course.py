@@ -31,6 +31,9 @@ _REPEAT = Doubt(
     "This is an earlier scan of the course again, so it says nothing about today. Load today's scan.",
     "the scan repeats an earlier one of the course",
 )
+_OFTEN_FAULTY = Doubt(
+    "Several earlier scans of this course were faulty. Check that today's is not exported as they were."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +113,8 @@ class Course:
                 lambda: None if same_day or repeats or not learn else _offered(group, plan, found),
             )
             result = day.doubted(result, *[_REPEAT] * bool(repeats or found.copy_of))
-            if result.verdict == Verdict.ACCEPT and group.members and after and after.anchor:
-                # A wrong spacing may show only once today's scan has joined.
-                result = day.doubted(result, *day.distortion_doubts(after.anchor))
+            if result.verdict == Verdict.ACCEPT and self.scans:
+                result = day.doubted(result, *self._export_doubts(after or group))
         result = replace(result, headers=headers).confirming(*confirmed)
         stranger = headers.patients_differ and "same_patient" not in result.headers.confirmed
         if after is None or stranger or faulty or found.copy_of:
@@ -192,6 +194,13 @@ class Course:
         before, self.scans, self.count = list(self.offered.values()), dict(scans), count
         if self._group is None or list(self.offered.values()) != before:
             self._group = stored()
+
+    def _export_doubts(self, after: Group) -> list[Doubt]:
+        """A wrong spacing can hide on any one day. It may show once today's scan has joined, or have shown before."""
+        if after.anchor and (found := day.distortion_doubts(after.anchor)):
+            return found
+        faulty = sum(bool(each.result.couch_objection) for each in self.scans.values())
+        return [_OFTEN_FAULTY] * (faulty > 1 and not after.established)
 
     def _scan(self, number: int) -> CourseScan:
         if number not in self.scans:

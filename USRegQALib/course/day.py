@@ -88,11 +88,10 @@ def judged(day: DayMatch, group: Group, plan: PlanningScan, pair: Pair, cleared:
     heights = {"template_height": height(day.body.match), "usual_height": group.usual_height}
     result = replace(result, features={**result.features, **model.parts, **heights})
     faulty, result = _is_faulty(result, plan), doubted(result, *_doubts(day, group))
-    # A young template must neither hide a fault that the plan alone shows, nor cost a day that it would have served.
-    # One day shows no change of size.
-    if not (group.established or anchor.resized or result.couch_objection):
+    # A young template must not cost a day that the plan alone would have served. One day shows no change of size.
+    if result.verdict != Verdict.ACCEPT and not (group.established or anchor.resized or result.couch_objection):
         plain, spoilt = alone(plan, pair)
-        if spoilt or plain.verdict == Verdict.ACCEPT != result.verdict:
+        if plain.verdict == Verdict.ACCEPT or spoilt:
             return plain, spoilt
     notes = [f"It was matched to a template of the planning scan and {len(members)} more of this patient's scans."]
     if model.parts["offset_bound_mm"] > settings.tolerance_mm / 2**0.5 and result.verdict != Verdict.ACCEPT:
