@@ -1,11 +1,15 @@
 """What the contour adds to the planning scan, on balls whose edge is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from USRegQALib import register
+from USRegQALib.imaging import rigid
+from USRegQALib.imaging.resample import resample
 from USRegQALib.phantom import targets
 from USRegQALib.phantom.pairs import pelvis_case
 from USRegQALib.registration import outline as module
@@ -48,6 +52,16 @@ def test_a_faint_gland_stands_higher_with_its_outline(monkeypatch):
     plain = register(case.fixed, case.moving, case.target)
     assert case.error(outlined.fixed_to_moving)[0] < 2
     assert outlined.features["peak_height"] > plain.features["peak_height"]
+
+
+def test_a_blend_that_holds_the_planning_scan_10_mm_off_is_not_accepted():
+    case = pelvis_case(25001, 1, "hard", 3, 1.16)
+    back = np.linalg.inv(rigid.compose((0, 6, 8)) @ case.fixed_to_moving)
+    ghost, today = resample(case.fixed, case.moving.geometry, case.moving.size, back), case.moving.voxels
+    blend = np.where((ghost > 0) & (today > 0), 0.75 * today + 0.25 * ghost, today).astype(np.uint8)
+    result = register(case.fixed, replace(case.moving, voxels=blend), case.target)
+    assert case.error(result.fixed_to_moving)[0] > 9
+    assert result.verdict == "review" and "a blend" in result.reasons[0]
 
 
 @pytest.mark.parametrize("seed", range(2))

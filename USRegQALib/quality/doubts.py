@@ -67,7 +67,11 @@ def doubts(pair: Pair, match: Match, evidence: Evidence, pose: Array, settings: 
     if max(evidence.values["texture_height"], 0) < thresholds.LEAST_TEXTURE_HEIGHT[match.reference.region.dimensions]:
         reason = "The texture hardly matches, and another patient's organ may have much the same outline."
         found.append(Doubt(f"{reason} Check whose scan it is, and the probe's contact."))
-    if evidence.values["texture_correlation"] < thresholds.ALL_BUT_A_COPY and _stands_still(pair, match):
+    whole, texture = (evidence.values[name] for name in ("correlation", "texture_correlation"))
+    if 0 < whole < thresholds.GHOST_BELOW and texture > thresholds.GHOST_RATIO * whole:
+        reason = "The fine grain matches better than the anatomy, as if a trace of the planning scan were in today's."
+        found.append(Doubt(f"{reason} Check that it is a plain scan, and not a blend or an overlay."))
+    if texture < thresholds.ALL_BUT_A_COPY and _stands_still(pair, match):
         found.append(
             Doubt(
                 "The best match may be something that stands still on the screen, while the tissue has moved. "

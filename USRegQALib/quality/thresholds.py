@@ -22,6 +22,9 @@ LEAST_TEXTURE_HEIGHT = {2: 0.0, 3: 9.3}
 """The texture's correlation times the root of the number of points. Under this, little but the outline matches."""
 ALL_BUT_A_COPY = 0.9
 """The texture correlates this well only where two images share their speckle."""
+GHOST_RATIO, GHOST_BELOW = 1.01, 0.5
+"""Between days the fine texture correlates less than the whole. A match under the second, whose texture does better by
+the first, rests on grain that the two scans share."""
 AT_REST_MM = 0.6
 NEAR_REST_MM, LEAST_STANDING_GRAIN, BROAD_TO_FINE_LOSS, LEAST_BROAD_LOSS = 2.0, 0.2, 0.5, 0.2
 """A match that near to rest may be a pattern's if the fine grain correlates that well, or better than the anatomy,
