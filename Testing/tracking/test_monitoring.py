@@ -63,6 +63,15 @@ def test_shifts_are_from_the_plan_through_a_couch_move_that_a_tracked_probe_show
     assert "vertical -4.0 mm" in stored.to_dict()["summary"]["Couch moves"]
 
 
+@pytest.mark.parametrize(
+    ("move", "slip"), [((3, 5, -4), "reversed sign"), ((-3, 5, 4), "reversed sign"), ((-0.3, -0.5, 0.4), "centimetres")]
+)
+def test_a_mistyped_move_is_refused_where_the_frames_cannot_show_it(set_up, move, slip):
+    with pytest.raises(InputError, match=slip):
+        hand_over(*set_up, move, coordinates="couch")
+    assert hand_over(*set_up, (0, 0, 0), coordinates="couch").record.set_up
+
+
 def test_a_couch_move_is_added_to_frames_that_ride_with_the_couch(set_up):
     with pytest.raises(InputError, match="state the move"):
         hand_over(*set_up, coordinates="couch")

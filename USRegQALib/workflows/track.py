@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -19,9 +20,9 @@ from USRegQALib.io.reading import InputWarning, PathLike
 from USRegQALib.io.sequence.frames import Recording
 from USRegQALib.io.site import SiteSettings, read_site
 from USRegQALib.radiotherapy.constancy.history import REMEDY
-from USRegQALib.radiotherapy.couch import Couch
+from USRegQALib.radiotherapy.couch import Couch, NoCorrection
 from USRegQALib.radiotherapy.tracking.hand_over import LaterFrames, checked_frames, undated
-from USRegQALib.radiotherapy.tracking.moves import Move, stated_move
+from USRegQALib.radiotherapy.tracking.moves import Move, refuse_a_slip, stated_move
 from USRegQALib.radiotherapy.tracking.replay import first_usable, play
 from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.records.registration import RegistrationRecord
@@ -108,6 +109,9 @@ def hand_over(set_up: RegistrationRecord, pair: ImagePair, couch_move: Move | No
         raise InputError("The set-up's target is missing: hand it over with the images.")
     if couch_move is None and options.get("coordinates") == "couch":
         raise InputError("The frames do not show the couch: state the move made since the set-up, or 0 0 0 for none.")
+    if couch_move is not None and options.get("coordinates") == "couch" and set_up.couch:
+        with suppress(NoCorrection):
+            refuse_a_slip(couch_move, set_up.signed_correction() or set_up.correction())
     live, first, confirmed = options.get("live", True), options.get("first"), options.get("confirmed", ())
     notes = checked_frames(set_up.couch, pair.moving, first, confirmed, now=datetime.now() if live else None)
     between_frames = set_up.couch.initial if set_up.couch else None

@@ -83,7 +83,7 @@ def summary_rows(trace: Trace) -> tuple[Row, ...]:
         rows.append(("Beam on", f"{intervals_in_words(settings.beam_on_s)} {unit}. Only these times are counted."))
         rows.append(("Largest at any time", _largest(trace, summarise(trace, whole=True))))
     rows += [
-        ("Tracked time", f"{summary.tracked_s:.1f} {unit} (100 %)"),
+        ("Tracked time", f"{summary.tracked_s:.1f} {unit}" + " (100 %)" * (summary.tracked_s > 0)),
         ("Frames", f"{summary.frames}" + (f" over {summary.duration_s:.1f} s" if trace.timed else ", no time stamps")),
         ("Unreliable frames", f"{summary.unreliable_frames} ({100 * summary.share_unreliable:.1f} %)"),
         ("No new frame", stretches(summary.no_new_frame)),

@@ -28,7 +28,7 @@ def checked_frames(
 def undated(scan: Image, first: Image | None, *, live: bool) -> str | None:
     """A warning where no date shows that the set-up is of this session's day."""
     if _source(scan).acquisition_date is None:
-        lacks = "The set-up scan has"
+        lacks = "The set-up scan's file has"
     elif not live and _source(first).acquisition_date is None:
         lacks = "The frames have"
     else:

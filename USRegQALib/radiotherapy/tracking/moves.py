@@ -1,8 +1,11 @@
 """A couch move that was made, as the user states it."""
 
+import math
 import re
 from collections.abc import Sequence
 from numbers import Real
+
+import numpy as np
 
 from USRegQALib.arrays import Array
 from USRegQALib.errors import InputError
@@ -14,6 +17,7 @@ Move = Correction | Sequence[float] | str
 """Numbers are in the order of `AXES`: lateral, longitudinal and vertical in mm, then any of yaw, pitch and roll."""
 
 _LARGEST = {"mm": 100, "degrees": 30}
+_SAME_MOVE_MM = 1.5
 _FORM = "A couch move is lateral, longitudinal and vertical in mm, and then perhaps yaw, or yaw, pitch and roll"
 
 
@@ -32,6 +36,18 @@ def numbers_of(move: Move) -> tuple[float, ...]:
     except (TypeError, ValueError):
         raise InputError(f"{_FORM}, not {move!r}.") from None
     return tuple(checked_number(name, value, Real, -_LARGEST[unit], _LARGEST[unit]) for (name, unit, *_), value in axes)
+
+
+def refuse_a_slip(move: Move, correction: Correction) -> None:
+    """For frames that cannot show the couch, so that nothing else would notice a move that was mistyped."""
+    typed, due = (np.array(numbers_of(each)[:3]) for each in (move, correction))
+    slips = {"a reversed sign": np.copysign(typed, due), "centimetres for millimetres": np.copysign(10 * typed, due)}
+    for slip, meant in slips.items():
+        if typed.any() and math.dist(typed, due) > 2 * _SAME_MOVE_MM > 2 * math.dist(meant, due):
+            raise InputError(
+                f"The couch move looks like the set-up's correction ({' '.join(f'{mm:+.1f}' for mm in due)} mm) with "
+                f"{slip}. Give it in mm and in IEC 61217. If the couch really moved so, scan and set up again."
+            )
 
 
 def stated_move(couch: Couch | None, move: Move) -> tuple[Array, str] | None:

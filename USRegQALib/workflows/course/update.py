@@ -4,7 +4,9 @@ A scan's folder is written before course.json names it, and course.json is repla
 next run finds the course as it was before that scan, and does the scan again.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -15,10 +17,11 @@ from USRegQALib.imaging.headers import HeaderFindings
 from USRegQALib.imaging.image import Image
 from USRegQALib.io.atomic import whole_file
 from USRegQALib.io.hashes import files_hash
-from USRegQALib.io.reading import reading
+from USRegQALib.io.reading import InputWarning, reading
 from USRegQALib.io.site import SiteSettings
 from USRegQALib.radiotherapy.couch import Couch
 from USRegQALib.records.course import CourseRecord, ScanEntry
+from USRegQALib.records.files import read_record
 from USRegQALib.records.folder import replacing
 from USRegQALib.records.provenance import Origin, Provenance
 from USRegQALib.records.registration import RegistrationRecord
@@ -137,8 +140,16 @@ class Update:
         for scan in (each for each in scans if each.key not in listed and each.date in new):
             self._change(scans=tuple(each for each in self.course.record.scans if each is not scan), template={})
             self._write()
+            self._set_aside(scan)
             self.course.forget(scan)
-            set_aside(self.course.result_path(scan))
+
+    def _set_aside(self, scan: ScanEntry) -> None:
+        path = self.course.result_path(scan)
+        with suppress(InputError):
+            if read_record(path).sign_offs:
+                note = f"The signed result in {scan.folder} was for other files, and is kept in its history."
+                warnings.warn(note, InputWarning, stacklevel=2)
+        set_aside(path)
 
     def _is_still_its_own(self, day: DayFiles, scan: ScanEntry) -> bool:
         """A result stands if its files are being cleared away, or if a later day's scan has taken their names."""
@@ -157,7 +168,7 @@ class Update:
             self._put(scan, changed=True)
             self._change(template={})
             self._write()
-            set_aside(self.course.result_path(scan))
+            self._set_aside(scan)
         order = _in_order([*(each for each in self.course.scans if each.key != scan.key), scan], self.plan)
         engine = self.resume(order[: order.index(scan)])
         weights = engine.weights
