@@ -23,7 +23,7 @@ from USRegQALib.radiotherapy.tracking.table import columns
 from USRegQALib.records.track import TrackRecord
 from USRegQALib.workflows.track import begin_tracking
 
-pytestmark = pytest.mark.filterwarnings("ignore:The set-up scan has no date")
+pytestmark = pytest.mark.filterwarnings("ignore:The set-up scan's file has no date")
 
 ORIGIN = np.array([40.0, -70, 15])
 GLAND = Box(rigid.compose(ORIGIN + 17.5 * SPACING_MM), [24] * 3)
@@ -234,7 +234,7 @@ def test_a_later_frame_with_other_headers_is_no_position_unless_confirmed(set_up
 def test_a_set_up_that_no_date_ties_to_the_session_is_said_to_be_perhaps_an_old_one(set_up):
     record, pair = set_up
     dated = replace(pair, moving=replace(pair.moving, dicom=DicomSource(acquisition_date=date.today())))
-    for images, live, lacks in ((pair, True, "set-up scan has no date"), (dated, False, "frames have no date")):
+    for images, live, lacks in ((pair, True, "file has no date"), (dated, False, "frames have no date")):
         with pytest.warns(InputWarning, match=lacks):
             assert lacks in hand_over(record, images, first=image(), live=live).record.provenance.notes[-1]
     assert not hand_over(record, dated, first=image()).record.provenance.notes
