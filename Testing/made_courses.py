@@ -10,21 +10,23 @@ from USRegQALib.imaging import rigid
 
 SHIFTS = [(3, 4, 5), (-3, 1, 2), (1, -4, 0), (4, 0, -3), (-2, -2, -4), (0, 3, -1), (2, 2, 3), (-4, -1, 1)]
 """Of days 1 to 8: left, posterior and superior."""
+TISSUE_SIGMA = 1.3
+"""In voxels. Anatomy is coarser than the noise, as it is than speckle."""
 TARGET = Box(rigid.compose(CENTRE), np.full(3, 24.0))
 
 
 def voxels(day, patient=0, noise=1.0, shift_mm=None, size=1.0):
     """Day 0 is the plan's. `noise` is against the tissue's contrast, and `size` scales the tissue about the centre."""
 
-    def texture(*seed):
-        values = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(36, 36, 36)), 1.0, mode="wrap")
+    def texture(*seed, sigma=1.0):
+        values = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(36, 36, 36)), sigma, mode="wrap")
         return values / values.std()
 
     shift = np.divide(
         ((SHIFTS[(day - 1) % 8] if day else (0, 0, 0)) if shift_mm is None else shift_mm)[::-1], SPACING_MM
     )
     tissue = ndimage.affine_transform(
-        texture(1, patient), np.ones(3) / size, 17.5 - (17.5 + shift) / size, mode="grid-wrap"
+        texture(1, patient, sigma=TISSUE_SIGMA), np.ones(3) / size, 17.5 - (17.5 + shift) / size, mode="grid-wrap"
     )
     return np.clip(128 + 30 * (tissue + noise * texture(2, patient, day)) / np.hypot(1, noise), 1, 255).astype(np.uint8)
 

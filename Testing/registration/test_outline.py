@@ -55,8 +55,8 @@ def test_a_faint_gland_stands_higher_with_its_outline(monkeypatch):
 
 
 def test_a_blend_that_holds_the_planning_scan_10_mm_off_is_not_accepted():
-    case = pelvis_case(25001, 1, "hard", 3, 1.16)
-    back = np.linalg.inv(rigid.compose((0, 6, 8)) @ case.fixed_to_moving)
+    case = pelvis_case(25005, 1, "hard", 3, 1.16)
+    back = np.linalg.inv(rigid.compose((8, 0, 6)) @ case.fixed_to_moving)
     ghost, today = resample(case.fixed, case.moving.geometry, case.moving.size, back), case.moving.voxels
     blend = np.where((ghost > 0) & (today > 0), 0.75 * today + 0.25 * ghost, today).astype(np.uint8)
     result = register(case.fixed, replace(case.moving, voxels=blend), case.target)

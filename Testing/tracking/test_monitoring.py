@@ -1,7 +1,9 @@
 """Monitoring against the plan: the hand-over, couch moves and corrections, with signs worked out on paper."""
 
 import csv
+import gc
 import json
+import weakref
 from dataclasses import replace
 from datetime import date, time
 from functools import partial
@@ -70,6 +72,17 @@ def test_a_mistyped_move_is_refused_where_the_frames_cannot_show_it(set_up, move
     with pytest.raises(InputError, match=slip):
         hand_over(*set_up, move, coordinates="couch")
     assert hand_over(*set_up, (0, 0, 0), coordinates="couch").record.set_up
+
+
+def test_a_session_keeps_none_of_the_callers_memory(set_up):
+    record, pair = set_up
+    today, frames = replace(pair.moving, voxels=pair.moving.voxels.copy()), [image((3, 4, 5), n) for n in (2, 3)]
+    monitor = hand_over(record, replace(pair, moving=today))
+    assert [monitor.tracker.update(each).verdict for each in frames] == ["accept"] * 2
+    memory = [weakref.ref(each.voxels if each.voxels.base is None else each.voxels.base) for each in (today, *frames)]
+    del today, frames
+    gc.collect()
+    assert [each() is None for each in memory] == [True] * 3
 
 
 def test_a_couch_move_is_added_to_frames_that_ride_with_the_couch(set_up):

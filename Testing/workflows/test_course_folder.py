@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import made_courses
-import pydicom
 import pytest
 from made_courses import SHIFTS, daily, image, voxels
 from made_exports import MOVES, ORIGIN, edit, plan
@@ -229,15 +228,11 @@ run_course("export", "out")
 
 
 def test_the_user_is_told_when_a_new_scan_replaces_a_signed_one(patient, capsys):
-    last = open_course("out").scans[-1]
-    assert main(["report", f"out/{last.folder}/result.json", "--approve", "--name", "A. Physicist"]) == 0
-    day = last.date.replace("-", "")
-    for path in list(Path("export").rglob("*.dcm")):
-        if pydicom.dcmread(path, stop_before_pixels=True).SeriesInstanceUID == last.key:
-            path.unlink()
-    daily(Path("export/new"), 4, day)
+    assert main(["report", "out/2027-01-13/result.json", "--approve", "--name", "A. Physicist"]) == 0
+    shutil.rmtree("export/scan6")
+    daily(Path("export/mended"), 4, "20270113")
     assert course() == 0
-    assert f"The signed result in {last.folder} was for other files" in capsys.readouterr().err
+    assert "The signed result in 2027-01-13 was for other files" in capsys.readouterr().err
 
 
 def test_a_watch_waits_for_the_whole_series(patient):

@@ -21,6 +21,8 @@ from USRegQALib.registration.samples import block_mm
 from USRegQALib.result import Opinion, Result, Verdict
 from USRegQALib.settings import Settings
 
+_LARGE_DEG = (10.0, 30.0)
+"""An organ hardly turns by the first. Past the second, a transform ties two frames together."""
 _PROFILE_MM = np.arange(-10.0, 10.5, 1.0)
 
 
@@ -44,12 +46,14 @@ def judge(result: Result, pair: Pair, body: Body, model: QualityModel, replicate
         doubts(pair, match, evidence, pose, settings),
         rigid.difference(pose, best, np.zeros(3)),
     )
+    turned_deg = rigid.difference(result.fixed_to_moving, np.eye(4), region.centre_lps)[1]
     found = replace(
         Findings.of(match, evidence, model),
         apart_mm=apart_mm,
         apart_deg=apart_deg,
         doubts=[each.reason for each in doubted],
         assessed=result.assessed,
+        claims_a_large_rotation=result.assessed and _LARGE_DEG[0] < turned_deg < _LARGE_DEG[1],
     )
     verdict, reasons = decide(found, settings)
     reasons += _remarks(pair, body, settings) * (verdict != Verdict.REJECT) + model.advice

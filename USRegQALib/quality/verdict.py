@@ -31,6 +31,8 @@ class Findings:
     """The distance from the match to another alignment that fits about as well."""
     centre_mm: float | None = None
     """The same to the centre's own best peak, where the centre does not confirm the match."""
+    claims_a_large_rotation: bool = False
+    """For an assessed transform. The search stays near its rotation where the images say little."""
 
     @classmethod
     def of(cls, match: Match, evidence: Evidence, model: QualityModel) -> "Findings":
@@ -127,6 +129,8 @@ def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...
             f"The images suggest a further rotation of {found.apart_deg:.1f} degrees, over the tolerance of "
             f"{settings.tolerance_deg:g} degrees. Check how the patient and the probe lie, and allow for rotation."
         )
+    elif found.claims_a_large_rotation and found.match_bound_deg > settings.tolerance_deg:
+        review.append("The transform turns the target far, and the images cannot confirm that. Check the rotation.")
     elif settings.motion == "rigid" and found.rotation_bound_deg > settings.tolerance_deg and not reject:
         notes.append(f"The rotation is not determined: it may be off by {found.rotation_bound_deg:.0f} degrees.")
 

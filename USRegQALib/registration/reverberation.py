@@ -32,7 +32,7 @@ _FLATTEST_MM = 250.0
 """Flatter sheets that have moved between the scans are taken for layers of tissue."""
 _SURROUNDINGS_MM = 30.0
 _RANGE_STEP_MM, _WIDEST_ARC_MM, _ALONG_MM = 0.35, 7.0, {2: 10.0, 3: 7.0}
-_MOST_POINTS, _MOST_VOXELS = {False: 12_000, True: 40_000}, 300_000
+_MOST_POINTS, _MOST_VOXELS = {False: 12_000, True: 60_000}, 600_000
 _UNIT_MM, _KNOT_MM = 20.0, 2.5
 
 

@@ -82,7 +82,7 @@ class HiddenDrift:
         at_rest = extent.fitter.fit(in_place(moving, fixed), region.frame_to_lps, 1).agreement
         least = thresholds.LEAST_HOLDING if matched else thresholds.HOLDS_ALL
         # The further the tissue drifts, the less agrees, so a pattern that has shown once is not forgotten.
-        faded = matched and moved_on and self._most_at_rest >= thresholds.ONCE_HOLDING
+        faded = matched and moved_on and region.dimensions == 2 and self._most_at_rest >= thresholds.ONCE_HOLDING
         self._most_at_rest = max(self._most_at_rest, at_rest * (matched and not by_speckle))
         if (at_rest < least and not faded) or self._standing.ruled_out(extent, moving, at_rest):
             return False

@@ -123,7 +123,7 @@ LEAST_HOLDING, LEAVES_REST, HOLDS_ALL = 0.2, 0.08, 0.5
 """A pattern may hold it if the detail agrees by the first at rest, and at the match by no more than the second above
 that. Over the third, only the speckle may then place the frame, and the whole target is asked beside any part."""
 ONCE_HOLDING = 0.18
-"""Or if it has agreed by this much at rest in an earlier frame, and the broad brightness has since moved on."""
+"""Or if a slice has agreed by this much at rest in an earlier frame, and the broad brightness has since moved on."""
 LEAST_BROAD_SHIFT_MM, MOST_BROAD_LEAD_MM, LEAST_LEAD_SHARE = 0.6, 0.5, 0.3
 """It is suspect too if the broad brightness has gone the first from rest, and beyond the match by the second and by
 that share of its whole change."""

@@ -1,6 +1,7 @@
 """Whether a session's frames belong with a set-up scan and with each other, by their DICOM headers."""
 
 from collections.abc import Collection
+from copy import deepcopy
 from datetime import date, datetime, time, timedelta
 
 from USRegQALib.confirmations import checked_confirmations, option_for
@@ -40,7 +41,8 @@ class LaterFrames:
     """Refuses each frame whose headers conflict with the session's first, or with the `set_up` scan."""
 
     def __init__(self, confirmed: Collection[str], set_up: Image | None = None, couch: Couch | None = None) -> None:
-        self._confirmed, self._set_up, self._couch = confirmed, set_up, couch
+        # Copies, since the caller may use an image's memory again.
+        self._confirmed, self._set_up, self._couch = confirmed, deepcopy(set_up), couch
         self._first: Image | None = None
 
     def __call__(self, frame: Image) -> None:
@@ -50,7 +52,7 @@ class LaterFrames:
         found |= _conflicts(frame, self._set_up, _SET_UP, self._couch) if self._set_up else {}
         if refusal := _refusal(found, self._confirmed, "Leave it out, or confirm that it belongs to this session"):
             raise InputError(f"This frame has {refusal}")
-        self._first = self._first or frame
+        self._first = self._first or deepcopy(frame)
 
 
 def _conflicts(
