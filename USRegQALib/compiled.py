@@ -38,12 +38,12 @@ def limited_to(threads: int | None) -> Iterator[None]:
 
 def in_parallel[Item, Answer](function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
     """`map` on threads, in order. The pool lives for one call, so calls may nest and the process may fork."""
-    limit = _most_threads.get()
-    if limit == 1:
-        return list(map(function, items))
-    # Under a limit the pool takes all of it, so nested calls stay on their own thread.
-    with ThreadPoolExecutor(limit or os.cpu_count(), initializer=_most_threads.set, initargs=(limit and 1,)) as pool:
-        return list(pool.map(function, items))
+    limit, listed = _most_threads.get() or os.cpu_count() or 1, list(items)
+    if (threads := min(limit, len(listed))) < 2:
+        return list(map(function, listed))
+    # Nested calls share what is left of the limit. More threads than cores would only wait for each other.
+    with ThreadPoolExecutor(threads, initializer=_most_threads.set, initargs=(limit // threads,)) as pool:
+        return list(pool.map(function, listed))
 
 
 def at_once(*jobs: Callable[[], Any]) -> list[Any]:

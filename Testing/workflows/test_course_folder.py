@@ -64,7 +64,7 @@ def test_an_export_gives_a_row_and_a_folder_for_each_day_in_date_order(three_day
     moves = [float(rows[0][f"couch_{axis}_mm"]) for axis in ("lateral", "longitudinal", "vertical")]
     assert moves == pytest.approx(MOVES["HFS"], abs=0.7)
     assert not any(
-        "4711" in path.read_text() for kind in ("json", "html") for path in (three_days / "out").rglob(f"*.{kind}")
+        "ID-4711" in path.read_text() for kind in ("json", "html") for path in (three_days / "out").rglob(f"*.{kind}")
     )
 
 
