@@ -42,10 +42,8 @@ def judge(result: Result, pair: Pair, body: Body, model: QualityModel, replicate
             _with_views(result, pair, match, pose),
         ),
     )
-    doubted, (apart_mm, apart_deg) = (
-        doubts(pair, match, evidence, pose, settings),
-        rigid.difference(pose, best, np.zeros(3)),
-    )
+    doubted = doubts(pair, match, evidence, pose, settings)
+    apart_mm, apart_deg = rigid.difference(pose, best, np.zeros(3))
     turned_deg = rigid.difference(result.fixed_to_moving, np.eye(4), region.centre_lps)[1]
     found = replace(
         Findings.of(match, evidence, model),
