@@ -269,12 +269,18 @@ def test_without_quality_there_is_no_verdict(fixed, moving):
 
 def test_a_limit_on_threads_holds_in_nested_work():
     def threads(limit):
+        together = threading.Barrier(limit, timeout=30)
+
+        def thread(_):
+            together.wait()
+            return threading.current_thread()
+
         with limited_to(limit):
-            nested = in_parallel(lambda _: in_parallel(lambda _: threading.current_thread(), range(4)), range(4))
+            nested = in_parallel(lambda _: in_parallel(thread, range(4)), range(4))
         return {thread for each in nested for thread in each}
 
     assert threads(1) == {threading.current_thread()}
-    assert len(threads(2)) <= 2 < len(threads(None))
+    assert [len(threads(limit)) for limit in (2, 8)] == [2, 8]
 
 
 def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
