@@ -91,7 +91,8 @@ class HiddenDrift:
         # The anatomy sees a pattern this strong much as the speckle does, so it cannot clear the speckle's doubt.
         plain = thresholds.PLAIN_CHANGE_MM < change.size_mm < thresholds.FREE_CHANGE_MM
         hinted = moved_on or (not by_speckle and at_rest > thresholds.HOLDS_ALL and plain)
-        room_mm = np.interp(at_rest, *zip(*thresholds.ROOM_FOR_A_DRIFT, strict=True), left=np.inf)
+        agreements, sizes_mm = np.transpose(thresholds.ROOM_FOR_A_DRIFT)
+        room_mm = np.interp(at_rest, agreements, sizes_mm, left=np.inf)
         if not (hinted or (leans and change.size_mm > room_mm)):
             return False
         tissue = extent.asymmetry.motion(moving, pose)
