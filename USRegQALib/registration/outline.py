@@ -21,7 +21,7 @@ _LEVELS = 1024
 _DEPTHS = _BLUR_POINTS * ndtri(np.linspace(0, 1, _LEVELS).clip(0.008, 0.992))
 """How far inside a flat edge its blur reaches each level. A distance transform would take ten times as long."""
 _SHELL_OF_LEVEL = np.rint((_DEPTHS / _DEPTHS[-1] + 1) / 2 * (_SHELLS - 1)).astype(np.uint8)
-_FADING = np.exp(-((np.linspace(*_DEPTHS[[0, -1]], _SHELLS) / _REACH_POINTS) ** 8)).round(1)
+_FADING = np.exp(-((np.linspace(_DEPTHS[0], _DEPTHS[-1], _SHELLS) / _REACH_POINTS) ** 8)).round(1)
 """Nothing is added in the first and the last shell, which hold all that is far from the contour or unseen."""
 
 
