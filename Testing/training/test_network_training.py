@@ -1,6 +1,7 @@
 """Training the networks: it sees what the engine sees, and the export computes what PyTorch does."""
 
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -15,15 +16,18 @@ from USRegQALib.runtime import session
 from USRegQALib.training.sets import Subject
 from USRegQALib.training.views import offsets_of, views_of
 
+# The optimisers would import Triton, which crashes beside the views' libraries. Nothing here uses it.
+sys.modules["triton"] = None
+
 if os.environ.get("CI") != "true":
     pytest.importorskip("torch")
 
-import torch
+import torch  # noqa: E402
 
-from USRegQALib.training.batches import Batches, search_scores, search_shifts
-from USRegQALib.training.descriptor import train_descriptor
-from USRegQALib.training.networks import Schedule, export
-from USRegQALib.training.patches import cut_patches, train_patches
+from USRegQALib.training.batches import Batches, search_scores, search_shifts  # noqa: E402
+from USRegQALib.training.descriptor import train_descriptor  # noqa: E402
+from USRegQALib.training.networks import Schedule, export  # noqa: E402
+from USRegQALib.training.patches import cut_patches, train_patches  # noqa: E402
 
 
 @pytest.fixture(scope="module", params=[2, 3])
