@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from threading import Semaphore
 from typing import Any
 
 import numba
@@ -16,6 +17,8 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},
 }
 _most_threads: ContextVar[int | None] = ContextVar("most_threads", default=None)
+_free_cores: ContextVar[Semaphore | None] = ContextVar("free_cores", default=None)
+"""Shared by nested calls of `in_parallel`. Each running job holds one."""
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -36,14 +39,31 @@ def limited_to(threads: int | None) -> Iterator[None]:
         _most_threads.reset(token)
 
 
+def thread_limit() -> int:
+    return _most_threads.get() or os.cpu_count() or 1
+
+
 def in_parallel[Item, Answer](function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
-    """`map` on threads, in order. The pool lives for one call, so calls may nest and the process may fork."""
-    limit, listed = _most_threads.get() or os.cpu_count() or 1, list(items)
-    if (threads := min(limit, len(listed))) < 2:
+    """`map` on threads, in order. The pool lives for one call, so calls may nest and the process may fork.
+
+    A core that one job has finished with goes to whichever nested job is waiting.
+    """
+    listed = list(items)
+    if (threads := min(thread_limit(), len(listed))) < 2:
         return list(map(function, listed))
-    # Nested calls share what is left of the limit. More threads than cores would only wait for each other.
-    with ThreadPoolExecutor(threads, initializer=_most_threads.set, initargs=(limit // threads,)) as pool:
-        return list(pool.map(function, listed))
+    cores, context = _free_cores.get() or Semaphore(thread_limit() - 1), copy_context()
+    context.run(_free_cores.set, cores)
+
+    def job(item: Item) -> Answer:
+        with cores:
+            return context.copy().run(function, item)
+
+    cores.release()  # The caller only waits.
+    try:
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(job, listed))
+    finally:
+        cores.acquire()
 
 
 def at_once(*jobs: Callable[[], Any]) -> list[Any]:

@@ -68,7 +68,7 @@ class Region:
         # A vote among neighbours, so that scattered missing voxels do not riddle the region with holes.
         seen = np.isfinite(seen) if fixed.image.voxels.dtype.kind != "f" else _mostly(np.isfinite(seen))
         core = seen if target is None else _drawn(target, grid, size)
-        mask = seen if target is None else _grown(core, margin_mm / spacing) & seen
+        mask = seen if target is None else grown(core, margin_mm / spacing) & seen
         _check(core, seen, mask, spacing, n, "fixed image's field of view" if target is None else "target")
         if isinstance(target, Image) and np.prod(high[:n] - low[:n]) > 0.4 * np.ptp(outline, axis=0)[:n].prod():
             _refuse_a_cavity(core, seen, spacing, n)
@@ -237,7 +237,7 @@ def _centroid(mask: Array) -> Array:
 
 
 @kernel
-def _grown(mask: Array, radius: float) -> Array:
+def grown(mask: Array, radius: float) -> Array:
     """Dilation by a ball, stamped a row at a time over each run. SciPy's takes longer than a whole registration."""
     nk, nj, ni = mask.shape
     grown, reach = np.zeros_like(mask), int(radius)

@@ -8,11 +8,10 @@ from USRegQALib import words
 from USRegQALib.arrays import Array
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.fingerprint import Fingerprint, same_voxels_throughout
-from USRegQALib.imaging.smooth import smooth
 from USRegQALib.quality import thresholds
 from USRegQALib.quality.distortion import Distortion
 from USRegQALib.quality.evidence import Evidence
-from USRegQALib.registration.descriptor import lattice_values
+from USRegQALib.quality.standing import may_stand_still
 from USRegQALib.registration.match import Match
 from USRegQALib.registration.ncc import ncc_at
 from USRegQALib.registration.optimiser import optimise
@@ -21,7 +20,6 @@ from USRegQALib.registration.reverberation import same_voxels
 from USRegQALib.settings import Settings
 
 _PICTURE_AXES = ("across the image", "down the image", "through the slices")
-_BAND_EDGES_MM = (1.0, 2.5, 8.0)
 
 
 @dataclass(frozen=True)
@@ -71,11 +69,12 @@ def doubts(pair: Pair, match: Match, evidence: Evidence, pose: Array, settings: 
     if 0 < whole < thresholds.GHOST_BELOW and texture > thresholds.GHOST_RATIO * whole:
         reason = "The fine grain matches better than the anatomy, as if a trace of the planning scan were in today's."
         found.append(Doubt(f"{reason} Check that it is a plain scan, and not a blend or an overlay."))
-    if texture < thresholds.ALL_BUT_A_COPY and _stands_still(pair, match):
+    rival_gap = evidence.values["rival_gap"]
+    if texture < thresholds.ALL_BUT_A_COPY and may_stand_still(pair.reference, pair.moving, match, rival_gap):
         found.append(
             Doubt(
                 "The best match may be something that stands still on the screen, while the tissue has moved. "
-                "Turn off the scanner's overlays, add gel, and scan again."
+                "Turn off the scanner's overlays, add gel, tilt the probe a little and scan again."
             )
         )
     return found
@@ -125,38 +124,3 @@ def _distorted(pair: Pair, distortion: Distortion) -> tuple[str, str] | None:
         along = f" {names[np.diag(linear).argmin()]}" if np.trace(linear) > 0 else " along every axis"
         return f"when mirrored{along}", "orientation"
     return "when mirrored, with two axes swapped", "orientation"
-
-
-def _stands_still(pair: Pair, match: Match) -> bool:
-    """Whether the best peak pairs each voxel with itself, as a scanner's own artefacts do, and the tissue may not."""
-    in_place, best = same_voxels(pair.reference, pair.moving), match.best.optimum
-    if in_place is None:
-        return False
-    from_rest_mm = np.linalg.norm((best.pose - in_place)[:3, 3])
-    # Tissue that has moved a little draws the pattern's peak some way after it.
-    if from_rest_mm < thresholds.NEAR_REST_MM and _only_the_grain_stays(pair, in_place):
-        return True
-    # Whatever stands still matches itself as well at the opposite shift, so only the excess is motion.
-    opposite = [best.pose @ np.linalg.inv(peak.optimum.pose) @ best.pose for peak in match.peaks[1:]]
-    if from_rest_mm > thresholds.AT_REST_MM or not opposite:
-        return False
-    own = ncc_at(match.correlation_map.moving, match.reference.descriptor_samples, np.array(opposite))[0]
-    excess = np.array([peak.height for peak in match.peaks[1:]]) - own.clip(0)
-    return bool(excess.max() > thresholds.CLEAR_RIVAL_HEIGHT * match.search.noise)
-
-
-def _only_the_grain_stays(pair: Pair, in_place: Array) -> bool:
-    """Noise and new speckle spoil the grain first. Where the anatomy agrees no better, the grain is not its own."""
-    region = pair.reference.region
-    index_to_frame, size = region.lattice()
-    placed = (pair.reference.scan, region.frame_to_lps), (pair.moving, in_place)
-    fine_bands, broad_bands = [], []
-    for scan, pose in placed:
-        values = np.nan_to_num(lattice_values(scan, pose @ index_to_frame, size))
-        little, more, most = (smooth(values, mm / region.spacing_mm) for mm in _BAND_EDGES_MM)
-        fine_bands.append((values - little)[region.mask])
-        broad_bands.append((more - most)[region.mask])
-    with np.errstate(invalid="ignore"):  # A blank image has no correlation, and shares no grain.
-        fine, broad = np.corrcoef(fine_bands)[0, 1], np.corrcoef(broad_bands)[0, 1]
-    least_loss = max(thresholds.BROAD_TO_FINE_LOSS * (1 - fine), thresholds.LEAST_BROAD_LOSS)
-    return bool(fine > min(thresholds.LEAST_STANDING_GRAIN, broad) and 1 - broad > least_loss)

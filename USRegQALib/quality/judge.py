@@ -12,6 +12,7 @@ from USRegQALib.quality.doubts import doubts
 from USRegQALib.quality.evidence import weigh
 from USRegQALib.quality.features import paper_features
 from USRegQALib.quality.models import QualityModel
+from USRegQALib.quality.thresholds import LARGE_DEG, TYING_DEG
 from USRegQALib.quality.verdict import Findings, decide
 from USRegQALib.registration.body import Body
 from USRegQALib.registration.match import Match
@@ -21,8 +22,6 @@ from USRegQALib.registration.samples import block_mm
 from USRegQALib.result import Opinion, Result, Verdict
 from USRegQALib.settings import Settings
 
-_LARGE_DEG = (10.0, 30.0)
-"""An organ hardly turns by the first. Past the second, a transform ties two frames together."""
 _PROFILE_MM = np.arange(-10.0, 10.5, 1.0)
 
 
@@ -51,7 +50,7 @@ def judge(result: Result, pair: Pair, body: Body, model: QualityModel, replicate
         apart_deg=apart_deg,
         doubts=[each.reason for each in doubted],
         assessed=result.assessed,
-        claims_a_large_rotation=result.assessed and _LARGE_DEG[0] < turned_deg < _LARGE_DEG[1],
+        claims_a_large_rotation=result.assessed and LARGE_DEG < turned_deg < TYING_DEG,
     )
     verdict, reasons = decide(found, settings)
     reasons += _remarks(pair, body, settings) * (verdict != Verdict.REJECT) + model.advice

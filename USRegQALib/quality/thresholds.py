@@ -29,6 +29,14 @@ AT_REST_MM = 0.6
 NEAR_REST_MM, LEAST_STANDING_GRAIN, BROAD_TO_FINE_LOSS, LEAST_BROAD_LOSS = 2.0, 0.2, 0.5, 0.2
 """A match that near to rest may be a pattern's if the fine grain correlates that well, or better than the anatomy,
 and the anatomy's correlation falls short of 1 by that share of the grain's shortfall, and by that much at least."""
+DRAWN_MM, SAME_VIEW = 4.0, {2: 0.6, 3: 0.8}
+"""A match within the first of rest may be the view's own if the surroundings, voxel for voxel, correlate by the second."""
+VIEW_LOG_ODDS = {2: [8.09, -3.31, 1.92, 0.0, -1.75], 3: [14.55, -6.12, 2.61, 19.55, -0.24]}
+MOST_VIEW_LOG_ODDS, MOST_VIEW_GRAIN = {2: -3.0, 3: -2.3}, 0.35
+"""The log odds that it is, by a logistic regression on 450 tuning patients and the transperineal tuning runs: a constant,
+the logarithms of its lead over rivals and of the anatomy's disagreement, the grain's agreement, and its mm from rest."""
+LARGE_DEG, TYING_DEG = 10.0, 30.0
+"""An organ hardly turns by the first. Past the second, a transform ties two frames together."""
 DOUBLING_ODDS = {2: 0.02, 3: 0.12}
 """The odds of a false peak at which a bound is twice what it is on a sure one. Higher odds would accept more right
 results, but also pairs that have no right answer."""

@@ -9,6 +9,7 @@ from USRegQALib.compiled import in_parallel
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.registration.optimiser import Optimum, optimise
 from USRegQALib.registration.reference import Reference, Stream
+from USRegQALib.registration.samples import Samples
 
 _ROTATION_PRIOR_WEIGHT = 0.003
 """Holds the rotation back in the first ascent alone: far from the answer, turning mostly fits the wrong anatomy."""
@@ -22,20 +23,24 @@ _SAME_SPECKLE = 0.9
 def register_locally(
     reference: Reference, moving: Volume, start: Array, rng: np.random.Generator | None = None
 ) -> Optimum:
-    """Climb from the pose `start`; with `rng`, on a bootstrap resample of the voxels.
-
-    Far from the answer, gradients between neighbouring voxels are mostly speckle, and where they lead is a matter of
-    chance. So a first ascent follows gradients taken over several millimetres, and the second finishes from there.
-    """
+    """Climb from the pose `start`; with `rng`, on a bootstrap resample of the voxels."""
     broad, fine = reference.broad_samples, reference.samples
     precision_mm, most_iterations = reference.voxel_mm / 50, 100
     if rng is not None:
         broad, fine = broad.resampled(rng), fine.resampled(rng)
         # A replicate is only compared with the voxel size, and one that still wanders after this is lost anyway.
         precision_mm, most_iterations = reference.voxel_mm / 15, _REPLICATE_PASSES[reference.region.dimensions]
-    first = optimise(moving, broad, start, 0.15, 25, _ROTATION_PRIOR_WEIGHT)
+    first = approach(moving, broad, start)
     second = optimise(moving, fine, first.pose, precision_mm, most_iterations)
     return replace(second, iterations=first.iterations + second.iterations)
+
+
+def approach(moving: Volume, broad: Samples, start: Array) -> Optimum:
+    """A first ascent, along gradients that are taken over several millimetres.
+
+    Far from the answer, those between neighbouring voxels are mostly speckle, and lead anywhere.
+    """
+    return optimise(moving, broad, start, 0.15, 25, _ROTATION_PRIOR_WEIGHT)
 
 
 def voxel_bootstrap(reference: Reference, moving: Volume, start: Array, count: int) -> Array:

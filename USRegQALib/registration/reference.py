@@ -21,7 +21,7 @@ _MOST_PIXELS = 100_000
 """More only repeat what these say: a large picture's pixels are far finer than its resolution."""
 
 _DESCRIPTOR_POINTS = 16_000
-_BROAD_MM = 4.0
+_BROAD_MM, _BROAD_POINTS = 4.0, 5000
 CONTEXT = 4
 """Lattice points of surroundings that the region's descriptors are given."""
 
@@ -68,12 +68,12 @@ class Reference:
     @cached_property
     def samples(self) -> Samples:
         """Intensities, for Shams's registration."""
-        return self._intensity_samples(self.voxel_mm)
+        return self._intensity_samples(self._points, self.voxel_mm)
 
     @cached_property
     def broad_samples(self) -> Samples:
-        """The same, with gradients that span the speckle."""
-        return self._intensity_samples(_BROAD_MM)
+        """Some of the same, with gradients that span the speckle."""
+        return self._intensity_samples(self._points[:, :: -(-self._points.shape[1] // _BROAD_POINTS)], _BROAD_MM)
 
     @cached_property
     def intensities(self) -> Volume:
@@ -112,9 +112,9 @@ class Reference:
             count = int(np.clip(SHARE_2D * pixels, 500, _MOST_PIXELS))
         return draw_points(region, count, self.rng(Stream.INTENSITY_POINTS))
 
-    def _intensity_samples(self, step_mm: float) -> Samples:
+    def _intensity_samples(self, points: Array, step_mm: float) -> Samples:
         return _enough(
-            read_samples(self.scan.volume, self.region.frame_to_lps, self._points, self.region, self.motion, step_mm)
+            read_samples(self.scan.volume, self.region.frame_to_lps, points, self.region, self.motion, step_mm)
         )
 
 

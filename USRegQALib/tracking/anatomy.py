@@ -15,6 +15,7 @@ from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.target import Target
 from USRegQALib.quality import bootstrap, models
 from USRegQALib.quality.judge import judge
+from USRegQALib.quality.standing import NearRest
 from USRegQALib.quality.thresholds import WIDEST_MARGIN_MM
 from USRegQALib.registration.body import body_of
 from USRegQALib.registration.match import SAME_PEAK_MM, match
@@ -138,6 +139,9 @@ class AnatomyLocator:
             np.linalg.norm((core.pose - optimum.pose)[:3, 3]) < thresholds.MOST_CORE_DRIFT_MM,
         )
         if not all(holds) or _zoomed(known, nearby, optimum):
+            return None
+        near = NearRest.of(self._reference, frame, optimum.pose)
+        if near and near.may_be_the_views((height - known.rival_ncc) / known.noise):
             return None
         # The calibrated bound of a faint match grows much faster than its correlation falls.
         widening = max(known.finding.metric / height, 1) ** (3 if height < thresholds.FAINT_ANATOMY else 1)

@@ -23,14 +23,15 @@ _PASSES, _STRETCH_PASSES = 8, 16
 _STRETCHES = (-0.12, 0.12)
 
 
-def distortion(match: FrameMatch, refined: FrameMatch, frame: Scan, last_pose: Array) -> str | None:
+def distortion(match: FrameMatch, refined: FrameMatch, frame: Scan, last_pose: Array, *, abrupt: bool) -> str | None:
     """What would make the frame fit clearly better, in words that follow "once".
 
     `refined` may be of a smaller extent. In a larger one that is not one body, a slide can cancel a stretch.
+    `abrupt` is false for a frame that follows on from the last with little loss.
     """
-    found = _relaid(match.extent, frame, match.fit, last_pose if _weak(match) else None)
+    found = _relaid(match.extent, frame, match.fit, last_pose if abrupt and _weak(match) else None)
     for each in dict.fromkeys([match, refined]):
-        found = found or _stretched(each.extent, frame, each.fit, _weak(each))
+        found = found or _stretched(each.extent, frame, each.fit, abrupt and _weak(each))
     return found
 
 

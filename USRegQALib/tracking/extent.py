@@ -14,10 +14,11 @@ from USRegQALib.imaging import rigid
 from USRegQALib.imaging.region import Region
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.volume import Volume
+from USRegQALib.registration.local import approach
 from USRegQALib.registration.reference import Reference
 from USRegQALib.settings import Settings
 from USRegQALib.tracking import thresholds
-from USRegQALib.tracking.asymmetry import Asymmetry
+from USRegQALib.tracking.asymmetry import Asymmetry, in_place
 from USRegQALib.tracking.broad import BroadBrightness
 from USRegQALib.tracking.fit import Fit, Fitter, holds
 from USRegQALib.tracking.speckle_search import Candidate, SpeckleSearch
@@ -79,13 +80,17 @@ class Extent:
 
     def prepare(self) -> None:
         """Do now what the first search would otherwise wait for."""
-        _ = self._look_alikes, self.fitter.stretchable, self.asymmetry
+        _ = self._look_alikes, self.fitter.stretchable, self.asymmetry, self.broad, self.reference.broad_samples
         if self.smaller:
             _ = self.smaller.fitter.stretchable, self.smaller.smaller
 
     def look_alike_fits(self, moving: Volume, fit: Fit) -> list[Fit]:
         """The fits one repeat of the reference's own pattern away, whether or not the search found them."""
         return [self.fitter.fit(moving, self.measured_part(fit.pose @ shift)) for shift in self._look_alikes]
+
+    def agreement_at_rest(self, moving: Volume) -> float:
+        reference = self.reference
+        return self.fitter.fit(in_place(moving, reference.scan.volume), reference.region.frame_to_lps, 1).agreement
 
     def convincing(self, fit: Fit) -> bool:
         return bool(
@@ -126,6 +131,11 @@ class Extent:
         if not (self.convincing(fit) or (high and fit.agreeing_share >= thresholds.LEAST_AGREEING_SHARE)):
             return False
         return self.fitter.fit(self.reference.scan.volume, fit.pose, 1).agreement < fit.agreement / 2
+
+    def fit_afar(self, frame: Scan, start: Array) -> Fit:
+        """The speckle shows the way for a millimetre or two, and the anatomy for several."""
+        nearer = approach(frame.volume, self.reference.broad_samples, start).pose
+        return self.fitter.fit(frame.volume, self.measured_part(nearer))
 
     def search(self, frame: Scan, centre: Array) -> tuple[list[Fit], list[Candidate]]:
         """Fits from the peaks that may be the target, and the peaks too far or too low to be more than its rivals."""

@@ -21,7 +21,7 @@ from USRegQALib.registration.samples import Samples
 from USRegQALib.tracking import detail, thresholds
 
 _REPLICATES, _SHAMS_REPLICATES = 100, 20
-_PROBE_POINTS, _PROBE_MM = 5000, 0.4
+_PROBE_POINTS, _PROBE_MM = 3400, 0.4
 _CHANCE_TRIALS, _CHANCE_MM = 96, (8.0, 20.0)
 
 

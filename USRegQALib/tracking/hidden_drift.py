@@ -11,7 +11,6 @@ import numpy as np
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.tracking import thresholds
-from USRegQALib.tracking.asymmetry import in_place
 from USRegQALib.tracking.broad import BroadChange
 from USRegQALib.tracking.extent import Extent
 from USRegQALib.tracking.match import FrameMatch
@@ -26,8 +25,6 @@ class HiddenDrift:
         self._first_shares: defaultdict[Extent, list[float]] = defaultdict(list)
         self._last_learnt: Volume | None = None
         self._suspected = False
-        self._most_at_rest = 0.0
-        """What the detail has reached at rest, in frames that the speckle did not place."""
         self._cleared: dict[Extent, float] = {}
         """What the blocks' brightnesses left unexplained in the last match near rest that was checked, and passed."""
 
@@ -56,15 +53,22 @@ class HiddenDrift:
             self._held(each, moving, pose, change, by_speckle=by_speckle, matched=each is extent)
             for each, change in changes.items()
         )
-        self._learn(extent, moving, pose, changes[extent])
+        self._learn(extent, moving, pose, changes)
         return self._suspected
 
-    def _learn(self, extent: Extent, moving: Volume, pose: Array, change: BroadChange) -> None:
+    def too_faint(self, moving: Volume, pose: Array) -> bool:
+        """Whether no pattern is strong enough to hold a match that `register`'s own test of the view has passed."""
+        at_rest, whole = self._whole.agreement_at_rest(moving), self._whole
+        if not thresholds.LEAST_HOLDING <= at_rest < thresholds.FAINT_PATTERN:
+            return at_rest < thresholds.LEAST_HOLDING
+        return _lead_mm(_from_rest_mm(whole, moving, pose), whole.broad.change(moving, pose)) < thresholds.FAINT_LEAD_MM
+
+    def _learn(self, extent: Extent, moving: Volume, pose: Array, changes: dict[Extent, BroadChange]) -> None:
         # A recording begins with a copy of the reference.
-        is_new = moving is not self._last_learnt and change.size_mm > thresholds.COPY_CHANGE_MM
+        is_new = moving is not self._last_learnt and changes[extent].size_mm > thresholds.COPY_CHANGE_MM
         if is_new and not self._learnt:
             for each in {extent, self._whole}:
-                self._first_shares[each].append(each.broad.change(moving, pose).share)
+                self._first_shares[each].append((changes.get(each) or each.broad.change(moving, pose)).share)
             self._last_learnt = moving
 
     def _held(
@@ -72,19 +76,15 @@ class HiddenDrift:
     ) -> bool:
         if change.size_mm < thresholds.LEAST_BROAD_CHANGE_MM:
             return False
-        fixed, region = extent.reference.scan.volume, extent.reference.region
-        match_mm = np.linalg.solve(fixed.from_lps @ region.frame_to_lps, moving.from_lps @ pose[:, 3])[:3]
+        region, match_mm = extent.reference.region, _from_rest_mm(extent, moving, pose)
         moved_on = change.size_mm > thresholds.PLAIN_CHANGE_MM and self._moved_on(extent, match_mm, change)
         # A volume shows a drift plainly enough, and in the first frames there has been no time for one.
         leans = region.dimensions == 2 and self._learnt and math.hypot(*change.step_mm) > thresholds.LEAST_BROAD_STEP_MM
         if by_speckle and not (moved_on or leans):
             return False
-        at_rest = extent.fitter.fit(in_place(moving, fixed), region.frame_to_lps, 1).agreement
+        at_rest = extent.agreement_at_rest(moving)
         least = thresholds.LEAST_HOLDING if matched else thresholds.HOLDS_ALL
-        # The further the tissue drifts, the less agrees, so a pattern that has shown once is not forgotten.
-        faded = matched and moved_on and region.dimensions == 2 and self._most_at_rest >= thresholds.ONCE_HOLDING
-        self._most_at_rest = max(self._most_at_rest, at_rest * (matched and not by_speckle))
-        if (at_rest < least and not faded) or self._standing.ruled_out(extent, moving, at_rest):
+        if at_rest < least or self._standing.ruled_out(extent, moving, at_rest):
             return False
         if extent.fitter.fit(moving, pose, 1).agreement > max(at_rest + thresholds.LEAVES_REST, least):
             return False
@@ -104,9 +104,20 @@ class HiddenDrift:
         first = self._first_shares[extent] or self._first_shares[self._whole]
         if first and change.share > margin * thresholds.BROAD_GROWTH * np.mean(first):
             return True
-        gone_mm = match_mm + change.step_mm
-        if (distance_mm := float(np.linalg.norm(gone_mm))) < thresholds.LEAST_BROAD_SHIFT_MM:
+        if np.linalg.norm(match_mm + change.step_mm) < thresholds.LEAST_BROAD_SHIFT_MM:
             return False
-        # Shadows stay with the probe too, so a step back toward rest means nothing.
-        lead_mm = float(change.step_mm @ gone_mm) / distance_mm
-        return lead_mm > max(margin * thresholds.MOST_BROAD_LEAD_MM, thresholds.LEAST_LEAD_SHARE * change.size_mm)
+        least_mm = max(margin * thresholds.MOST_BROAD_LEAD_MM, thresholds.LEAST_LEAD_SHARE * change.size_mm)
+        return _lead_mm(match_mm, change) > least_mm
+
+
+def _from_rest_mm(extent: Extent, moving: Volume, pose: Array) -> Array:
+    """A match's shift in the image's own terms, along the axes of the region's frame."""
+    reference = extent.reference
+    at_rest = reference.scan.volume.from_lps @ reference.region.frame_to_lps
+    return np.linalg.solve(at_rest, moving.from_lps @ pose[:, 3])[:3]
+
+
+def _lead_mm(match_mm: Array, change: BroadChange) -> float:
+    """How far the broad brightness has gone beyond a match. Shadows stay with the probe, so it often lags."""
+    gone_mm = match_mm + change.step_mm
+    return float(change.step_mm @ gone_mm) / max(float(np.linalg.norm(gone_mm)), 1e-9)

@@ -175,7 +175,10 @@ class Levels:
             return False
         whole, volume = self.speckle.whole, frame.volume
         self._fit = whole.fitter.fit(volume, pose, thresholds.CHECK_PASSES)
-        held = self.speckle.standing.may_hold(whole, volume, self._fit, pose)
+        standing = self.speckle.standing
+        if not standing.reaches(whole, volume, self._fit, pose) or self._drift.too_faint(volume, pose):
+            return False
+        held = standing.may_hold(whole, volume, self._fit, pose)
         return self._drift.possible(whole, volume, pose, by_speckle=False) or held
 
     def _trusted(self, frame: Scan, tied: Tied) -> Finding:

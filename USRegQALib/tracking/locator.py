@@ -43,7 +43,7 @@ class TargetLocator:
         self.forget()
         if followed:
             near[followed] = fit = followed.fitter.fit(frame.volume, self.pose)
-            if self._continues(followed, fit):
+            if self._continues(followed, fit) or self._continues(followed, fit := followed.fit_afar(frame, self.pose)):
                 match = self._match(followed, frame, fit, None)
         if match is None or not match.sound:
             match = self._searched_inward(frame, near)
@@ -52,7 +52,9 @@ class TargetLocator:
         refined = self._refined(frame, match)
         if match.rival_share is None and not self._faded(match.fit):
             return refined
-        return replace(refined, distortion=distortion(match, refined, frame, self.pose))
+        # A slight fade, as with any motion, gets only a quick look.
+        abrupt = match.rival_share is not None or match.fit.agreement < thresholds.KEEPS_SMOOTHLY * self._undistorted
+        return replace(refined, distortion=distortion(match, refined, frame, self.pose, abrupt=abrupt))
 
     def forget(self) -> None:
         """Until a match is trusted, the target may be anywhere."""

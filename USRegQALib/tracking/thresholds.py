@@ -95,19 +95,20 @@ BROAD_GROWTH, LEAST_BROAD_RISE, FIRST_FRAMES = 1.5, 0.02, 5
 BROAD_LOSS_SHARE, NEARLY_ALL = 0.35, 0.08
 """Nor by this share of what a shift of `SAME_PLACE_MM` would cost them, for then they cannot rule that out. The
 rest of that cost may be the pattern's own. This is waived where the detail leaves under the second unexplained."""
-NO_PATTERN, FAINT_PATTERNS, BORNE_OUT_HEIGHT = 0.3, ((0.25, 1.6), (0.3, 1.2), (0.45, 0.8)), 3.5
-"""Near rest, the anatomy and key frames are trusted if the reference's detail agrees by under the first; or under one
-of the second, while the brightnesses lose under that share of the cost; or if the tissue's motion stands this high."""
-STILL_MM, NO_PATTERN_IF_STILL, MOVED_FAN_SHARE = 0.75, 0.15, 0.005
-"""The first of those is lower for a match this near rest, unless that share of the grid has newly come into view."""
+FAINT_PATTERN, FAINT_LEAD_MM, BORNE_OUT_HEIGHT = 0.3, 0.6, 3.5
+"""Near rest, the anatomy and key frames are trusted if the detail at rest agrees by under `LEAST_HOLDING`; or under the
+first, while the broad brightness leads the match by under the second; or if the tissue's motion stands this high."""
+STILL_MM, MOVED_FAN_SHARE = 0.75, 0.005
+"""A match this near rest seems still. A probe has moved once that share of the grid has newly come into view."""
 FADING, FADING_LOSS_SHARE = 0.1, 0.8
 """Or if the detail has lost this much since its best, and the brightnesses under that share."""
+MODERATE_PATTERN, LEAST_LOSS_RISE = 0.45, 0.3
+"""Or if they lose as little while the detail agrees by under the first, and that loss has grown by under
+`BROAD_GROWTH`, plus the second."""
 INTACT_LOSS_SHARE, SOME_RENEWAL = 0.1, 0.15
 """Or if they lose under the first share, though the detail has lost the second."""
 GONE_LOSS_SHARE = 1.5
 """None of that holds after the detail has stayed at rest while the brightnesses lost this share."""
-LEAST_LOSS_RISE = 0.3
-"""A faint pattern is let pass only while that share grows by under `BROAD_GROWTH`, plus this."""
 NONE_IN_THE_DARK, LEAST_DARK = 0.5, 0.2
 """Or if the dark blocks agree by under this share of the bright ones, since a pattern would show there. They
 count as agreeing by the second at least."""
@@ -122,8 +123,6 @@ pattern, the shorter it reads. That counts if a shift of the second explains som
 LEAST_HOLDING, LEAVES_REST, HOLDS_ALL = 0.2, 0.08, 0.5
 """A pattern may hold it if the detail agrees by the first at rest, and at the match by no more than the second above
 that. Over the third, only the speckle may then place the frame, and the whole target is asked beside any part."""
-ONCE_HOLDING = 0.18
-"""Or if a slice has agreed by this much at rest in an earlier frame, and the broad brightness has since moved on."""
 LEAST_BROAD_SHIFT_MM, MOST_BROAD_LEAD_MM, LEAST_LEAD_SHARE = 0.6, 0.5, 0.3
 """It is suspect too if the broad brightness has gone the first from rest, and beyond the match by the second and by
 that share of its whole change."""
@@ -139,8 +138,9 @@ MOST_STRETCH, PLAIN_STRETCH = 0.05, 0.11
 14, and surroundings that stay behind can hide its gain."""
 WEAK = 1.4
 """Under this multiple of what is convincing, a match is tried more thoroughly."""
-KEEPS_UNDISTORTED = 0.92
-"""Between searches, a frame is tried again once it has under this share of the best agreement since the last try."""
+KEEPS_UNDISTORTED, KEEPS_SMOOTHLY = 0.92, 0.8
+"""Between searches, a frame is tried again once it has under the first share of the best agreement since the last try,
+and thoroughly under the second."""
 
 # Directions that the image leaves open.
 SLIDE_MM, UNCONSTRAINED_SHARE = 5.0, 0.5
