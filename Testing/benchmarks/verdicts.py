@@ -120,6 +120,12 @@ def rows_of(subject):
             for name, errors_mm in {"1 mm wrong": (1.0, 0.6), "about 4 mm off": (1.0, 2.5)}.items():
                 redrawn = replace(first, target=targets.redrawn(first, rng, *errors_mm))
                 rows.append(("targets", f"hard and cluttered, contour {name}", judged(redrawn)))
+        if subject.kind == "pelvis":
+            for name, shift_mm in {"lies still": rank % 5 / 4, "has moved": 3 + rank % 13}.items():
+                case = copies.same_view_case(
+                    subject.number, subject.tier, subject.dimensions, subject.spacing_mm, shift_mm
+                )
+                rows.append(("answered", f"The same view with new speckle, and a target that {name}", judged(case)))
         if subject.tier == "sliding":
             away = rng.normal(size=3) * (np.arange(3) < first.fixed.dimensions)
             sloppy = targets.box_around(first, 6, rng.uniform(4, 10) * away / np.linalg.norm(away))

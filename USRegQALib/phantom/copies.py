@@ -33,10 +33,21 @@ def fraction_case(patient: int, frame: int, tier: str, dimensions: int, spacing_
     """Shams's setting: the first image of a fraction and a later one, whose speckle is still mostly the same."""
     who, swept = pairs.pelvis_patient(patient, tier, dimensions), dimensions == 3
     day, rng = pelvis.day(who, 0, swept), np.random.default_rng([11, patient, frame])
-    to_room, fixed, target = pairs.planning(who, dimensions, spacing_mm)
     drift = rigid.compose(rng.normal(0, (0.7 * swept, 1.8, 1.8)), rng.normal(0, (1.2, 0.5 * swept, 0.5 * swept)))
-    later = pelvis.scan(who, day, drift, frame=frame).moved(to_room)
-    moving = pairs.on_grid(later, spacing_mm, to_room[:3, 3])
+    return _later(who, day, drift, frame, dimensions, spacing_mm)
+
+
+def same_view_case(patient: int, tier: str, dimensions: int, spacing_mm: float, shift_mm: float) -> Case:
+    """The gland has moved that far under a probe that has not: the clutter and shadows stay, but no speckle does."""
+    who, swept = pairs.pelvis_patient(patient, tier, dimensions), dimensions == 3
+    day, way = pelvis.day(who, 0, swept), np.random.default_rng([20, patient]).normal(size=3) * (swept, 1, 1)
+    drift = rigid.compose(shift_mm * way / np.linalg.norm(way))
+    return _later(who, replace(day, probe=replace(day.probe, speckle_age=1)), drift, 1, dimensions, spacing_mm)
+
+
+def _later(who: pelvis.Patient, day: pelvis.Day, drift: Array, frame: int, dimensions: int, mm: float | None) -> Case:
+    to_room, fixed, target = pairs.planning(who, dimensions, mm)
+    moving = pairs.on_grid(pelvis.scan(who, day, drift, frame=frame).moved(to_room), mm, to_room[:3, 3])
     return Case(fixed, moving, target, to_room @ drift @ np.linalg.inv(to_room), pairs.centre_of(target))
 
 

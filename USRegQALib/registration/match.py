@@ -62,6 +62,13 @@ class Search:
     def log_posterior(self, peak: Peak) -> float:
         return self.log_likelihood_ratio(peak.optimum.ncc, peak.overlap) - peak.cost
 
+    def log_posterior_at(self, pose: Array) -> float:
+        """Of the search's nearest shift, before any refinement."""
+        searched = self.correlation_map
+        shift_mm = searched.shift_of(pose)
+        ncc = searched.scores.flat[searched.distances_mm(shift_mm).argmin()]
+        return self.log_likelihood_ratio(ncc, 1.0) - float(shift_cost(float(np.linalg.norm(shift_mm))))
+
     def starts(self, count: int, away_from: Sequence[Array] = ()) -> list[Array]:
         """The poses of the `count` most probable peaks, less any that are among those given."""
         correlation_map, scores = self.correlation_map, self.correlation_map.scores

@@ -11,8 +11,8 @@ from USRegQALib.registration.patches import SIDE
 from USRegQALib.runtime import MODELS, read_model, session
 
 _BATCH = 32
-_SCORE_PER_NAT = 0.5
-"""What a factor of e in probability is worth in the shipped networks' mean score. Other networks' scale is unknown."""
+_SCORE_PER_NAT = 0.3
+"""What a factor of e in the search's odds is worth in the shipped networks' mean score. Others' scale is unknown."""
 _CONTRACT = "it must take float32 pairs of shape (any number, 2, 64, 64) and give one score for each, higher for alike"
 
 

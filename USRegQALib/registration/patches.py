@@ -32,9 +32,9 @@ class Slices:
         values[~(_cut(region, grids, np.eye(4)) > 0.5)] = np.nan
         return cls(grids, values)
 
-    def pairs(self, moving: Volume, pose: Array, which: Array | slice = slice(None)) -> Array:
+    def pairs(self, moving: Volume, pose: Array) -> Array:
         """(slices, 2, 64, 64): each patch less its mean, and zero wherever either image has nothing to show."""
-        both = np.stack([self.fixed[which], _cut(moving, self.grids[which], pose)], axis=1)
+        both = np.stack([self.fixed, _cut(moving, self.grids, pose)], axis=1)
         seen = np.isfinite(both[:, :1] + both[:, 1:])
         both = np.where(seen, both, np.float32(0))
         count = np.maximum(seen.sum(axis=(2, 3), keepdims=True, dtype=np.float32), 1)
@@ -50,7 +50,7 @@ def layout(low_mm: Array, high_mm: Array) -> Array:
     if extent[2] > 0:
         pixel_mm = max(extent.max() / SIDE, _FINEST_MM)
         cube = Grid.of(pixel_mm, middle - pixel_mm * (SIDE - 1) / 2).index_to_lps
-        grids = np.array([cube[:, [*np.roll(np.arange(3), axis), 3]] for axis in range(3) for _ in range(SIDE)])
+        grids = np.repeat([cube[:, [*np.roll(np.arange(3), axis), 3]] for axis in range(3)], SIDE, axis=0)
         grids[:, :, 3] += grids[:, :, 2] * np.tile(np.arange(SIDE), 3)[:, None]
         return grids
     pixel_mm = max(extent.max() / (8 * SIDE), SPACING_MM[2])

@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
+import onnx
 import torch
+from onnxruntime import quantization
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -140,3 +143,22 @@ def export(network: nn.Module, example: Tensor, path: Path, names: tuple[str, st
             opset_version=17,
             dynamo=False,
         )
+
+
+def quantise(path: Path, examples: Sequence[Tensor], part: str) -> None:
+    """Make an exported network's convolutions within that part 8-bit ones, with ranges from the `examples`.
+
+    Weights take only 7 bits, so that the sums cannot saturate on any processor.
+    """
+    graph = onnx.load(path).graph
+    feeds = ({graph.input[0].name: each.cpu().numpy()} for each in examples)
+    quantization.quantize_static(
+        path,
+        path,
+        SimpleNamespace(get_next=lambda: next(feeds, None)),
+        quantization.QuantFormat.QOperator,
+        nodes_to_quantize=[node.name for node in graph.node if node.op_type == "Conv" and part in node.name],
+        activation_type=quantization.QuantType.QUInt8,
+        per_channel=True,
+        reduce_range=True,
+    )

@@ -56,13 +56,15 @@ class ModelBuilder:
         import torch
 
         from USRegQALib.training.descriptor import train_descriptor
-        from USRegQALib.training.networks import Schedule, export
+        from USRegQALib.training.networks import Schedule, export, quantise
 
-        n = self.dimensions
+        n, batches = self.dimensions, self._batches()
         main, reframed = {2: (Schedule(6000, 48), Schedule(2400, 8, 5e-4)), 3: (Schedule(15_000, 16), None)}[n]
-        network = train_descriptor(self._batches(), main, reframed, self._log)
+        network = train_descriptor(batches, main, reframed, self._log)
         example, path = torch.zeros(1, INPUTS, *[32] * n), MODELS / f"descriptor-{n}d.onnx"
         export(network, example, path, ("inputs", "descriptors"), range(2, 2 + n))
+        if n == 3:
+            quantise(path, [batches.draw(1).moving for _ in range(16)], "coarse")
 
     def patches(self) -> None:
         import torch
