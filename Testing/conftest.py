@@ -1,4 +1,6 @@
 import os
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -6,6 +8,10 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+# PyTorch's optimisers would import Triton, which crashes beside the views' libraries. No test uses it.
+sys.modules["triton"] = None
+collect_ignore = [] if find_spec("torch") or os.environ.get("CI") == "true" else ["training/test_network_training.py"]
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Rebuild the shipped models from simulation and the public RESECT, HC18 and PSFHS data. Every step is seeded.
+"""Rebuild the shipped models from simulation and the public RESECT and HC18 data. Every step is seeded.
 
     python Utilities/rebuild_models.py --data ../shared/data [STEP ...]
 
@@ -19,9 +19,7 @@ from USRegQALib.training.shipped import STEPS, ModelBuilder
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("steps", nargs="*", metavar="STEP", help=f"any of {', '.join(STEPS)} (default: all)")
-    parser.add_argument(
-        "--data", type=Path, required=True, help="the folder that holds resect/, hc18/ and transperineal/"
-    )
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds resect/ and hc18/")
     parser.add_argument("--work", type=Path, default=Path("build/training"))
     parser.add_argument("--dimensions", type=int, choices=(2, 3), nargs="+", default=(2, 3))
     arguments = parser.parse_args()

@@ -9,10 +9,12 @@ import PIL.Image
 
 from USRegQALib import Image
 from USRegQALib.phantom.pairs import centre_of
-from USRegQALib.training.sets import FIRST_MEASURED_TRANSPERINEAL, TRANSPERINEAL_MM
 
 FOLDER = Path(__file__).parents[3] / "shared" / "data" / "transperineal"
 STRUCTURES = {"pubic symphysis": 1, "fetal head": 2}
+FIRST_HELD_OUT = "03940"
+"""Runs that begin before this file were tuned on. Several runs may be one woman, so they are split by number."""
+_SPACING_MM = (0.789, 0.648)
 
 
 def runs(label, *, held_out):
@@ -21,9 +23,9 @@ def runs(label, *, held_out):
     for row in csv.DictReader((FOLDER / "index.csv").read_text().splitlines()):
         grouped[row["run"]].append(row)
     for name, rows in grouped.items():
-        if name and (rows[0]["image"] >= FIRST_MEASURED_TRANSPERINEAL) == held_out:
-            frames = [Image.from_array(_pixels(row["image"]), TRANSPERINEAL_MM) for row in rows]
-            masks = [Image.from_array((_pixels(row["mask"]) == label).view(np.uint8), TRANSPERINEAL_MM) for row in rows]
+        if name and (rows[0]["image"] >= FIRST_HELD_OUT) == held_out:
+            frames = [Image.from_array(_pixels(row["image"]), _SPACING_MM) for row in rows]
+            masks = [Image.from_array((_pixels(row["mask"]) == label).view(np.uint8), _SPACING_MM) for row in rows]
             centres = np.array([centre_of(mask) for mask in masks])
             yield frames, masks[0], centres - centres[0]
 

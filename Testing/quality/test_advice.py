@@ -20,6 +20,7 @@ FAULTS = {
     "a rival": {"rival_mm": 6.0},
     "a centre that does not match": {"centre_mm": 0.5},
     "a wide bound": {"match_bound_mm": 4.0},
+    "a large rotation that the images cannot confirm": {"claims_a_large_rotation": True, "match_bound_deg": 9.0},
     "no bound": {"match_bound_mm": 50.0},
     "unfamiliar": {"unfamiliar": [next(iter(IN_WORDS))]},
     "rotated": {"apart_deg": 8.0, "match_bound_deg": 9.0, "assessed": True},
@@ -35,3 +36,10 @@ def test_the_gravest_reason_ends_with_something_to_do(fault):
 def test_accept_does_not_say_that_the_target_is_in_place():
     verdict, (reason,) = decide(CLEAN, Settings())
     assert verdict == "accept" and "not how far the target has moved" in reason
+
+
+@pytest.mark.parametrize(
+    ("bound_mm", "apart_mm", "verdict"), [(10, 0, "review"), (16, 0, "reject"), (5, 2, "review"), (10, 2, "reject")]
+)
+def test_a_faint_best_match_is_rejected_later_than_a_result_that_lies_away_from_it(bound_mm, apart_mm, verdict):
+    assert decide(replace(CLEAN, match_bound_mm=bound_mm, apart_mm=apart_mm), Settings())[0] == verdict

@@ -183,6 +183,23 @@ def test_a_match_that_random_clutter_holds_at_rest_is_not_accepted(case):
     assert any("stands still on the screen" in reason for reason in result.reasons)
 
 
+@pytest.mark.parametrize(("dimensions", "patient"), [(2, 26044), (2, 26146), (3, 26002)])
+def test_the_clutter_of_a_probe_that_has_not_moved_is_not_taken_for_a_still_target(dimensions, patient):
+    moved = copies.same_view_case(patient, "cluttered", dimensions, {2: 0.4, 3: 1.0}[dimensions], 12)
+    result = run("auto", moved)
+    assert np.linalg.norm(result.shift_lps_mm) < 2
+    assert result.verdict != "accept"
+    assert any("stands still on the screen" in reason for reason in result.reasons)
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_a_still_target_under_a_probe_that_has_not_moved_is_accepted(dimensions):
+    still = copies.same_view_case(26001, "ordinary", dimensions, {2: 0.4, 3: 1.0}[dimensions], 0.3)
+    result = run("auto", still)
+    assert still.error(result.fixed_to_moving)[0] < 1
+    assert result.verdict == "accept"
+
+
 def test_a_target_that_has_not_moved_is_accepted_under_reverberation(case):
     still = replace(case, moving=copies.moved_copy(case.moving, np.linalg.inv(case.fixed_to_moving)))
     result = run("auto", faults.with_reverberation(still, np.random.default_rng(2), 80))

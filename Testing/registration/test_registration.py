@@ -267,20 +267,19 @@ def test_without_quality_there_is_no_verdict(fixed, moving):
     assert (result.verdict, result.error_bound_mm, result.dispersion_mm, result.reasons) == (None, None, None, ())
 
 
-def test_a_limit_on_threads_holds_in_nested_work():
-    def threads(limit):
-        together = threading.Barrier(limit, timeout=30)
+@pytest.mark.parametrize("limit", [1, 2, 8])
+def test_nested_work_takes_all_the_threads_that_it_may_and_no_more(limit):
+    together, running, counts = threading.Barrier(limit, timeout=30), [], []
 
-        def thread(_):
-            together.wait()
-            return threading.current_thread()
+    def job(item):
+        running.append(item)
+        counts.append(len(running))
+        together.wait()
+        return running.pop()
 
-        with limited_to(limit):
-            nested = in_parallel(lambda _: in_parallel(thread, range(4)), range(4))
-        return {thread for each in nested for thread in each}
-
-    assert threads(1) == {threading.current_thread()}
-    assert [len(threads(limit)) for limit in (2, 8)] == [2, 8]
+    with limited_to(limit):
+        in_parallel(lambda count: in_parallel(job, range(count)), [0, 2 * limit])
+    assert max(counts) == limit
 
 
 def test_kernels_compile_where_no_cache_can_be_written(tmp_path):

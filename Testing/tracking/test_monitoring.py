@@ -97,6 +97,13 @@ def test_a_couch_move_is_added_to_frames_that_ride_with_the_couch(set_up):
     assert "not to the plan" in monitor.record.correction().notes[0]
 
 
+def test_frames_in_the_room_that_are_said_to_ride_with_the_couch_give_no_position(set_up):
+    monitor = hand_over(*set_up, (-3, -5, 4), coordinates="couch")
+    carried = ORIGIN - (3, 4, 5)
+    assert [shift_after(monitor, image((3, 4, mm), mm, carried)) for mm in (5, 9)] == [None, None]
+    assert "would count twice" in monitor.record.trace.points[-1].reasons[0]
+
+
 def test_a_move_that_the_frames_do_not_show_is_never_offered_a_second_time(set_up):
     monitor = hand_over(*set_up, (-3, -5, 4))
     assert shift_after(monitor, image((3, 4, 5), 2)) == pytest.approx((3, 4, 5), abs=0.3)

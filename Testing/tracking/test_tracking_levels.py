@@ -87,6 +87,21 @@ def test_a_slow_drift_of_renewed_speckle_under_clutter_is_not_accepted_as_none(p
         assert result.verdict != "accept" or rigid.difference(result.fixed_to_moving, pose, result.centre_lps)[0] < 2
 
 
+def test_a_still_target_is_followed_under_faint_clutter_while_its_speckle_is_new_in_every_frame():
+    session = pelvis_session(7916, "sliding", 2, 0.4, speckle_life=1)
+    tracker = Tracker(session.reference, session.target)
+    results = [tracker.update(session.frame(index)) for index in (1, 2, 3, 4, 13, 14, 22, 23)]
+    assert [result.verdict for result in results] == ["accept"] * 8
+    assert max(np.linalg.norm(result.shift_lps_mm) for result in results) < 2
+
+
+def test_a_quick_move_of_a_few_millimetres_needs_no_search():
+    tracker = Tracker(frame(), TARGET)
+    results = [tracker.update(frame(mm, 0.05)) for mm in (0.1, 4.5)]
+    assert [result.features["searched"] for result in results] == [1, 0]
+    assert tracker.trace.shifts_mm[-1] == pytest.approx((4.5, 0), abs=0.1)
+
+
 def test_after_a_short_loss_the_anatomy_is_taken_up_nearby_but_a_stranger_is_not():
     tracker = Tracker(frame(), TARGET)
     frames = frame(4, 2), frame(4, 4, patient=1), frame(4, 6, patient=2), frame(5, 8)

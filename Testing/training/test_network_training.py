@@ -1,10 +1,8 @@
 """Training the networks: it sees what the engine sees, and the export computes what PyTorch does."""
 
-import os
-import sys
-
 import numpy as np
 import pytest
+import torch
 
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.geometry import Grid
@@ -13,21 +11,12 @@ from USRegQALib.imaging.volume import Volume
 from USRegQALib.registration.patches import Slices, layout
 from USRegQALib.registration.search import correlate
 from USRegQALib.runtime import session
+from USRegQALib.training.batches import Batches, search_scores, search_shifts
+from USRegQALib.training.descriptor import Descriptor, train_descriptor
+from USRegQALib.training.networks import Schedule, export, quantise
+from USRegQALib.training.patches import cut_patches, train_patches
 from USRegQALib.training.sets import Subject
 from USRegQALib.training.views import offsets_of, views_of
-
-# The optimisers would import Triton, which crashes beside the views' libraries. Nothing here uses it.
-sys.modules["triton"] = None
-
-if os.environ.get("CI") != "true":
-    pytest.importorskip("torch")
-
-import torch  # noqa: E402
-
-from USRegQALib.training.batches import Batches, search_scores, search_shifts  # noqa: E402
-from USRegQALib.training.descriptor import train_descriptor  # noqa: E402
-from USRegQALib.training.networks import Schedule, export  # noqa: E402
-from USRegQALib.training.patches import cut_patches, train_patches  # noqa: E402
 
 
 @pytest.fixture(scope="module", params=[2, 3])
@@ -109,3 +98,15 @@ def test_training_runs_and_the_export_agrees_with_pytorch(kind, batches, tmp_pat
     inputs = torch.rand(other)
     found = session((tmp_path / "network.onnx").read_bytes()).run(None, {"x": inputs.numpy()})[0]
     np.testing.assert_allclose(found, network(inputs).detach().numpy(), atol=1e-4, rtol=1e-4)
+
+
+def test_a_network_in_8_bits_is_smaller_and_says_much_the_same(batches, tmp_path):
+    n, path = batches.dimensions, tmp_path / "network.onnx"
+    torch.manual_seed(0)
+    network, inputs = Descriptor(n), batches.draw(1).moving
+    export(network, torch.zeros(1, 4, *[32] * n), path, ("x", "y"), range(2, 2 + n))
+    size = path.stat().st_size
+    quantise(path, [batches.draw(1).moving], "coarse")
+    found = session(path.read_bytes()).run(None, {"x": inputs.numpy()})[0]
+    assert path.stat().st_size < size / 2
+    assert np.corrcoef(found.ravel(), network(inputs).detach().ravel())[0, 1] > 0.999

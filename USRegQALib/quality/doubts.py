@@ -30,7 +30,7 @@ class Doubt:
 
 
 def doubts(pair: Pair, match: Match, evidence: Evidence, pose: Array, settings: Settings) -> list[Doubt]:
-    found, distortion = [], evidence.distortion
+    found, distortion, n = [], evidence.distortion, pair.reference.region.dimensions
     if same_scan(pair):
         reason = "Today's image is the planning scan again, voxel for voxel, so it says nothing about today."
         found.append(Doubt(f"{reason} Load today's scan.", "the two images are the same scan"))
@@ -42,6 +42,13 @@ def doubts(pair: Pair, match: Match, evidence: Evidence, pose: Array, settings: 
         if distortion.scales is not None:
             reason += " If it is right, the tissue was squeezed: give a tighter target."
         found.append(Doubt(reason, f"the {how[1]} of one image seems to be wrong"))
+    elif (
+        distortion.stretch > thresholds.PLAIN_STRETCH[n]
+        and distortion.stretched_lead > thresholds.PLAIN_STRETCH_LEAD[n]
+        and evidence.values["peak_height"] > thresholds.DISTORTED_HEIGHT[n]
+    ):
+        reason = f"Today's image fits about as well when stretched by {distortion.stretch:.0%}."
+        found.append(Doubt(f"{reason} Check the spacing of both images, and the contour on today's."))
     if len({pair.reference.scan.image.patient_id, pair.moving.image.patient_id} - {""}) > 1:
         found.append(Doubt("The two images have different DICOM patient IDs: check that they show the same patient."))
     if pair.moving.image.differs_in_view(pair.reference.scan.image):
@@ -62,7 +69,7 @@ def doubts(pair: Pair, match: Match, evidence: Evidence, pose: Array, settings: 
                 "Use a smaller margin."
             )
         )
-    if max(evidence.values["texture_height"], 0) < thresholds.LEAST_TEXTURE_HEIGHT[match.reference.region.dimensions]:
+    if max(evidence.values["texture_height"], 0) < thresholds.LEAST_TEXTURE_HEIGHT[n]:
         reason = "The texture hardly matches, and another patient's organ may have much the same outline."
         found.append(Doubt(f"{reason} Check whose scan it is, and the probe's contact."))
     whole, texture = (evidence.values[name] for name in ("correlation", "texture_correlation"))

@@ -97,10 +97,11 @@ def weigh(pair: Pair, body: Body, replicates: int) -> Evidence:
         lambda: _of_match(body.match, replicates), lambda: distortion_of(body.whole, pair.moving)
     )
     values |= _of_body(body) | {"reverberation": pair.reverberation} | vars(distortion)
-    centre_mm = None
+    centre_mm, n = None, pair.reference.region.dimensions
     if (
         values["centre_share"] < thresholds.LEAST_CENTRE_SHARE
-        and values["centre_height"] < thresholds.CLEAR_CENTRE_HEIGHT[pair.reference.region.dimensions]
+        and values["centre_height"] < thresholds.CLEAR_CENTRE_HEIGHT[n]
+        and values["centre_drift_mm"] >= thresholds.CENTRE_AGREES_MM[n]
     ):
         centre_mm = max((max(each.apart_mm, each.drift_mm) for each in body.inner), default=None)
     return Evidence({name: float(values[name]) for name in DIRECTIONS}, poses, distortion, rival_mm, centre_mm)

@@ -1,7 +1,7 @@
 """Whether a match near rest may be of something that stands still on the screen, while the tissue has moved.
 
-At rest each voxel is paired with itself. Overlays match there, and so do the clutter and shadows of a probe that has not
-been moved between the scans.
+At rest each voxel is paired with itself. Overlays match there, and so do the clutter and shadows of a probe that has
+not been moved between the scans.
 """
 
 from dataclasses import dataclass

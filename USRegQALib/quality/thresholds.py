@@ -8,7 +8,9 @@ LEAST_OVERLAP = 0.5
 LEAST_LIT = 0.4
 """The shares of the target that an image must show, and that must return an echo today."""
 REJECT_FACTOR = 2.5
-"""A bound this many times the tolerance leaves nothing to review."""
+"""A bound this many times the tolerance leaves nothing to review, for a result away from the best match."""
+FAINT_REJECT_FACTOR = 5.0
+"""The same for the best match itself. Between the two, four in five are still within 3 mm."""
 WIDEST_MARGIN_MM = 10.0
 """The widest that calibration sees."""
 MOST_RIVAL_FIT = 0.75
@@ -16,6 +18,8 @@ MOST_RIVAL_FIT = 0.75
 LEAST_CENTRE_SHARE, CLEAR_CENTRE_HEIGHT = 0.75, {2: 4.0, 3: 6.0}
 """The centre must keep that share of the body's correlation, or stand so many deviations above chance by itself.
 Otherwise the match may be that of the surroundings, as in a box that is drawn off centre."""
+CENTRE_AGREES_MM = {2: 0.0, 3: 1.0}
+"""Or its own nearest optimum must lie this near. In a slice that happens too often by chance."""
 CLEAR_RIVAL_HEIGHT = 4.5
 """In deviations of the correlation at wrong shifts. A lower peak is often chance."""
 LEAST_TEXTURE_HEIGHT = {2: 0.0, 3: 9.3}
@@ -30,11 +34,12 @@ NEAR_REST_MM, LEAST_STANDING_GRAIN, BROAD_TO_FINE_LOSS, LEAST_BROAD_LOSS = 2.0, 
 """A match that near to rest may be a pattern's if the fine grain correlates that well, or better than the anatomy,
 and the anatomy's correlation falls short of 1 by that share of the grain's shortfall, and by that much at least."""
 DRAWN_MM, SAME_VIEW = 4.0, {2: 0.6, 3: 0.8}
-"""A match within the first of rest may be the view's own if the surroundings, voxel for voxel, correlate by the second."""
+"""A match within the first of rest may be the view's own, if the surroundings correlate at rest by the second."""
 VIEW_LOG_ODDS = {2: [8.09, -3.31, 1.92, 0.0, -1.75], 3: [14.55, -6.12, 2.61, 19.55, -0.24]}
 MOST_VIEW_LOG_ODDS, MOST_VIEW_GRAIN = {2: -3.0, 3: -2.3}, 0.35
-"""The log odds that it is, by a logistic regression on 450 tuning patients and the transperineal tuning runs: a constant,
-the logarithms of its lead over rivals and of the anatomy's disagreement, the grain's agreement, and its mm from rest."""
+"""The log odds that it is: a constant, then slopes for the logarithms of its lead over rivals and of the anatomy's
+disagreement, for the grain's agreement, and for its distance from rest. They are a logistic regression on patients
+26000-26359 and on the transperineal runs that are kept for tuning."""
 LARGE_DEG, TYING_DEG = 10.0, 30.0
 """An organ hardly turns by the first. Past the second, a transform ties two frames together."""
 DOUBLING_ODDS = {2: 0.02, 3: 0.12}
@@ -49,6 +54,8 @@ LEAST_STRETCH = 0.07
 STRETCHED_HEIGHT, STRETCH_TIMES_LEAD = {2: 6.0, 3: 7.5}, {2: 0.2, 3: 0.09}
 """To fit clearly better, a match with free scales must stand that many deviations above chance, and its lead times its
 stretch must reach this. Tissue is often squeezed by a little, so a small stretch needs the larger lead."""
+PLAIN_STRETCH, PLAIN_STRETCH_LEAD = {2: 0.115, 3: 0.16}, {2: 0.35, 3: -0.5}
+"""Tissue hardly stretches by the first between days. A match that does is doubted once it leads by the second."""
 DISTORTED_HEIGHT = {2: 5.0, 3: 5.5}
 DISTORTED_LEAD = {2: 1.5, 3: 0.6}
 DISTORTED_LOG_ODDS = 13.0

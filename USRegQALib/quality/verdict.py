@@ -7,7 +7,7 @@ import numpy as np
 
 from USRegQALib.quality.evidence import IN_WORDS, Evidence
 from USRegQALib.quality.models import QualityModel
-from USRegQALib.quality.thresholds import LEAST_LIT, LEAST_OVERLAP, REJECT_FACTOR
+from USRegQALib.quality.thresholds import FAINT_REJECT_FACTOR, LEAST_LIT, LEAST_OVERLAP, REJECT_FACTOR
 from USRegQALib.registration.match import Match
 from USRegQALib.result import Verdict
 from USRegQALib.settings import Settings
@@ -108,7 +108,8 @@ def decide(found: Findings, settings: Settings) -> tuple[Verdict, tuple[str, ...
         )
     if bound > tolerance:
         # A choice between two good alignments is one that a person can make.
-        hopeless = _joined(found.match_bound_mm, found.apart_mm) > REJECT_FACTOR * max(tolerance, Settings.tolerance_mm)
+        factor = REJECT_FACTOR if found.apart_mm > tolerance / 3 else FAINT_REJECT_FACTOR
+        hopeless = _joined(found.match_bound_mm, found.apart_mm) > factor * max(tolerance, Settings.tolerance_mm)
         shown = max(bound, tolerance + 0.1)  # Rounding must not make it read as the tolerance.
         (reject if hopeless else review).append(
             f"The error may be as large as {shown:.1f} mm, over the tolerance of {tolerance:g} mm. "

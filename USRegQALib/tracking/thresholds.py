@@ -172,3 +172,7 @@ BORNE_OUT_MM = 1.2
 """Anatomy that is too faint to be accepted still bears a key frame out if its best match lies this near."""
 KEY_WORTH_FRAMES, FIRST_WAIT, LONGEST_WAIT = 5, 4, 60
 """A key frame repays its making after so many frames. After one that did not, so many frames pass before the next."""
+
+# Frames that are said to ride with the couch.
+LEAST_SEEN_MOVE_MM, SAME_MOVE_SHARE = 2.5, 0.35
+"""They do not, if the target follows a couch move of the first length to within that share of it."""

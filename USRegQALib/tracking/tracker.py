@@ -30,6 +30,10 @@ from USRegQALib.tracking.state import State
 from USRegQALib.tracking.trace import Trace
 
 _FROZEN = "The scanner is frozen: this frame is identical to the last."
+_SHOWS_THE_COUCH = (
+    "The frames show the couch move, though they were said to ride with the couch, so it would count twice. "
+    "Start again in the room's coordinates."
+)
 
 
 class Tracker:
@@ -52,6 +56,8 @@ class Tracker:
         self.settings = TrackingSettings(tolerance_mm=tolerance_mm, **options)
         self._last: Scan | None = None
         self._changed_s = -math.inf
+        self._if_in_the_room: tuple[Array, Array] | None = None
+        """The target's last place in frames that ride with the couch, and where later moves would take it otherwise."""
         self.objection: str | None = None
         """Why no frame may be accepted whatever it shows, as after a failed check of the scanner."""
         self.check_headers: Callable[[Image], None] = lambda _: None
@@ -82,6 +88,8 @@ class Tracker:
             return self._without_position(Outcome.FROZEN, _FROZEN, time_s, skipped)
         self._last = scan
         finding = self._levels.find(scan, self._feed.spacing_change(scan))
+        if finding.accepted and self._shows_the_couch():
+            self.objection = _SHOWS_THE_COUCH
         if self.objection and finding.accepted:
             finding = finding.doubted(Verdict.REVIEW, self.objection)
         result = self._readout.result(finding, self.trace.from_frames, scan)
@@ -101,8 +109,12 @@ class Tracker:
             raise InputError("These frames' axes are not the patient's, so a couch move cannot be placed in them.")
         time_s = self._checked((self.trace.last_time_s or 0.0) if time_s is None else time_s)
         move = CouchMove(time_s, len(self.trace.points), rigid.checked(motion_lps, "The couch move"), in_words)
+        in_frames = np.linalg.solve(self.trace.from_frames, move.motion_lps @ self.trace.from_frames)
         if self.settings.coordinates == "room":
-            self._levels.expect(np.linalg.solve(self.trace.from_frames, move.motion_lps @ self.trace.from_frames))
+            self._levels.expect(in_frames)
+        else:
+            before, after = self._if_in_the_room or [self._levels.pose[:3, 3]] * 2
+            self._if_in_the_room = before, rigid.apply(in_frames, after)
         self.trace.append(move)
         return move
 
@@ -131,9 +143,17 @@ class Tracker:
         if words.directions(readout.axes_lps, readout.patient_axes) != self.trace.directions:
             raise InputError("The new reference has other axes than this session's shifts: start a new session.")
         self._levels, self._feed, self._readout, self._target, self._last = levels, feed, readout, target, None
+        self._if_in_the_room = None
         reset = Reset(time_s, len(self.trace.points), tuple(readout.centre_lps.tolist()))
         self.trace.append(reset)
         return reset
+
+    def _shows_the_couch(self) -> bool:
+        """Whether the first position after a couch move has made that very move, in frames that should not show it."""
+        places, self._if_in_the_room = self._if_in_the_room, None
+        if places is None or (moved_mm := math.dist(*places)) < thresholds.LEAST_SEEN_MOVE_MM:
+            return False
+        return math.dist(self._levels.pose[:3, 3], places[1]) < thresholds.SAME_MOVE_SHARE * moved_mm
 
     def _prepared(self, fixed: Image, target: Target | None) -> tuple[Levels, Feed]:
         scan = Scan.of(kept(fixed) if isinstance(fixed, Image) else fixed, "reference image")

@@ -26,11 +26,6 @@ _RESECT = {
     "test": (8, 18, 25, 26),
 }
 _HC18_TENTHS = {"networks": (0, 1, 2, 3), "verdicts": (0, 1, 4, 5), "tuning": (6,), "calibration": (7,), "test": (8, 9)}
-TRANSPERINEAL_MM = (0.789, 0.648)
-FIRST_MEASURED_TRANSPERINEAL = "03940"
-"""Nothing is trained or tuned from this file on. Several runs may be one woman, so they are split by number."""
-
-type Spacing = float | tuple[float, float] | None
 
 
 @dataclass(frozen=True)
@@ -42,7 +37,7 @@ class Subject:
     dimensions: int
     tier: str
     data: Path | None
-    """The folder that holds resect/, hc18/ and transperineal/, or None for a simulated pelvis."""
+    """The folder that holds resect/ and hc18/, or None for a simulated pelvis."""
 
     @property
     def kind(self) -> str:
@@ -84,18 +79,14 @@ def subjects(
 
 
 @cache
-def real_files(data: Path, purpose: str, dimensions: int) -> list[tuple[Path, Spacing]]:
-    """RESECT's volumes, or HC18's and PSFHS's pictures with their pixel sizes, for a purpose."""
+def real_files(data: Path, purpose: str, dimensions: int) -> list[tuple[Path, float | None]]:
+    """RESECT's volumes or HC18's pictures (with their pixel sizes) for a purpose."""
     if dimensions == 3:
         return [(data / "resect" / f"Case{number}.nii.gz", None) for number in _RESECT[purpose]]
     rows = list(csv.DictReader((data / "hc18" / "pixel_sizes.csv").read_text().splitlines()))
     exams = sorted({int(row["exam"]) for row in rows})
     kept = [row for row in rows if exams.index(int(row["exam"])) % 10 in _HC18_TENTHS[purpose]]
-    files: list[tuple[Path, Spacing]] = [(data / "hc18" / row["file"], float(row["pixel_mm"])) for row in kept]
-    if purpose in ("networks", "verdicts"):
-        pictures = sorted((data / "transperineal").glob("?????.png"))[::2]
-        files += [(path, TRANSPERINEAL_MM) for path in pictures if path.name < FIRST_MEASURED_TRANSPERINEAL]
-    return files
+    return [(data / "hc18" / row["file"], float(row["pixel_mm"])) for row in kept]
 
 
 def for_each[Answer](function: Callable[[Subject], Iterable[Answer]], chosen: list[Subject]) -> Iterator[Answer]:
@@ -107,5 +98,5 @@ def for_each[Answer](function: Callable[[Subject], Iterable[Answer]], chosen: li
 
 
 @cache
-def _read(path: Path, spacing_mm: Spacing) -> Image:
+def _read(path: Path, spacing_mm: float | None) -> Image:
     return read_image(path, spacing_mm)

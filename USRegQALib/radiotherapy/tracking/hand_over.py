@@ -1,8 +1,10 @@
 """Whether a session's frames belong with a set-up scan and with each other, by their DICOM headers."""
 
 from collections.abc import Collection
-from copy import deepcopy
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
+
+import numpy as np
 
 from USRegQALib.confirmations import checked_confirmations, option_for
 from USRegQALib.errors import InputError
@@ -41,8 +43,7 @@ class LaterFrames:
     """Refuses each frame whose headers conflict with the session's first, or with the `set_up` scan."""
 
     def __init__(self, confirmed: Collection[str], set_up: Image | None = None, couch: Couch | None = None) -> None:
-        # Copies, since the caller may use an image's memory again.
-        self._confirmed, self._set_up, self._couch = confirmed, deepcopy(set_up), couch
+        self._confirmed, self._set_up, self._couch = confirmed, set_up and _headers_of(set_up), couch
         self._first: Image | None = None
 
     def __call__(self, frame: Image) -> None:
@@ -52,7 +53,12 @@ class LaterFrames:
         found |= _conflicts(frame, self._set_up, _SET_UP, self._couch) if self._set_up else {}
         if refusal := _refusal(found, self._confirmed, "Leave it out, or confirm that it belongs to this session"):
             raise InputError(f"This frame has {refusal}")
-        self._first = self._first or deepcopy(frame)
+        self._first = self._first or _headers_of(frame)
+
+
+def _headers_of(image: Image) -> Image:
+    """Without the voxels, whose memory the caller may use again."""
+    return replace(image, voxels=np.broadcast_to(np.uint8(0), image.voxels.shape))
 
 
 def _conflicts(
