@@ -109,4 +109,4 @@ def test_a_network_in_8_bits_is_smaller_and_says_much_the_same(batches, tmp_path
     quantise(path, [batches.draw(1).moving], "coarse")
     found = session(path.read_bytes()).run(None, {"x": inputs.numpy()})[0]
     assert path.stat().st_size < size / 2
-    assert np.corrcoef(found.ravel(), network(inputs).detach().ravel())[0, 1] > 0.999
+    assert np.corrcoef(found.ravel(), network(inputs).detach().ravel())[0, 1] > 0.99

@@ -58,10 +58,11 @@ class HiddenDrift:
 
     def too_faint(self, moving: Volume, pose: Array) -> bool:
         """Whether no pattern is strong enough to hold a match that `register`'s own test of the view has passed."""
-        at_rest, whole = self._whole.agreement_at_rest(moving), self._whole
-        if not thresholds.LEAST_HOLDING <= at_rest < thresholds.FAINT_PATTERN:
-            return at_rest < thresholds.LEAST_HOLDING
-        return _lead_mm(_from_rest_mm(whole, moving, pose), whole.broad.change(moving, pose)) < thresholds.FAINT_LEAD_MM
+        whole, (agreements, leads_mm) = self._whole, np.transpose(thresholds.FAINT_PATTERNS)
+        if not agreements[0] < (at_rest := whole.agreement_at_rest(moving)) < agreements[-1]:
+            return bool(at_rest <= agreements[0])
+        lead_mm = _lead_mm(_from_rest_mm(whole, moving, pose), whole.broad.change(moving, pose))
+        return bool(lead_mm < np.interp(at_rest, agreements, leads_mm))
 
     def _learn(self, extent: Extent, moving: Volume, pose: Array, changes: dict[Extent, BroadChange]) -> None:
         # A recording begins with a copy of the reference.

@@ -106,7 +106,7 @@ class StandingPattern:
     def note_lost(self, extent: Extent, fit: Fit) -> None:
         """From a frame that gave no position. Detail that stays at rest while the brightnesses go may be a pattern."""
         gone = 1 - fit.broad_agreement > thresholds.GONE_LOSS_SHARE * extent.fitter.broad_loss
-        self._suspected |= gone and fit.from_rest_mm < thresholds.STILL_MM and fit.agreement > thresholds.FAINT_PATTERN
+        self._suspected |= gone and fit.from_rest_mm < thresholds.STILL_MM and fit.agreement > thresholds.LEAST_STAYING
 
     @cached_property
     def _outside(self) -> Array:

@@ -95,9 +95,9 @@ BROAD_GROWTH, LEAST_BROAD_RISE, FIRST_FRAMES = 1.5, 0.02, 5
 BROAD_LOSS_SHARE, NEARLY_ALL = 0.35, 0.08
 """Nor by this share of what a shift of `SAME_PLACE_MM` would cost them, for then they cannot rule that out. The
 rest of that cost may be the pattern's own. This is waived where the detail leaves under the second unexplained."""
-FAINT_PATTERN, FAINT_LEAD_MM, BORNE_OUT_HEIGHT = 0.3, 0.6, 3.5
-"""Near rest, the anatomy and key frames are trusted if the detail at rest agrees by under `LEAST_HOLDING`; or under the
-first, while the broad brightness leads the match by under the second; or if the tissue's motion stands this high."""
+FAINT_PATTERNS, BORNE_OUT_HEIGHT = ((0.1, 2.0), (0.2, 0.9), (0.3, 0.5)), 3.5
+"""Near rest, the anatomy and key frames are trusted if the detail at rest agrees so little that the broad brightness
+may lead the match by that many millimetres, and it does not; or if the tissue's motion stands this high."""
 STILL_MM, MOVED_FAN_SHARE = 0.75, 0.005
 """A match this near rest seems still. A probe has moved once that share of the grid has newly come into view."""
 FADING, FADING_LOSS_SHARE = 0.1, 0.8
@@ -107,8 +107,8 @@ MODERATE_PATTERN, LEAST_LOSS_RISE = 0.45, 0.3
 `BROAD_GROWTH`, plus the second."""
 INTACT_LOSS_SHARE, SOME_RENEWAL = 0.1, 0.15
 """Or if they lose under the first share, though the detail has lost the second."""
-GONE_LOSS_SHARE = 1.5
-"""None of that holds after the detail has stayed at rest while the brightnesses lost this share."""
+GONE_LOSS_SHARE, LEAST_STAYING = 1.5, 0.3
+"""Only the first two hold after the brightnesses have lost this share while the detail agreed by this at rest."""
 NONE_IN_THE_DARK, LEAST_DARK = 0.5, 0.2
 """Or if the dark blocks agree by under this share of the bright ones, since a pattern would show there. They
 count as agreeing by the second at least."""
