@@ -57,7 +57,8 @@ def install(extras: "list[str]") -> None:
     ):
         return
     print(f"Installing into {VENV}. The first time, this takes a few minutes.", flush=True)
-    what = [f".[{','.join(extras)}]", "--constraint", CONSTRAINTS] if extras else ["."]
+    # The tests import little of their large packages, so compiling all of those would be a minute lost.
+    what = [f".[{','.join(extras)}]", "--constraint", CONSTRAINTS, "--no-compile"] if extras else ["."]
     run(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", *what)
     done.touch()
 

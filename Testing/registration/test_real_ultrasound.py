@@ -71,7 +71,8 @@ def test_the_check_sets_get_no_worse(data, name):
     least_within_2_mm, worst_accepted_mm, least_accepted, most_cnn_misses = reached[name]
     rows = []
     for case in check_cases(name, data):
-        auto, cnn = (register(case.fixed, case.moving, case.target, method=method) for method in ("auto", "cnn"))
+        images = case.fixed, case.moving, case.target
+        auto, cnn = register(*images), register(*images, method="cnn", quality=False)
         rows.append((case.error(auto.fixed_to_moving)[0], auto.verdict == "accept", case.error(cnn.fixed_to_moving)[0]))
     errors, accepted, cnn_errors = map(np.array, zip(*rows, strict=True))
     assert np.sum(errors < 2) >= least_within_2_mm
