@@ -84,6 +84,8 @@ def with_faults(case, stranger, number, rng):
     yield "The planning scan again, at another gain", lambda: today(replace(case.fixed, voxels=again)), False
     for kind in faults.BAD_EXPORTS:
         yield kind.capitalize(), lambda kind=kind: today(faults.badly_exported(case.moving, kind, rng)), False
+    tenth = 1 + (-0.1, 0.1)[number // 7 % 2] * np.eye(3)[number // 5 % case.fixed.dimensions]
+    yield "Spacing a tenth off along one axis", lambda: today(faults.respaced(case.moving, tenth)), False
     for kind in copies.HOPELESS:
         yield kind.capitalize(), lambda kind=kind: today(copies.hopeless(case, stranger, kind, rng)), False
     yield "Standing random clutter", lambda: faults.with_standing_clutter(case, rng, rng.uniform(8, 35)), True
@@ -121,11 +123,10 @@ def rows_of(subject):
                 redrawn = replace(first, target=targets.redrawn(first, rng, *errors_mm))
                 rows.append(("targets", f"hard and cluttered, contour {name}", judged(redrawn)))
         if subject.kind == "pelvis":
-            for name, shift_mm in {"lies still": rank % 5 / 4, "has moved": 3 + rank % 13}.items():
-                case = copies.same_view_case(
-                    subject.number, subject.tier, subject.dimensions, subject.spacing_mm, shift_mm
-                )
-                rows.append(("answered", f"The same view with new speckle, and a target that {name}", judged(case)))
+            name, shift_mm = ("has moved", 3 + rank % 13) if rank % 3 else ("lies still", rank % 5 / 4)
+            case = copies.same_view_case(subject.number, subject.tier, subject.dimensions, subject.spacing_mm, shift_mm)
+            case = replace(case, target=targets.box_around(case, 6)) if rank % 2 else case
+            rows.append(("answered", f"The same view with new speckle, and a target that {name}", judged(case)))
         if subject.tier == "sliding":
             away = rng.normal(size=3) * (np.arange(3) < first.fixed.dimensions)
             sloppy = targets.box_around(first, 6, rng.uniform(4, 10) * away / np.linalg.norm(away))

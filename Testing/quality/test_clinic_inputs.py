@@ -192,6 +192,13 @@ def test_the_clutter_of_a_probe_that_has_not_moved_is_not_taken_for_a_still_targ
     assert any("stands still on the screen" in reason for reason in result.reasons)
 
 
+def test_nor_is_it_in_a_box_whose_rim_really_lies_still():
+    moved = copies.same_view_case(60049, "cluttered", 2, 1.0, 8)
+    result = run("auto", moved, target=targets.box_around(moved, 12))
+    assert moved.error(result.fixed_to_moving)[0] > 5
+    assert result.verdict != "accept"
+
+
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_a_still_target_under_a_probe_that_has_not_moved_is_accepted(dimensions):
     still = copies.same_view_case(26007, "ordinary", dimensions, {2: 0.4, 3: 1.0}[dimensions], 0.3)
@@ -289,6 +296,14 @@ def test_a_wrong_spacing_is_named_with_its_size(case, factors):
     assert_blamed(result, "when scaled to")
     (said,) = (int(reason.split("scaled to ")[1].split()[0]) for reason in result.reasons if "scaled to" in reason)
     assert said == pytest.approx(100 / np.prod(factors), abs=6)
+
+
+@pytest.mark.parametrize("patient", [60060, 60064])
+def test_a_spacing_that_is_a_tenth_off_the_plans_is_doubted_unless_it_is_true(patient):
+    case, finer = (pairs.pelvis_case(patient, 1, dimensions=2, spacing_mm=mm) for mm in (1.0, 0.9))
+    result = run("auto", case, moving=faults.respaced(case.moving, np.array((1.1, 1, 1))))
+    assert result.verdict == "review" and "different spacings" in result.reasons[0]
+    assert run("auto", case, moving=finer.moving).verdict == "accept"
 
 
 def test_a_symmetrical_phantom_is_not_taken_for_a_mirrored_one():

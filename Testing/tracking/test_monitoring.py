@@ -20,6 +20,7 @@ from USRegQALib.cli import main
 from USRegQALib.imaging import rigid
 from USRegQALib.imaging.dicom_source import DicomSource
 from USRegQALib.io.reading import InputWarning
+from USRegQALib.radiotherapy.tracking.findings import summary_rows
 from USRegQALib.radiotherapy.tracking.moves import numbers_of, stated_move
 from USRegQALib.radiotherapy.tracking.table import columns
 from USRegQALib.records.track import TrackRecord
@@ -100,8 +101,9 @@ def test_a_couch_move_is_added_to_frames_that_ride_with_the_couch(set_up):
 def test_frames_in_the_room_that_are_said_to_ride_with_the_couch_give_no_position(set_up):
     monitor = hand_over(*set_up, (-3, -5, 4), coordinates="couch")
     carried = ORIGIN - (3, 4, 5)
+    assert shift_after(monitor, image((3, 4, 5), 2)) is not None
     assert [shift_after(monitor, image((3, 4, mm), mm, carried)) for mm in (5, 9)] == [None, None]
-    assert "would count twice" in monitor.record.trace.points[-1].reasons[0]
+    assert "Either they do not ride with the couch" in dict(summary_rows(monitor.record.trace))["Most often because"]
 
 
 def test_a_move_that_the_frames_do_not_show_is_never_offered_a_second_time(set_up):

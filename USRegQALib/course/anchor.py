@@ -101,7 +101,7 @@ def anchored(
     findings = Findings.of(found, evidence, plan.model)
     scaled = evidence.distortion.scales is not None and evidence.distortion.stretch > _LEAST_STRETCH
     distorted = scaled or evidence.distortion.reorientation is not None
-    objections = doubts(pair, found, evidence, found.best.optimum.pose, settings) if distorted else []
+    objections = doubts(pair, body, evidence, found.best.optimum.pose, settings) if distorted else []
     stretches = abs(np.log(stretch_of(body.whole)[:n]).mean()), evidence.distortion.stretch
     lead, share = evidence.distortion.stretched_lead, _LINGERING if last and (last.resized or last.objection) else 1
     resized = share < 1 and stretches[0] > share * _RESIZED[0][0]

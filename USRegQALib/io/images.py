@@ -85,6 +85,8 @@ def write_image(path: PathLike, image: Image) -> None:
     """Write the voxels and their grid as compressed .nrrd, .mha, .nii or .nii.gz."""
     import SimpleITK as sitk
 
+    if not isinstance(image, Image):
+        raise InputError("write_image takes the file's name first, and then an Image.")
     if not str(path).endswith(_WRITTEN):
         raise InputError(f"Cannot write {path}: its name must end in {', '.join(_WRITTEN)}.")
     if not isinstance(image.geometry, Grid):

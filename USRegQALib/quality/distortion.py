@@ -35,6 +35,7 @@ _SCALES = (0.82, 1.22)
 _SCALED_LEAD = 0.5
 _STRETCH_POINTS = 4000
 _NO_LEAD = -3.0
+_MOST_RESPACED = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,8 @@ class Distortion:
     reorientation: Array | None
     scales: Array | None
     """A signed permutation of the axes, or scales along them, under which the images fit clearly better."""
+    respaced: bool
+    """Whether today's image states another spacing than the plan, and fits as well with the plan's."""
 
 
 def distortion_of(whole: Match, moving: Scan) -> Distortion:
@@ -105,7 +108,18 @@ def distortion_of(whole: Match, moving: Scan) -> Distortion:
         float(stretch),
         linear if is_reoriented else None,
         scales if is_scaled else None,
+        _fits_with_the_plans_spacing(whole, moving),
     )
+
+
+def _fits_with_the_plans_spacing(whole: Match, moving: Scan) -> bool:
+    """The right spacing is most often the plan's, so that one takes less evidence than any other."""
+    today, plan = (image.spacing_mm[image.size > 1] for image in (moving.image, whole.reference.scan.image))
+    if not thresholds.LEAST_STRETCH < abs(today / plan - 1).max() < _MOST_RESPACED:
+        return False
+    pose = whole.best.optimum.pose * np.pad(today / plan, (0, 4 - len(plan)), constant_values=1)
+    height, _ = _climbed(whole, whole.correlation_map.moving, pose, stretch=False)
+    return height > whole.best.height + thresholds.RESPACED_LEAD * whole.search.noise
 
 
 def _clearly_better(height: float, whole: Match) -> bool:

@@ -12,7 +12,7 @@ from USRegQALib.quality import thresholds
 from USRegQALib.quality.distortion import Distortion
 from USRegQALib.quality.evidence import Evidence
 from USRegQALib.quality.standing import may_stand_still
-from USRegQALib.registration.match import Match
+from USRegQALib.registration.body import Body
 from USRegQALib.registration.ncc import ncc_at
 from USRegQALib.registration.optimiser import optimise
 from USRegQALib.registration.pair import MOST_OFF_PLANE_MM, Pair
@@ -29,7 +29,7 @@ class Doubt:
     """Set where the inputs are at fault, so that no look at the match can justify a move."""
 
 
-def doubts(pair: Pair, match: Match, evidence: Evidence, pose: Array, settings: Settings) -> list[Doubt]:
+def doubts(pair: Pair, body: Body, evidence: Evidence, pose: Array, settings: Settings) -> list[Doubt]:
     found, distortion, n = [], evidence.distortion, pair.reference.region.dimensions
     if same_scan(pair):
         reason = "Today's image is the planning scan again, voxel for voxel, so it says nothing about today."
@@ -42,6 +42,9 @@ def doubts(pair: Pair, match: Match, evidence: Evidence, pose: Array, settings: 
         if distortion.scales is not None:
             reason += " If it is right, the tissue was squeezed: give a tighter target."
         found.append(Doubt(reason, f"the {how[1]} of one image seems to be wrong"))
+    elif distortion.respaced:
+        reason = "The two files state different spacings, and today's image fits as well with the planning scan's."
+        found.append(Doubt(f"{reason} Check the spacing of both images."))
     elif (
         distortion.stretch > thresholds.PLAIN_STRETCH[n]
         and distortion.stretched_lead > thresholds.PLAIN_STRETCH_LEAD[n]
@@ -77,7 +80,7 @@ def doubts(pair: Pair, match: Match, evidence: Evidence, pose: Array, settings: 
         reason = "The fine grain matches better than the anatomy, as if a trace of the planning scan were in today's."
         found.append(Doubt(f"{reason} Check that it is a plain scan, and not a blend or an overlay."))
     rival_gap = evidence.values["rival_gap"]
-    if texture < thresholds.ALL_BUT_A_COPY and may_stand_still(pair.reference, pair.moving, match, rival_gap):
+    if texture < thresholds.ALL_BUT_A_COPY and may_stand_still(pair, body, rival_gap):
         found.append(
             Doubt(
                 "The best match may be something that stands still on the screen, while the tissue has moved. "

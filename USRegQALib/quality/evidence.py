@@ -75,7 +75,7 @@ IN_WORDS = {name: phrase for name, _, phrase in _MEASURES if phrase}
 
 _MOST_LOG_ODDS = 20.0
 _REPLICATES = 200
-_RIVAL_MM = 5.0
+RIVAL_MM = 5.0
 _FAR_MM = 14.0
 """Beyond this from the identity all shifts are equally credible: the images may simply not share a frame."""
 
@@ -142,7 +142,7 @@ def _of_match(match: Match, replicates: int) -> tuple[dict[str, float], Array, f
     ]
 
     backward, distances_mm = _backward(reference, match), searched.distances_mm(searched.shift_of(pose))
-    apart = distances_mm > _RIVAL_MM / scale
+    apart = distances_mm > RIVAL_MM / scale
     top, runner_up = searched.scores.max(where=~apart, initial=0), np.where(apart, searched.scores, 0).argmax()
     rival = max(searched.scores.flat[runner_up] * apart.flat[runner_up], 0)
     rivals = [(peak.height, np.linalg.norm((peak.optimum.pose - pose)[:3, 3])) for peak in match.peaks[1:]]

@@ -41,7 +41,7 @@ def judge(result: Result, pair: Pair, body: Body, model: QualityModel, replicate
             _with_views(result, pair, match, pose),
         ),
     )
-    doubted = doubts(pair, match, evidence, pose, settings)
+    doubted = doubts(pair, body, evidence, pose, settings)
     apart_mm, apart_deg = rigid.difference(pose, best, np.zeros(3))
     turned_deg = rigid.difference(result.fixed_to_moving, np.eye(4), region.centre_lps)[1]
     found = replace(

@@ -13,9 +13,12 @@ from USRegQALib.imaging.region import grown
 from USRegQALib.imaging.scan import Scan
 from USRegQALib.imaging.smooth import smooth
 from USRegQALib.quality import thresholds
+from USRegQALib.quality.evidence import RIVAL_MM
+from USRegQALib.registration.body import Body
 from USRegQALib.registration.descriptor import lattice_values, plain_band
 from USRegQALib.registration.match import Match
 from USRegQALib.registration.ncc import ncc_at
+from USRegQALib.registration.pair import Pair
 from USRegQALib.registration.reference import Reference
 from USRegQALib.registration.reverberation import same_voxels
 
@@ -74,13 +77,27 @@ class NearRest:
         return _correlation(*(plain_band(values, region.dimensions)[around] for values in both))
 
 
-def may_stand_still(reference: Reference, moving: Scan, match: Match, rival_gap: float) -> bool:
-    near = NearRest.of(reference, moving, match.best.optimum.pose)
-    return near is not None and (
-        near.only_the_grain_stays
-        or (near.from_rest_mm < thresholds.AT_REST_MM and _has_a_moving_rival(match))
-        or near.may_be_the_views(rival_gap)
-    )
+def may_stand_still(pair: Pair, body: Body, rival_gap: float) -> bool:
+    """In a generous target the surroundings really are at rest, so each part of an organ's size is asked too."""
+    pose = body.match.best.optimum.pose
+    if not (near := NearRest.of(pair.reference, pair.moving, pose)):
+        return False
+    if near.only_the_grain_stays or near.may_be_the_views(rival_gap):
+        return True
+    if near.from_rest_mm < thresholds.AT_REST_MM and _has_a_moving_rival(body.match):
+        return True
+    parts = [(body.match, body.match.best.optimum.ncc)] * (body.match is not body.whole)
+    parts += [(each.match, each.ncc) for each in body.inner]
+    return any(_part_may_be_the_views(part, ncc, pair.moving, pose) for part, ncc in parts)
+
+
+def _part_may_be_the_views(part: Match, ncc: float, moving: Scan, pose: Array) -> bool:
+    reference, searched = part.reference, part.correlation_map
+    if np.count_nonzero(reference.region.mask) < thresholds.LEAST_ORGAN_POINTS[reference.region.dimensions]:
+        return False
+    near = NearRest.of(reference, moving, pose)
+    rival = searched.scores.max(where=searched.distances_mm(searched.shift_of(pose)) > RIVAL_MM, initial=0)
+    return near is not None and near.may_be_the_views((ncc - rival) / part.search.noise)
 
 
 def _has_a_moving_rival(match: Match) -> bool:

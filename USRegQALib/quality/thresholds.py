@@ -40,6 +40,8 @@ MOST_VIEW_LOG_ODDS, MOST_VIEW_GRAIN = {2: -3.0, 3: -2.3}, 0.35
 """The log odds that it is: a constant, then slopes for the logarithms of its lead over rivals and of the anatomy's
 disagreement, for the grain's agreement, and for its distance from rest. They are a logistic regression on patients
 26000-26359 and on the transperineal runs that are kept for tuning."""
+LEAST_ORGAN_POINTS = {2: 1750, 3: 7000}
+"""That holds for an organ with its margin, so smaller parts of a target are not asked."""
 LARGE_DEG, TYING_DEG = 10.0, 30.0
 """An organ hardly turns by the first. Past the second, a transform ties two frames together."""
 DOUBLING_ODDS = {2: 0.02, 3: 0.12}
@@ -56,6 +58,8 @@ STRETCHED_HEIGHT, STRETCH_TIMES_LEAD = {2: 6.0, 3: 7.5}, {2: 0.2, 3: 0.09}
 stretch must reach this. Tissue is often squeezed by a little, so a small stretch needs the larger lead."""
 PLAIN_STRETCH, PLAIN_STRETCH_LEAD = {2: 0.115, 3: 0.16}, {2: 0.35, 3: -0.5}
 """Tissue hardly stretches by the first between days. A match that does is doubted once it leads by the second."""
+RESPACED_LEAD = -0.2
+"""Where the two files' spacings differ by `LEAST_STRETCH`, today's is doubted if the plan's leads it by this."""
 DISTORTED_HEIGHT = {2: 5.0, 3: 5.5}
 DISTORTED_LEAD = {2: 1.5, 3: 0.6}
 DISTORTED_LOG_ODDS = 13.0

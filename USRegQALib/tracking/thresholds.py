@@ -174,5 +174,5 @@ KEY_WORTH_FRAMES, FIRST_WAIT, LONGEST_WAIT = 5, 4, 60
 """A key frame repays its making after so many frames. After one that did not, so many frames pass before the next."""
 
 # Frames that are said to ride with the couch.
-LEAST_SEEN_MOVE_MM, SAME_MOVE_SHARE = 2.5, 0.35
-"""They do not, if the target follows a couch move of the first length to within that share of it."""
+LEAST_SEEN_MOVE_MM, SAME_MOVE_SHARE, COUCH_TRAVEL_S = 2.5, 0.35, 15.0
+"""They may not, if the target follows a couch move of the first length to within that share of it, in that time."""

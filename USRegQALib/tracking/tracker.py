@@ -31,8 +31,8 @@ from USRegQALib.tracking.trace import Trace
 
 _FROZEN = "The scanner is frozen: this frame is identical to the last."
 _SHOWS_THE_COUCH = (
-    "The frames show the couch move, though they were said to ride with the couch, so it would count twice. "
-    "Start again in the room's coordinates."
+    "The target seems to have made the couch's own move, which these frames should not show. Either they do not ride "
+    "with the couch, or the target has just moved so by itself. Check which they do, then scan and set up again."
 )
 
 
@@ -56,8 +56,9 @@ class Tracker:
         self.settings = TrackingSettings(tolerance_mm=tolerance_mm, **options)
         self._last: Scan | None = None
         self._changed_s = -math.inf
-        self._if_in_the_room: tuple[Array, Array] | None = None
-        """The target's last place in frames that ride with the couch, and where later moves would take it otherwise."""
+        self._if_in_the_room: tuple[Array, Array, float] | None = None
+        """For frames that ride with the couch: the target's place before the latest moves, where those would have
+        taken it otherwise, and the time of the last."""
         self.objection: str | None = None
         """Why no frame may be accepted whatever it shows, as after a failed check of the scanner."""
         self.check_headers: Callable[[Image], None] = lambda _: None
@@ -88,7 +89,7 @@ class Tracker:
             return self._without_position(Outcome.FROZEN, _FROZEN, time_s, skipped)
         self._last = scan
         finding = self._levels.find(scan, self._feed.spacing_change(scan))
-        if finding.accepted and self._shows_the_couch():
+        if finding.accepted and self._shows_the_couch(time_s):
             self.objection = _SHOWS_THE_COUCH
         if self.objection and finding.accepted:
             finding = finding.doubted(Verdict.REVIEW, self.objection)
@@ -113,8 +114,8 @@ class Tracker:
         if self.settings.coordinates == "room":
             self._levels.expect(in_frames)
         else:
-            before, after = self._if_in_the_room or [self._levels.pose[:3, 3]] * 2
-            self._if_in_the_room = before, rigid.apply(in_frames, after)
+            before, after, *_ = self._if_in_the_room or (self._levels.pose[:3, 3],) * 2
+            self._if_in_the_room = before, rigid.apply(in_frames, after), time_s
         self.trace.append(move)
         return move
 
@@ -148,12 +149,15 @@ class Tracker:
         self.trace.append(reset)
         return reset
 
-    def _shows_the_couch(self) -> bool:
-        """Whether the first position after a couch move has made that very move, in frames that should not show it."""
-        places, self._if_in_the_room = self._if_in_the_room, None
-        if places is None or (moved_mm := math.dist(*places)) < thresholds.LEAST_SEEN_MOVE_MM:
+    def _shows_the_couch(self, time_s: float) -> bool:
+        """Whether the target has just made the couch's move, in frames that should not show it."""
+        if self._if_in_the_room is None:
             return False
-        return math.dist(self._levels.pose[:3, 3], places[1]) < thresholds.SAME_MOVE_SHARE * moved_mm
+        before, after, moved_s = self._if_in_the_room
+        if self.trace.points and time_s - max(moved_s, self.trace.points[0].time_s) > thresholds.COUCH_TRAVEL_S:
+            self._if_in_the_room = None
+        moved_mm, missed_mm = math.dist(before, after), math.dist(self._levels.pose[:3, 3], after)
+        return moved_mm > thresholds.LEAST_SEEN_MOVE_MM and missed_mm < thresholds.SAME_MOVE_SHARE * moved_mm
 
     def _prepared(self, fixed: Image, target: Target | None) -> tuple[Levels, Feed]:
         scan = Scan.of(kept(fixed) if isinstance(fixed, Image) else fixed, "reference image")

@@ -12,6 +12,7 @@ from USRegQALib.words import JUDGES
 
 Row = tuple[str, str]
 OF_TRACKED = " of the tracked time"
+_MOSTLY_UNRELIABLE = 0.3
 
 
 def outcome(trace: Trace, summary: Summary) -> tuple[str, str]:
@@ -86,11 +87,17 @@ def summary_rows(trace: Trace) -> tuple[Row, ...]:
         ("Tracked time", f"{summary.tracked_s:.1f} {unit}" + " (100 %)" * (summary.tracked_s > 0)),
         ("Frames", f"{summary.frames}" + (f" over {summary.duration_s:.1f} s" if trace.timed else ", no time stamps")),
         ("Unreliable frames", f"{summary.unreliable_frames} ({100 * summary.share_unreliable:.1f} %)"),
+        *_commonest_doubt(trace) * (summary.share_unreliable > _MOSTLY_UNRELIABLE),
         ("No new frame", stretches(summary.no_new_frame)),
         *([("Frozen frames", str(summary.frozen_frames))] if summary.frozen_frames else []),
         *([("Skipped frames", str(summary.skipped_frames))] if summary.skipped_frames else []),
     ]
     return (*rows, *_acts(trace), *_methods(trace), ("Error bounds calibrated on", trace.calibration))
+
+
+def _commonest_doubt(trace: Trace) -> list[Row]:
+    reasons = Counter(point.reasons[0] for point in trace.points if point.reasons and not point.shift_mm)
+    return [("Most often because", reason) for reason, _ in reasons.most_common(1)]
 
 
 def _share(trace: Trace, summary: Summary, time_s: float) -> str:
@@ -107,7 +114,7 @@ def _when(trace: Trace, time_s: float) -> str:
 
 def _largest(trace: Trace, summary: Summary) -> str:
     if summary.largest_excursion_shift_mm is None or summary.largest_excursion_at_s is None:
-        return "not known: no frame was accepted"
+        return "not known: no frame was accepted" + " while the beam was on" * any(p.shift_mm for p in trace.points)
     where = trace.shift_in_words(summary.largest_excursion_shift_mm)
     return f"{summary.largest_excursion_mm:.1f} mm ({where}), {_when(trace, summary.largest_excursion_at_s)}"
 
