@@ -39,19 +39,15 @@ def limited_to(threads: int | None) -> Iterator[None]:
         _most_threads.reset(token)
 
 
-def thread_limit() -> int:
-    return _most_threads.get() or os.cpu_count() or 1
-
-
 def in_parallel[Item, Answer](function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
     """`map` on threads, in order. The pool lives for one call, so calls may nest and the process may fork.
 
     A core that one job has finished with goes to whichever nested job is waiting.
     """
-    listed = list(items)
-    if (threads := min(thread_limit(), len(listed))) < 2:
+    limit, listed = _most_threads.get() or os.cpu_count() or 1, list(items)
+    if (threads := min(limit, len(listed))) < 2:
         return list(map(function, listed))
-    cores, context = _free_cores.get() or Semaphore(thread_limit() - 1), copy_context()
+    cores, context = _free_cores.get() or Semaphore(limit - 1), copy_context()
     context.run(_free_cores.set, cores)
 
     def job(item: Item) -> Answer:

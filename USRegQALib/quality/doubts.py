@@ -79,8 +79,7 @@ def doubts(pair: Pair, body: Body, evidence: Evidence, pose: Array, settings: Se
     if 0 < whole < thresholds.GHOST_BELOW and texture > thresholds.GHOST_RATIO * whole:
         reason = "The fine grain matches better than the anatomy, as if a trace of the planning scan were in today's."
         found.append(Doubt(f"{reason} Check that it is a plain scan, and not a blend or an overlay."))
-    rival_gap = evidence.values["rival_gap"]
-    if texture < thresholds.ALL_BUT_A_COPY and may_stand_still(pair, body, rival_gap):
+    if texture < thresholds.ALL_BUT_A_COPY and may_stand_still(pair, body, evidence.values["rival_gap"]):
         found.append(
             Doubt(
                 "The best match may be something that stands still on the screen, while the tissue has moved. "

@@ -19,7 +19,7 @@ LEAST_CENTRE_SHARE, CLEAR_CENTRE_HEIGHT = 0.75, {2: 4.0, 3: 6.0}
 """The centre must keep that share of the body's correlation, or stand so many deviations above chance by itself.
 Otherwise the match may be that of the surroundings, as in a box that is drawn off centre."""
 CENTRE_AGREES_MM = {2: 0.0, 3: 1.0}
-"""Or its own nearest optimum must lie this near. In a slice that happens too often by chance."""
+"""Or its own nearest optimum must lie this near. That has been tried on volumes only."""
 CLEAR_RIVAL_HEIGHT = 4.5
 """In deviations of the correlation at wrong shifts. A lower peak is often chance."""
 LEAST_TEXTURE_HEIGHT = {2: 0.0, 3: 9.3}
@@ -59,7 +59,7 @@ stretch must reach this. Tissue is often squeezed by a little, so a small stretc
 PLAIN_STRETCH, PLAIN_STRETCH_LEAD = {2: 0.115, 3: 0.16}, {2: 0.35, 3: -0.5}
 """Tissue hardly stretches by the first between days. A match that does is doubted once it leads by the second."""
 RESPACED_LEAD = -0.2
-"""Where the two files' spacings differ by `LEAST_STRETCH`, today's is doubted if the plan's leads it by this."""
+"""A spacing that differs from the plan's by `LEAST_STRETCH` is doubted if the match with the plan's leads by this."""
 DISTORTED_HEIGHT = {2: 5.0, 3: 5.5}
 DISTORTED_LEAD = {2: 1.5, 3: 0.6}
 DISTORTED_LOG_ODDS = 13.0
