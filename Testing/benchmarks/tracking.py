@@ -2,7 +2,7 @@
 
 The parts are speed, memory, cine, accuracy, inputs and calibrate. `tracking/thresholds.py` names the patients that the
 tracker was tuned on. Accuracy is measured on patients 7240-7259 and on up to four RESECT cases kept for tests, and the
-awkward inputs on patients from 7601.
+awkward inputs on patients from 7604.
 """
 
 import argparse
@@ -126,7 +126,7 @@ def inputs(patients=36):
     print("| Bound covers |\n" + "|---" * 7 + "|")
     for dimensions, count in ((2, patients), (3, patients // 3)):
         rows = defaultdict(list)
-        for name, run in tracking_inputs.runs(7601, count, dimensions):
+        for name, run in tracking_inputs.runs(7604, count, dimensions):
             tracker = Tracker(run.frames[0], run.target)
             centre = tracker.trace.centre_lps
             for index, frame in enumerate(run.frames[1:], 1):

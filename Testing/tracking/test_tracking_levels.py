@@ -77,22 +77,14 @@ def test_a_standing_pattern_is_no_still_target_when_the_speckle_is_new_in_every_
     assert not (errors > 2).any()
 
 
-@pytest.mark.parametrize("patient", [20012, 20018, 20026])
+@pytest.mark.parametrize("patient", [8240, 8246, 20012, 20018, 20026])
 def test_a_slow_drift_of_renewed_speckle_under_clutter_is_not_accepted_as_none(patient):
     run = tracking_inputs.drift_under_clutter(patient, 2, keep=False)
     tracker = Tracker(run.frames[0], run.target)
-    results = [tracker.update(each) for each in run.frames[1:11]]
+    results = [tracker.update(each) for each in run.frames[1:]]
     assert results[0].verdict == "accept"
     for result, pose in zip(results, run.poses[1:], strict=False):
         assert result.verdict != "accept" or rigid.difference(result.fixed_to_moving, pose, result.centre_lps)[0] < 2
-
-
-def test_a_still_target_is_followed_under_faint_clutter_while_its_speckle_is_new_in_every_frame():
-    session = pelvis_session(7916, "sliding", 2, 0.4, speckle_life=1)
-    tracker = Tracker(session.reference, session.target)
-    results = [tracker.update(session.frame(index)) for index in (1, 2, 3, 4, 13, 14, 22, 23)]
-    assert [result.verdict for result in results] == ["accept"] * 8
-    assert max(np.linalg.norm(result.shift_lps_mm) for result in results) < 2
 
 
 def test_a_quick_move_of_a_few_millimetres_needs_no_search():

@@ -25,6 +25,8 @@ class HiddenDrift:
         self._first_shares: defaultdict[Extent, list[float]] = defaultdict(list)
         self._last_learnt: Volume | None = None
         self._suspected = False
+        self._most_at_rest = 0.0
+        """What the detail has reached at rest, in frames that the speckle did not place."""
         self._cleared: dict[Extent, float] = {}
         """What the blocks' brightnesses left unexplained in the last match near rest that was checked, and passed."""
 
@@ -56,14 +58,6 @@ class HiddenDrift:
         self._learn(extent, moving, pose, changes)
         return self._suspected
 
-    def too_faint(self, moving: Volume, pose: Array) -> bool:
-        """Whether no pattern is strong enough to hold a match that `register`'s own test of the view has passed."""
-        whole, (agreements, leads_mm) = self._whole, np.transpose(thresholds.FAINT_PATTERNS)
-        if not agreements[0] < (at_rest := whole.agreement_at_rest(moving)) < agreements[-1]:
-            return bool(at_rest <= agreements[0])
-        lead_mm = _lead_mm(_from_rest_mm(whole, moving, pose), whole.broad.change(moving, pose))
-        return bool(lead_mm < np.interp(at_rest, agreements, leads_mm))
-
     def _learn(self, extent: Extent, moving: Volume, pose: Array, changes: dict[Extent, BroadChange]) -> None:
         # A recording begins with a copy of the reference.
         is_new = moving is not self._last_learnt and changes[extent].size_mm > thresholds.COPY_CHANGE_MM
@@ -77,7 +71,8 @@ class HiddenDrift:
     ) -> bool:
         if change.size_mm < thresholds.LEAST_BROAD_CHANGE_MM:
             return False
-        region, match_mm = extent.reference.region, _from_rest_mm(extent, moving, pose)
+        fixed, region = extent.reference.scan.volume, extent.reference.region
+        match_mm = np.linalg.solve(fixed.from_lps @ region.frame_to_lps, moving.from_lps @ pose[:, 3])[:3]
         moved_on = change.size_mm > thresholds.PLAIN_CHANGE_MM and self._moved_on(extent, match_mm, change)
         # A volume shows a drift plainly enough, and in the first frames there has been no time for one.
         leans = region.dimensions == 2 and self._learnt and math.hypot(*change.step_mm) > thresholds.LEAST_BROAD_STEP_MM
@@ -85,7 +80,10 @@ class HiddenDrift:
             return False
         at_rest = extent.agreement_at_rest(moving)
         least = thresholds.LEAST_HOLDING if matched else thresholds.HOLDS_ALL
-        if at_rest < least or self._standing.ruled_out(extent, moving, at_rest):
+        # The further the tissue drifts, the less agrees, so a pattern that has shown once is not forgotten.
+        faded = matched and moved_on and region.dimensions == 2 and self._most_at_rest >= thresholds.ONCE_HOLDING
+        self._most_at_rest = max(self._most_at_rest, at_rest * (matched and not by_speckle))
+        if (at_rest < least and not faded) or self._standing.ruled_out(extent, moving, at_rest):
             return False
         if extent.fitter.fit(moving, pose, 1).agreement > max(at_rest + thresholds.LEAVES_REST, least):
             return False
@@ -96,29 +94,24 @@ class HiddenDrift:
         room_mm = np.interp(at_rest, agreements, sizes_mm, left=np.inf)
         if not (hinted or (leans and change.size_mm > room_mm)):
             return False
+        # So near to rest, the tissue's motion shows only a direction, which a larger drift has too.
+        if math.hypot(*match_mm) < thresholds.UNMOVED_MM and self._grown(extent, change, 1):
+            return True
         tissue = extent.asymmetry.motion(moving, pose)
         least = thresholds.LEAST_TISSUE_HEIGHT[region.dimensions] if hinted else thresholds.BORNE_OUT_HEIGHT
         return tissue.proposed_height < max(least, thresholds.TISSUE_SHARE * tissue.height)
 
+    def _grown(self, extent: Extent, change: BroadChange, margin: float) -> bool:
+        first = self._first_shares[extent] or self._first_shares[self._whole]
+        return bool(first and change.share > margin * thresholds.BROAD_GROWTH * np.mean(first))
+
     def _moved_on(self, extent: Extent, match_mm: Array, change: BroadChange) -> bool:
         margin = thresholds.ONCE_SUSPECTED if self._suspected else 1
-        first = self._first_shares[extent] or self._first_shares[self._whole]
-        if first and change.share > margin * thresholds.BROAD_GROWTH * np.mean(first):
+        if self._grown(extent, change, margin):
             return True
-        if np.linalg.norm(match_mm + change.step_mm) < thresholds.LEAST_BROAD_SHIFT_MM:
+        gone_mm = match_mm + change.step_mm
+        if (distance_mm := float(np.linalg.norm(gone_mm))) < thresholds.LEAST_BROAD_SHIFT_MM:
             return False
-        least_mm = max(margin * thresholds.MOST_BROAD_LEAD_MM, thresholds.LEAST_LEAD_SHARE * change.size_mm)
-        return _lead_mm(match_mm, change) > least_mm
-
-
-def _from_rest_mm(extent: Extent, moving: Volume, pose: Array) -> Array:
-    """A match's shift in the image's own terms, along the axes of the region's frame."""
-    reference = extent.reference
-    at_rest = reference.scan.volume.from_lps @ reference.region.frame_to_lps
-    return np.linalg.solve(at_rest, moving.from_lps @ pose[:, 3])[:3]
-
-
-def _lead_mm(match_mm: Array, change: BroadChange) -> float:
-    """How far the broad brightness has gone beyond a match. Shadows stay with the probe, so it often lags."""
-    gone_mm = match_mm + change.step_mm
-    return float(change.step_mm @ gone_mm) / max(float(np.linalg.norm(gone_mm)), 1e-9)
+        # Shadows stay with the probe too, so a step back toward rest means nothing.
+        lead_mm = float(change.step_mm @ gone_mm) / distance_mm
+        return lead_mm > max(margin * thresholds.MOST_BROAD_LEAD_MM, thresholds.LEAST_LEAD_SHARE * change.size_mm)

@@ -175,10 +175,7 @@ class Levels:
             return False
         whole, volume = self.speckle.whole, frame.volume
         self._fit = whole.fitter.fit(volume, pose, thresholds.CHECK_PASSES)
-        standing = self.speckle.standing
-        if not standing.reaches(whole, volume, self._fit, pose) or self._drift.too_faint(volume, pose):
-            return False
-        held = standing.may_hold(whole, volume, self._fit, pose)
+        held = self.speckle.standing.may_hold(whole, volume, self._fit, pose)
         return self._drift.possible(whole, volume, pose, by_speckle=False) or held
 
     def _trusted(self, frame: Scan, tied: Tied) -> Finding:

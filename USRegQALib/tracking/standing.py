@@ -64,22 +64,21 @@ class StandingPattern:
     def strong(self) -> bool:
         return self._strength > thresholds.STRONG_PATTERN
 
-    def reaches(self, extent: Extent, moving: Volume, fit: Fit, pose: Array) -> bool:
-        """Whether it has any pull on a `pose` that the speckle did not find. `fit` is the speckle's best nearby."""
-        from_rest_mm = extent.fitter.from_rest_mm(moving, pose)
+    def may_hold(self, extent: Extent, moving: Volume, fit: Fit, pose: Array) -> bool:
+        """For a `pose` that was not found by the reference's speckle. `fit` is that speckle's best nearby."""
+        from_rest_mm, apart_mm = extent.fitter.from_rest_mm(moving, pose), math.dist(pose[:3, 3], fit.pose[:3, 3])
         if from_rest_mm > thresholds.AWAY_MM:
             self._measure_alone(extent, moving)
             self._suspected = self.strong
-        return from_rest_mm <= thresholds.NEAR_REST_MM and not self._probe_moved(moving)
-
-    def may_hold(self, extent: Extent, moving: Volume, fit: Fit, pose: Array) -> bool:
-        """For such a pose within its reach."""
+        still = from_rest_mm < thresholds.STILL_MM
+        no_pattern = fit.agreement < (thresholds.NO_PATTERN_IF_STILL if still else thresholds.NO_PATTERN)
         # A pattern would have drawn the detail to rest.
-        if not fit.at_rest and extent.fitter.from_rest_mm(moving, pose) > thresholds.AT_REST_MM:
+        displaced = from_rest_mm > (thresholds.NEAR_REST_MM if fit.at_rest else thresholds.AT_REST_MM)
+        if no_pattern or displaced or self._probe_moved(moving):
             return False
         doubted, past = self._suspected or self.strong, self._past[extent]
         lost = (1 - fit.broad_agreement) / extent.fitter.broad_loss
-        if not doubted and fit.agreement < thresholds.MODERATE_PATTERN and lost < thresholds.FADING_LOSS_SHARE:
+        if not doubted and any(fit.agreement < most and lost < share for most, share in thresholds.FAINT_PATTERNS):
             if lost > thresholds.BROAD_GROWTH * np.mean(past.first_losses or lost) + thresholds.LEAST_LOSS_RISE:
                 return not _borne_out(extent.asymmetry.motion(moving, fit.pose))
             past.first_losses += [lost] * (len(past.first_losses) < thresholds.FIRST_FRAMES)
@@ -90,7 +89,7 @@ class StandingPattern:
             return False
         tissue = extent.asymmetry.motion(moving, fit.pose)
         if _borne_out(tissue):
-            return math.dist(pose[:3, 3], fit.pose[:3, 3]) > thresholds.SAME_PLACE_MM
+            return apart_mm > thresholds.SAME_PLACE_MM
         if doubted:
             return True
         # Speckle that fades costs the brightnesses little, and shows up nowhere else.
@@ -106,7 +105,7 @@ class StandingPattern:
     def note_lost(self, extent: Extent, fit: Fit) -> None:
         """From a frame that gave no position. Detail that stays at rest while the brightnesses go may be a pattern."""
         gone = 1 - fit.broad_agreement > thresholds.GONE_LOSS_SHARE * extent.fitter.broad_loss
-        self._suspected |= gone and fit.from_rest_mm < thresholds.STILL_MM and fit.agreement > thresholds.LEAST_STAYING
+        self._suspected |= gone and fit.from_rest_mm < thresholds.STILL_MM and fit.agreement > thresholds.NO_PATTERN
 
     @cached_property
     def _outside(self) -> Array:
