@@ -1,6 +1,6 @@
 """The figures of tracking without lasting speckle: python Testing/benchmarks/tracking_anatomy.py PART.
 
-The parts are real, renewed, clutter and drift. Simulated patients are from 8300, whom nothing was tuned on. Times are
+The parts are real, renewed, clutter and drift. Simulated patients are from 8400, whom nothing was tuned on. Times are
 CPU time on one thread, beside `register` on the same frames at the same tolerance.
 """
 
@@ -23,7 +23,7 @@ from USRegQALib.imaging import rigid
 from USRegQALib.phantom.pairs import centre_of
 from USRegQALib.phantom.session import Script, pelvis_session
 
-FIRST_PATIENT = 8300
+FIRST_PATIENT = 8400
 KINDS = {
     "Speckle new in every frame": {"speckle_life": 1},
     "Speckle new every 8 frames": {"speckle_life": 8},

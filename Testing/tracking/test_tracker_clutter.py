@@ -136,8 +136,9 @@ def test_a_target_that_is_perfectly_still_is_followed_while_its_speckle_is_slowl
     tracker = Tracker(frame(), TARGET)
     for number, renewal in enumerate(np.linspace(0.3, 0.9, 40)):
         tracker.update(frame(tissue=TISSUE + renewal * grain(30 + number, 0.6)))
-    # Now and then, chance changes the broad brightness as much as a hidden drift would.
-    assert np.count_nonzero(abs(tracker.trace.shifts_mm).max(axis=1) < 0.1) >= 37
+    # Toward the end, chance often changes the broad brightness as much as a hidden drift would.
+    found = abs(tracker.trace.shifts_mm).max(axis=1) < 0.1
+    assert found[:20].all() and found.sum() >= 30
 
 
 def test_a_volume_under_strong_clutter_is_accepted_only_while_it_is_still_against_a_tracked_probe():

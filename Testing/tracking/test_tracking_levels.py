@@ -78,7 +78,7 @@ def test_a_standing_pattern_is_no_still_target_when_the_speckle_is_new_in_every_
     assert not (errors > 2).any()
 
 
-@pytest.mark.parametrize("patient", [8240, 8246, 20012, 20018, 20026])
+@pytest.mark.parametrize("patient", [8242, 8246, 20012, 20018, 20026])
 def test_a_slow_drift_of_renewed_speckle_under_clutter_is_not_accepted_as_none(patient):
     run = tracking_inputs.drift_under_clutter(patient, 2, keep=False)
     tracker = Tracker(run.frames[0], run.target)

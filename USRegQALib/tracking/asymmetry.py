@@ -43,6 +43,10 @@ class TissueMotion:
         """Whether the best shift stands over that height, and the proposed one under that share of it."""
         return self.height > least_height and self.proposed_height < share * self.height
 
+    def bears_out(self, least_height: float, share: float) -> bool:
+        """Whether the proposed shift reaches that height, and that share of the best one's."""
+        return self.proposed_height >= max(least_height, share * self.height)
+
 
 class Asymmetry:
     """The reference's side, prepared once."""

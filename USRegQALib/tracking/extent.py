@@ -88,9 +88,9 @@ class Extent:
         """The fits one repeat of the reference's own pattern away, whether or not the search found them."""
         return [self.fitter.fit(moving, self.measured_part(fit.pose @ shift)) for shift in self._look_alikes]
 
-    def agreement_at_rest(self, moving: Volume) -> float:
+    def fit_at_rest(self, moving: Volume) -> Fit:
         reference = self.reference
-        return self.fitter.fit(in_place(moving, reference.scan.volume), reference.region.frame_to_lps, 1).agreement
+        return self.fitter.fit(in_place(moving, reference.scan.volume), reference.region.frame_to_lps, 1)
 
     def convincing(self, fit: Fit) -> bool:
         return bool(

@@ -102,8 +102,6 @@ class Levels:
             tied = (placed, Tie.of(placed)) if placed.accepted else self._borne_out(frame, _pose_of(placed))
         if tied:
             return self._trusted(frame, tied)
-        if match:
-            self.speckle.standing.note_lost(match.extent, match.fit)
         return placed if placed and placed.verdict is Verdict.REVIEW and found.verdict is Verdict.REJECT else found
 
     def forget(self) -> None:
@@ -120,7 +118,7 @@ class Levels:
         """In a whole view some parts always change, so only a target is checked for a hidden drift."""
         match = self.speckle.find(frame)
         checked = self.targeted and match.precision and not match.unconstrained
-        if checked and self._drift.possible_under(match, frame.volume):
+        if checked and self._drift.under_speckle(match, frame.volume):
             return replace(match, suspect=True)
         return match
 
@@ -138,7 +136,7 @@ class Levels:
 
     def _nearby(self, anatomy: AnatomyLocator, frame: Scan) -> Finding | None:
         near = anatomy.follow(frame, self.pose)
-        return near if near and not self._held(frame, near.pose) else None
+        return near if near and not self._held(frame, near) else None
 
     def _by_anatomy(self, anatomy: AnatomyLocator, frame: Scan, *, nearby_first: bool) -> Finding:
         """One search at most. A target that was far out is sought there and at home in turn, frame by frame."""
@@ -149,7 +147,7 @@ class Levels:
         far = away_mm > self._settings.search_mm - thresholds.FOLLOW_MM or turned_deg > thresholds.TURNED_DEG
         self._sought_far = far and not self._sought_far
         found = anatomy.search(frame, self.pose if self._sought_far else home)
-        if found.accepted and self._held(frame, found.pose):
+        if found.accepted and self._held(frame, found):
             return found.doubted(Verdict.REVIEW, STANDING)
         return found
 
@@ -163,20 +161,21 @@ class Levels:
 
     def _by_key(self, key: KeyFrame, frame: Scan, hint: Array | None = None) -> Tied | None:
         """A strong standing pattern would tie any two frames together."""
-        if self.speckle.standing.strong or not (tied := key.find(frame, hint)) or self._held(frame, _pose_of(tied[0])):
+        if self.speckle.standing.strong or not (tied := key.find(frame, hint)) or self._held(frame, tied[0]):
             return None
         self._key = key
         return tied
 
-    def _held(self, frame: Scan, pose: Array | None) -> bool:
-        """Whether a standing pattern may be what matches at that pose."""
-        if pose is None or not self._laid_out_alike(frame):
+    def _held(self, frame: Scan, found: Finding) -> bool:
+        """Whether a standing pattern may be what the anatomy or a key frame has matched."""
+        if not self._laid_out_alike(frame):
             self._fit = None
             return False
-        whole, volume = self.speckle.whole, frame.volume
+        whole, volume, pose = self.speckle.whole, frame.volume, _pose_of(found)
         self._fit = whole.fitter.fit(volume, pose, thresholds.CHECK_PASSES)
-        held = self.speckle.standing.may_hold(whole, volume, self._fit, pose)
-        return self._drift.possible(whole, volume, pose, by_speckle=False) or held
+        if whole.fitter.from_rest_mm(volume, pose) > thresholds.AWAY_MM:
+            self.speckle.standing.measure_alone(whole, volume)
+        return self._drift.under_anatomy(volume, pose, found.metric, self._fit)
 
     def _trusted(self, frame: Scan, tied: Tied) -> Finding:
         (found, tie), pose = tied, _pose_of(tied[0])

@@ -16,7 +16,6 @@ from scipy import ndimage
 from USRegQALib.arrays import Array
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.tracking import thresholds
-from USRegQALib.tracking.asymmetry import TissueMotion
 from USRegQALib.tracking.extent import Extent
 from USRegQALib.tracking.fit import Fit
 
@@ -37,8 +36,6 @@ class _Past:
     """Whether that has ever happened. Until then the limit follows the speckle's slow renewal."""
     broad_shares: list[float] = field(default_factory=list)
     """In the first matches: what the blocks' brightnesses left unexplained, as a share of what the detail did."""
-    first_losses: list[float] = field(default_factory=list)
-    """In the first matches of the anatomy: the same, as a share of `Fitter.broad_loss`."""
 
     def brightness_slipped(self, fit: Fit) -> bool:
         """Tissue whose speckle is already gone can move from under a pattern and change nothing else."""
@@ -53,66 +50,28 @@ class StandingPattern:
         self._reference, self._targeted = reference, targeted
         self._usual_at_rest = self._best_at_rest = 0.0
         self._alone: dict[Extent, float] = {}
-        """The most agreement that has remained at rest while the target was well away."""
         self._strength = 0.0
         """The most that it has reached in any extent, in frames that gave no position too."""
-        self._suspected = False
-        """Whether a frame has hinted at a pattern, and none has since shown it to be weak."""
         self._past: defaultdict[Extent, _Past] = defaultdict(_Past)
 
     @property
     def strong(self) -> bool:
         return self._strength > thresholds.STRONG_PATTERN
 
-    def may_hold(self, extent: Extent, moving: Volume, fit: Fit, pose: Array) -> bool:
-        """For a `pose` that was not found by the reference's speckle. `fit` is that speckle's best nearby."""
-        from_rest_mm, apart_mm = extent.fitter.from_rest_mm(moving, pose), math.dist(pose[:3, 3], fit.pose[:3, 3])
-        if from_rest_mm > thresholds.AWAY_MM:
-            self._measure_alone(extent, moving)
-            self._suspected = self.strong
-        still = from_rest_mm < thresholds.STILL_MM
-        no_pattern = fit.agreement < (thresholds.NO_PATTERN_IF_STILL if still else thresholds.NO_PATTERN)
-        # A pattern would have drawn the detail to rest.
-        displaced = from_rest_mm > (thresholds.NEAR_REST_MM if fit.at_rest else thresholds.AT_REST_MM)
-        if no_pattern or displaced or self._probe_moved(moving):
-            return False
-        doubted, past = self._suspected or self.strong, self._past[extent]
-        lost = (1 - fit.broad_agreement) / extent.fitter.broad_loss
-        if not doubted and any(fit.agreement < most and lost < share for most, share in thresholds.FAINT_PATTERNS):
-            if lost > thresholds.BROAD_GROWTH * np.mean(past.first_losses or lost) + thresholds.LEAST_LOSS_RISE:
-                return not _borne_out(extent.asymmetry.motion(moving, fit.pose))
-            past.first_losses += [lost] * (len(past.first_losses) < thresholds.FIRST_FRAMES)
-            return False
-        if thresholds.NONE_IN_THE_DARK * fit.bright_agreement > max(fit.dark_agreement, thresholds.LEAST_DARK):
-            return self.strong
-        if lost < thresholds.INTACT_LOSS_SHARE and not doubted and fit.agreement < 1 - thresholds.SOME_RENEWAL:
-            return False
-        tissue = extent.asymmetry.motion(moving, fit.pose)
-        if _borne_out(tissue):
-            return apart_mm > thresholds.SAME_PLACE_MM
-        if doubted:
-            return True
-        # Speckle that fades costs the brightnesses little, and shows up nowhere else.
-        fading = 1 - fit.agreement > past.least_unexplained + thresholds.FADING and lost < thresholds.FADING_LOSS_SHARE
-        if fading and tissue.height < thresholds.LEAST_TISSUE_HEIGHT[extent.reference.region.dimensions]:
-            return past.brightness_slipped(fit)
-        return self.pull_mm(extent, moving, fit, searched=True) > thresholds.MOST_PULL_MM
+    def alone(self, extent: Extent) -> float:
+        """The most agreement that has remained at rest while the target was well away; infinite until it has been."""
+        return self._alone.get(extent, math.inf)
 
     def ruled_out(self, extent: Extent, moving: Volume, agreement_at_rest: float) -> bool:
         """Whether no pattern can account for that agreement, by what it has reached alone."""
-        return self._far_above(extent, agreement_at_rest) or self._probe_moved(moving)
-
-    def note_lost(self, extent: Extent, fit: Fit) -> None:
-        """From a frame that gave no position. Detail that stays at rest while the brightnesses go may be a pattern."""
-        gone = 1 - fit.broad_agreement > thresholds.GONE_LOSS_SHARE * extent.fitter.broad_loss
-        self._suspected |= gone and fit.from_rest_mm < thresholds.STILL_MM and fit.agreement > thresholds.NO_PATTERN
+        return self._far_above(extent, agreement_at_rest) or self.probe_moved(moving)
 
     @cached_property
     def _outside(self) -> Array:
         """Which of the sampled voxels lie in wholly black surroundings, as beyond the reference's fan."""
         return ndimage.maximum_filter(self._reference.voxels[0] != 0, _BLACK_VOXELS)[_SAMPLED] == 0
 
-    def _probe_moved(self, moving: Volume) -> bool:
+    def probe_moved(self, moving: Volume) -> bool:
         """On a grid that is fixed to the room, a probe that has moved shows by its fan, and took its pattern along."""
         newly_bright = self._outside & (moving.voxels[0][_SAMPLED] > moving.level / 2)
         return bool(newly_bright.mean() > thresholds.MOVED_FAN_SHARE)
@@ -124,10 +83,11 @@ class StandingPattern:
             self._usual_at_rest = min(usual, thresholds.MOST_USUAL)
             self._best_at_rest = max(self._best_at_rest, self._usual_at_rest)
         for extent in extents if fit.from_rest_mm > thresholds.AWAY_MM else ():
-            self._measure_alone(extent, moving)
+            self.measure_alone(extent, moving)
 
-    def _measure_alone(self, extent: Extent, moving: Volume) -> None:
-        alone = extent.agreement_at_rest(moving)
+    def measure_alone(self, extent: Extent, moving: Volume) -> None:
+        """From a frame in which the target is well away."""
+        alone = extent.fit_at_rest(moving).agreement
         self._alone[extent] = max(self._alone.get(extent, 0.0), alone)
         self._strength = max(self._strength, alone)
 
@@ -180,7 +140,7 @@ class StandingPattern:
         return min(offset_mm, thresholds.MOST_PULL_MM) if possible else 0.0
 
     def _far_above(self, extent: Extent, agreement: float) -> bool:
-        return agreement >= thresholds.RIVAL_MARGIN * self._alone.get(extent, math.inf) + thresholds.ABOVE_STANDING
+        return agreement >= thresholds.RIVAL_MARGIN * self.alone(extent) + thresholds.ABOVE_STANDING
 
     def _is_copy(self, moving: Volume, fit: Fit) -> bool:
         """Of the reference. A recording begins with one, and black blocks can keep its agreement well under 1."""
@@ -212,7 +172,3 @@ class StandingPattern:
         best = self._best_at_rest or thresholds.PRESUMED_AT_REST
         fine_slipped = unexplained > thresholds.SOME_GROWTH * (1 - best)
         return (broad_changed and fine_slipped) or (fine_changed and broad > thresholds.SOME_BROAD)
-
-
-def _borne_out(tissue: TissueMotion) -> bool:
-    return tissue.proposed_height > max(thresholds.BORNE_OUT_HEIGHT, thresholds.TISSUE_SHARE * tissue.height)

@@ -7,7 +7,7 @@ They hold for the agreement of `fit` on the fine detail of `detail`, and for the
 
 CALIBRATION = "simulated sessions"
 """The bounds' factors were fitted on the phantom's patients 7100-7149. The rest was chosen on patients 7000-7049,
-7200-7239, 7302-7337, 7501-7506, 7601-7603, 7700-7711, 7900-8079, 8200-8263 and 20000-20071, on RESECT cases 1, 3, 4, 5
+7200-7239, 7302-7337, 7501-7506, 7601-7603, 7700-7711, 7900-8079, 8200-8363 and 20000-20071, on RESECT cases 1, 3, 4, 5
 and 24, and on the transperineal runs that begin before file 03940."""
 
 # The bounds.
@@ -95,42 +95,44 @@ BROAD_GROWTH, LEAST_BROAD_RISE, FIRST_FRAMES = 1.5, 0.02, 5
 BROAD_LOSS_SHARE, NEARLY_ALL = 0.35, 0.08
 """Nor by this share of what a shift of `SAME_PLACE_MM` would cost them, for then they cannot rule that out. The
 rest of that cost may be the pattern's own. This is waived where the detail leaves under the second unexplained."""
-NO_PATTERN, FAINT_PATTERNS, BORNE_OUT_HEIGHT = 0.3, ((0.25, 1.6), (0.3, 1.2), (0.45, 0.8)), 3.5
-"""Near rest, the anatomy and key frames are trusted if the reference's detail agrees by under the first; or under one
-of the second, while the brightnesses lose under that share of the cost; or if the tissue's motion stands this high."""
-STILL_MM, NO_PATTERN_IF_STILL, MOVED_FAN_SHARE = 0.75, 0.15, 0.005
-"""The first of those is lower for a match this near rest, unless that share of the grid has newly come into view."""
-FADING, FADING_LOSS_SHARE = 0.1, 0.8
-"""Or if the detail has lost this much since its best, and the brightnesses under that share."""
-INTACT_LOSS_SHARE, SOME_RENEWAL = 0.1, 0.15
-"""Or if they lose under the first share, though the detail has lost the second."""
-GONE_LOSS_SHARE = 1.5
-"""None of that holds after the detail has stayed at rest while the brightnesses lost this share."""
-LEAST_LOSS_RISE = 0.3
-"""A faint pattern is let pass only while that share grows by under `BROAD_GROWTH`, plus this."""
-NONE_IN_THE_DARK, LEAST_DARK = 0.5, 0.2
-"""Or if the dark blocks agree by under this share of the bright ones, since a pattern would show there. They
-count as agreeing by the second at least."""
+STILL_MM, MOVED_FAN_SHARE = 0.75, 0.005
+"""A match this near rest seems still. A probe has moved once that share of the grid has newly come into view."""
 
 # A drift under such a pattern while the speckle is renewed. Lengths are those of `broad`, and read short.
-LEAST_BROAD_CHANGE_MM, PLAIN_CHANGE_MM, COPY_CHANGE_MM, FREE_CHANGE_MM = 0.55, 0.9, 0.05, 1.7
-"""A match near rest is checked once its broad change is over the first, and for signs of motion over the second. Under
-the third, the frame is a copy. Over the last, the broad brightness is no pattern's, and can speak for the anatomy."""
+LEAST_BROAD_CHANGE_MM, PLAIN_CHANGE_MM, COPY_CHANGE_MM = 0.55, 0.9, 0.05
+"""A match of the speckle near rest is checked once its broad change is over the first, and for signs of motion over the
+second. Under the third, the frame is a copy."""
 ROOM_FOR_A_DRIFT, LEAST_BROAD_STEP_MM = ((0.3, 1.3), (0.6, 0.85), (0.8, 0.65)), 0.17
 """By the detail's agreement at rest, the broad change that a drift of `SAME_PLACE_MM` could hide in: the stronger the
 pattern, the shorter it reads. That counts if a shift of the second explains some of it."""
 LEAST_HOLDING, LEAVES_REST, HOLDS_ALL = 0.2, 0.08, 0.5
 """A pattern may hold it if the detail agrees by the first at rest, and at the match by no more than the second above
-that. Over the third, only the speckle may then place the frame, and the whole target is asked beside any part."""
-ONCE_HOLDING = 0.18
-"""Or if a slice has agreed by this much at rest in an earlier frame, and the broad brightness has since moved on."""
-LEAST_BROAD_SHIFT_MM, MOST_BROAD_LEAD_MM, LEAST_LEAD_SHARE = 0.6, 0.45, 0.23
+that. Over the third, the whole target is asked beside any part."""
+LEAST_BROAD_SHIFT_MM, MOST_BROAD_LEAD_MM, LEAST_LEAD_SHARE = 0.6, 0.5, 0.3
 """It is suspect too if the broad brightness has gone the first from rest, and beyond the match by the second and by
 that share of its whole change."""
 FIRST_BROAD_FRAMES, ONCE_SUSPECTED, UNMOVED_MM = 3, 0.8, 0.15
 """Or if the broad share of the change is `BROAD_GROWTH` times that of so many first frames. After a suspect frame,
 this multiple and that lead are cut to the second. The tissue's own motion clears any of this, but for such
 growth at a match within the third of rest."""
+BORNE_OUT_HEIGHT = 3.5
+"""The height of that motion which clears a match that only a strong pattern, or the room for a drift, is against."""
+DRIFT_SLOPES = {
+    "lead_mm": 1.32,
+    "log_growth": 1.99,
+    "log_size_mm": 1.0,
+    "log_dark_agreement": 1.48,
+    "gain": -9.52,
+    "tissue_height": -0.32,
+    "correlation": -4.2,
+    "from_rest_mm": -1.12,
+}
+MOST_DRIFT_SCORE, NO_PATTERN = {2: -6.3, 3: -3.8}, {2: 0.06, 3: 0.15}
+"""For the anatomy and key frames: a logistic regression for an error of over 2 mm, on slices of patients 28000-28599.
+The limit lies just under the lowest score of their 1,002 such frames in cross-validation, and of 156 volumes. Where the
+detail at rest agrees by under the second, nothing is checked."""
+WEAK_PATTERN, WEAK_PATTERN_LEEWAY = 0.15, 2.0
+"""The limit is higher by the second once the pattern alone has shown itself to be weaker than the first."""
 
 # Frames that are not laid out as the reference is.
 MOST_SPACING_CHANGE = 0.05
