@@ -63,11 +63,10 @@ class Search:
         return self.log_likelihood_ratio(peak.optimum.ncc, peak.overlap) - peak.cost
 
     def log_posterior_at(self, pose: Array) -> float:
-        """Of the search's nearest shift, before any refinement."""
+        """Of one of the search's shifts, before any refinement."""
         searched = self.correlation_map
-        shift_mm = searched.shift_of(pose)
-        ncc = searched.scores.flat[searched.distances_mm(shift_mm).argmin()]
-        return self.log_likelihood_ratio(ncc, 1.0) - float(shift_cost(float(np.linalg.norm(shift_mm))))
+        cost = shift_cost(float(np.linalg.norm(searched.shift_of(pose))))
+        return self.log_likelihood_ratio(searched.scores[*searched.index_of(pose)], 1.0) - float(cost)
 
     def starts(self, count: int, away_from: Sequence[Array] = ()) -> list[Array]:
         """The poses of the `count` most probable peaks, less any that are among those given."""
@@ -75,9 +74,11 @@ class Search:
         from_start_mm = correlation_map.distances_mm(np.zeros(3))
         probable = log_likelihood_ratio(scores, 1.0, self.noise) - shift_cost(from_start_mm)
         probable[from_start_mm > 3**0.5 * (self.reach_mm + correlation_map.spacing_mm)] = -1e6
-        return [
-            pose for pose in correlation_map.peaks(count, probable + 1e-3 * scores) if _distinct(pose, away_from, 2)
-        ]
+        probable += 1e-3 * scores
+        poses = [pose for pose in correlation_map.peaks(count, probable) if _distinct(pose, away_from, 2)]
+        # In a volume, the shoulder of a higher peak is only refined into that peak again. A slice's may be a ridge.
+        is_slice = self.reference.region.dimensions == 2
+        return [pose for pose in poses if is_slice or correlation_map.is_summit(pose, probable)]
 
     def refined(self, found_at: Array) -> Peak:
         moving, samples = self.correlation_map.moving, self._samples

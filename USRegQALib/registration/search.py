@@ -41,6 +41,15 @@ class CorrelationMap:
         """A pose's shift from the start, along the frame's axes."""
         return self.start[:3, :3].T @ (pose[:3, 3] - self.start[:3, 3])
 
+    def index_of(self, pose: Array) -> Array:
+        """In `scores`, for a pose within the search."""
+        return np.rint(self.shift_of(pose)[::-1] / self.spacing_mm).astype(int) + np.array(self.scores.shape) // 2
+
+    def is_summit(self, pose: Array, scores: Array) -> bool:
+        """Whether no neighbouring shift has a higher one of these `scores`."""
+        index = self.index_of(pose)
+        return bool(scores[*index] >= scores[*(slice(max(at - 1, 0), at + 2) for at in index)].max())
+
     def of_part(self, inner: Reference) -> "CorrelationMap":
         """The same search for a part of the region."""
         scores, covered = correlate(inner.template, inner.region.mask, self.moving.voxels)

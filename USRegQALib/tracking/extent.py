@@ -80,7 +80,7 @@ class Extent:
 
     def prepare(self) -> None:
         """Do now what the first search would otherwise wait for."""
-        _ = self._look_alikes, self.fitter.stretchable, self.asymmetry, self.broad, self.reference.broad_samples
+        _ = self._look_alikes, self.fitter.stretchable, self.asymmetry
         if self.smaller:
             _ = self.smaller.fitter.stretchable, self.smaller.smaller
 

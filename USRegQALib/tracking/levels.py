@@ -49,6 +49,7 @@ class Levels:
     def __init__(self, reference: Reference, target: Target | None, settings: TrackingSettings) -> None:
         self.reference, self._settings, self.targeted = reference, settings, target is not None
         self.speckle = TargetLocator(reference, settings.search_mm, targeted=self.targeted)
+        self.speckle.prepare_for_a_session()
         # `register` accepts nothing without a target, or where the target could slide unnoticed.
         usable = not len(self.speckle.whole.fitter.unconstrained)
         self._anatomy = AnatomyLocator(reference, target, settings) if target and usable else None

@@ -37,6 +37,13 @@ class TargetLocator:
         """The best agreement since a frame was last tried for distortions."""
         self.standing = StandingPattern(reference.scan.volume, targeted=targeted)
 
+    def prepare_for_a_session(self) -> None:
+        """Do now what some later frame would otherwise wait for. A key frame does not last long enough to gain."""
+        self.standing.prepare()
+        _ = self.whole.broad, self.reference.broad_samples
+        if inner := self.whole.smaller:
+            _ = inner.asymmetry, inner.broad, inner.reference.broad_samples
+
     def find(self, frame: Scan) -> FrameMatch:
         """A frame that follows no trusted one is always searched, which shows whether the target has look-alikes."""
         followed, match, near = self._followed, None, {}

@@ -58,6 +58,9 @@ class StandingPattern:
     def strong(self) -> bool:
         return self._strength > thresholds.STRONG_PATTERN
 
+    def prepare(self) -> None:
+        _ = self._outside
+
     def alone(self, extent: Extent) -> float:
         """The most agreement that has remained at rest while the target was well away; infinite until it has been."""
         return self._alone.get(extent, math.inf)
