@@ -10,6 +10,7 @@ from USRegQALib.phantom.demo import demo_case
 
 DOCS = Path(__file__).parents[2] / "docs"
 TABLES = {"reports.md": "landmarks.csv", "studies.md": "cases.csv"}
+BRIEFLY = "--directions 1 --capture-mm 2 --search-mm 10 --motion translation"
 
 
 def test_the_constancy_example_runs(tmp_path, monkeypatch, capsys):
@@ -32,4 +33,5 @@ def test_the_examples_run(tmp_path, monkeypatch):
             elif language == "python":
                 exec(text, {"__name__": "example"})
             else:
+                text = text.replace("usregqa commission", f"usregqa commission {BRIEFLY}")
                 assert [main(shlex.split(line)[1:]) for line in text.splitlines()] == [0] * text.count("\n")

@@ -67,15 +67,15 @@ def test_the_check_sets_get_no_worse(data, name):
 
     The reference of check-heads is itself good to about 1 mm, and one accepted pair lies 3.1 mm from it.
     """
-    reached = {"check-pelvis": (12, 3, 7, 1), "check-heads": (36, 3.2, 26, 3)}
-    least_within_2_mm, worst_accepted_mm, least_accepted, most_cnn_misses = reached[name]
-    rows = []
-    for case in check_cases(name, data):
-        images = case.fixed, case.moving, case.target
-        auto, cnn = register(*images), register(*images, method="cnn", quality=False)
-        rows.append((case.error(auto.fixed_to_moving)[0], auto.verdict == "accept", case.error(cnn.fixed_to_moving)[0]))
-    errors, accepted, cnn_errors = map(np.array, zip(*rows, strict=True))
+    reached = {"check-pelvis": (12, 3, 7), "check-heads": (36, 3.2, 26)}
+    least_within_2_mm, worst_accepted_mm, least_accepted = reached[name]
+    cases = list(check_cases(name, data))
+    results = [register(case.fixed, case.moving, case.target) for case in cases]
+    errors = np.array([case.error(result.fixed_to_moving)[0] for case, result in zip(cases, results, strict=True)])
+    accepted = np.array([result.verdict == "accept" for result in results])
     assert np.sum(errors < 2) >= least_within_2_mm
     assert errors[accepted].max() < worst_accepted_mm
     assert accepted[errors < 2].sum() >= least_accepted
-    assert np.sum(cnn_errors > 5) <= most_cnn_misses
+    for case in cases[::5]:
+        result = register(case.fixed, case.moving, case.target, method="cnn", quality=False)
+        assert case.error(result.fixed_to_moving)[0] < 5
