@@ -112,7 +112,7 @@ def test_200_rows_with_one_broken_file_survive_a_kill_and_resume(folder, registr
     rows = picture_rows(200)
     rows[70] = rows[70].replace("day2d", "broken")
     path, out = manifest(folder, *rows), folder / "out"
-    command = [sys.executable, "-m", "USRegQALib", "batch", path, "--out", out, "--workers", "1", "--no-quality"]
+    command = [sys.executable, "-m", "USRegQALib", "batch", path, "--out", out, "--workers", "1"]
     with subprocess.Popen(command, cwd=Path(__file__).parents[2]) as process:
         while process.poll() is None and not (out / "c5" / "result.json").exists():
             time.sleep(0.01)
@@ -120,7 +120,7 @@ def test_200_rows_with_one_broken_file_survive_a_kill_and_resume(folder, registr
     finished = len(list(out.glob("c*/result.json")))
     assert 6 <= finished < 199
 
-    study = run_batch(path, out, quality=False)
+    study = run_batch(path, out)
     assert (len(registrations), sum(row.reused for row in study.rows)) == (199 - finished, finished)
     assert [row["case"] for row in table(out)] == [f"c{number}" for number in range(200)]
     assert [row["case"] for row in table(out) if row["verdict"] == "error"] == ["c70"]
