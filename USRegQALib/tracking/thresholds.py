@@ -129,8 +129,8 @@ DRIFT_SLOPES = {
 }
 MOST_DRIFT_SCORE, NO_PATTERN = {2: -6.3, 3: -3.8}, {2: 0.06, 3: 0.15}
 """For the anatomy and key frames: a logistic regression for an error of over 2 mm, on slices of patients 28000-28599.
-The limit lies just under the lowest score of their 1,002 such frames in cross-validation, and of 156 volumes. Where the
-detail at rest agrees by under the second, nothing is checked."""
+The limit lies just under the lowest score of their 1,002 such frames in cross-validation, or of 156 volumes of patients
+29000-29047. Where the detail at rest agrees by under the second, nothing is checked."""
 WEAK_PATTERN, WEAK_PATTERN_LEEWAY = 0.15, 2.0
 """The limit is higher by the second once the pattern alone has shown itself to be weaker than the first."""
 
