@@ -14,7 +14,7 @@ from USRegQALib.arrays import Array
 from USRegQALib.imaging.smooth import smooth
 from USRegQALib.imaging.volume import Volume
 from USRegQALib.registration.reference import Reference
-from USRegQALib.tracking.fit import holds
+from USRegQALib.tracking.fit import holds, shift_from_rest_mm
 
 _SPACING_MM, _SIDE = {2: 0.4, 3: 1.0}, {2: 120, 3: 40}
 """A lattice around the target's centre, fine enough for the speckle."""
@@ -53,6 +53,7 @@ class Asymmetry:
 
     def __init__(self, reference: Reference) -> None:
         region, n = reference.region, reference.region.dimensions
+        self._reference = reference
         self._volume, self._home, self._spacing_mm = reference.scan.volume, region.frame_to_lps, _SPACING_MM[n]
         self._shape = shape = np.where(np.arange(3)[::-1] < n, _SIDE[n], 1)
         points = ((np.indices(shape.tolist()).reshape(3, -1).T - (shape - 1) / 2).T * self._spacing_mm)[::-1]
@@ -91,8 +92,7 @@ class Asymmetry:
         heights = fft.irfftn(odd, self._shape) * self._scale
         noise = 1.4826 * float(np.median(abs(heights.take(self._typical)))) + 1e-6
         peak = np.unravel_index((heights - noise * self._handicap).argmax(), heights.shape)
-        proposed = np.linalg.solve(self._volume.from_lps @ self._home, moving.from_lps @ pose[:, 3])[2::-1]
-        proposed /= self._spacing_mm
+        proposed = shift_from_rest_mm(self._reference, moving, pose)[::-1] / self._spacing_mm
         found = np.array([each[at] for each, at in zip(self._steps, peak, strict=True)])
         summit, height = self._summit(odd, found, _AROUND_PEAK)
         proposed_height = self._summit(odd, proposed, _AROUND_PROPOSAL_MM / self._spacing_mm)[1] / noise

@@ -188,6 +188,12 @@ class Fitter:
         return shift_lps_mm - unconstrained_lps.T @ (unconstrained_lps @ shift_lps_mm)
 
 
+def shift_from_rest_mm(reference: Reference, moving: Volume, pose: Array) -> Array:
+    """A match's shift in the image's own terms, along the axes of the region's frame."""
+    at_rest = reference.scan.volume.from_lps @ reference.region.frame_to_lps
+    return np.linalg.solve(at_rest, moving.from_lps @ pose[:, 3])[:3]
+
+
 def holds(region: Region, points: Array) -> Array:
     """Which of (3, n) points in a region's frame lie in its mask."""
     indices = np.rint((points.T - region.low_mm) / region.spacing_mm).astype(int).clip(0, region.size - 1)

@@ -13,7 +13,7 @@ from USRegQALib.imaging.volume import Volume
 from USRegQALib.tracking import thresholds
 from USRegQALib.tracking.broad import BroadChange
 from USRegQALib.tracking.extent import Extent
-from USRegQALib.tracking.fit import Fit
+from USRegQALib.tracking.fit import Fit, shift_from_rest_mm
 from USRegQALib.tracking.match import FrameMatch
 from USRegQALib.tracking.standing import StandingPattern
 
@@ -69,7 +69,7 @@ class HiddenDrift:
         if self._standing.strong and not tissue.bears_out(thresholds.BORNE_OUT_HEIGHT, thresholds.TISSUE_SHARE):
             return True
         evidence = {
-            "lead_mm": _lead_mm(_from_rest_mm(whole, moving, pose), step_mm),
+            "lead_mm": _lead_mm(shift_from_rest_mm(whole.reference, moving, pose), step_mm),
             "log_growth": math.log(growth),
             "log_size_mm": math.log(max(change.size_mm, thresholds.COPY_CHANGE_MM)),
             "log_dark_agreement": math.log(max(at_rest.dark_agreement, 0.05)),
@@ -95,7 +95,7 @@ class HiddenDrift:
     ) -> bool:
         if change.size_mm < thresholds.LEAST_BROAD_CHANGE_MM:
             return False
-        n, match_mm = extent.reference.region.dimensions, _from_rest_mm(extent, moving, pose)
+        n, match_mm = extent.reference.region.dimensions, shift_from_rest_mm(extent.reference, moving, pose)
         moved_on = change.size_mm > thresholds.PLAIN_CHANGE_MM and self._moved_on(extent, match_mm, change)
         # A volume shows a drift plainly enough.
         leans = n == 2 and self._learnt and math.hypot(*change.step_mm) > thresholds.LEAST_BROAD_STEP_MM
@@ -129,12 +129,6 @@ class HiddenDrift:
             return False
         least_mm = max(margin * thresholds.MOST_BROAD_LEAD_MM, thresholds.LEAST_LEAD_SHARE * change.size_mm)
         return _lead_mm(match_mm, change.step_mm) > least_mm
-
-
-def _from_rest_mm(extent: Extent, moving: Volume, pose: Array) -> Array:
-    """A match's shift in the image's own terms, along the axes of the region's frame."""
-    at_rest = extent.reference.scan.volume.from_lps @ extent.reference.region.frame_to_lps
-    return np.linalg.solve(at_rest, moving.from_lps @ pose[:, 3])[:3]
 
 
 def _lead_mm(match_mm: Array, step_mm: Array) -> float:
