@@ -291,7 +291,7 @@ def test_a_wrong_spacing_is_named_with_its_size(case, factors):
     result = run("auto", case, moving=faults.respaced(case.moving, np.array(factors)))
     if case.fixed.dimensions == 2 and factors in (0.8, 1.1):
         # This slice fits too poorly at any scale, or hardly better at the right one, for the cause to be named.
-        assert result.error_bound_mm > 7.5
+        assert result.verdict != "accept" and result.error_bound_mm > 7.5
         return
     assert_blamed(result, "when scaled to")
     (said,) = (int(reason.split("scaled to ")[1].split()[0]) for reason in result.reasons if "scaled to" in reason)

@@ -282,6 +282,12 @@ def test_nested_work_takes_all_the_threads_that_it_may_and_no_more(limit):
     assert max(counts) == limit
 
 
+def test_a_limit_of_one_thread_keeps_nested_work_on_the_callers():
+    with limited_to(1):
+        nested = in_parallel(lambda _: in_parallel(lambda _: threading.current_thread(), range(4)), range(4))
+    assert {thread for each in nested for thread in each} == {threading.current_thread()}
+
+
 def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
     # A plain file in the place of each cache folder stops root too.
     for name in ("__pycache__", "home"):

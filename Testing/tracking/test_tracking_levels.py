@@ -84,7 +84,7 @@ def test_a_slow_drift_of_renewed_speckle_under_clutter_is_not_accepted_as_none(p
     tracker = Tracker(run.frames[0], run.target)
     results = [tracker.update(each) for each in run.frames[1:]]
     assert results[0].verdict == "accept"
-    for result, pose in zip(results, run.poses[1:], strict=False):
+    for result, pose in zip(results, run.poses[1:], strict=True):
         assert result.verdict != "accept" or rigid.difference(result.fixed_to_moving, pose, result.centre_lps)[0] < 2
 
 
